@@ -1,0 +1,53 @@
+// Look-ups over the tables of events and methods.
+import { CLASSIC_EVENTS } from './classic-events.ts';
+import { CALL_RESULT, type EventRule, EVENTS } from './events.ts';
+import { type MethodRule, METHODS } from './methods.ts';
+import { NEWER_EVENTS, NEWER_METHODS } from './newer-names.ts';
+import { covers, isCatchAll, nounOf } from './patterns.ts';
+import type { Tier } from './tiers.ts';
+
+export const ALL_METHODS: ReadonlyMap<string, MethodRule> = new Map(
+  Object.entries({ ...METHODS, ...NEWER_METHODS }),
+);
+
+const callEvents = [...ALL_METHODS]
+  .filter(([, { form }]) => form !== 'event')
+  .map(([name, { input, pinned, chunk, isNewer }]): [string, EventRule] => [
+    name,
+    { input, pinned, chunk, isNewer, result: CALL_RESULT },
+  ]);
+
+export const ALL_EVENTS: ReadonlyMap<string, EventRule> = new Map([
+  ...Object.entries<EventRule>({ ...EVENTS, ...CLASSIC_EVENTS, ...NEWER_EVENTS }),
+  ...callEvents,
+]);
+
+/** The nouns that `$` has before any mod adds one. */
+export const CORE_NOUNS: ReadonlySet<string> = new Set(['plugin', ...[...ALL_METHODS.keys()].map(nounOf)]);
+
+/** Those, and the namespaces of events that no method raises. */
+export const KNOWN_NOUNS: ReadonlySet<string> = new Set([
+  ...CORE_NOUNS,
+  ...[...ALL_EVENTS.keys()].map(nounOf),
+]);
+
+/** Whether the event's hooks answer `{ value }` or `{ deny }`. */
+export const isCallEvent = (event: string): boolean => ALL_EVENTS.get(event)?.result === CALL_RESULT;
+
+/** What is wrong with a hook's pattern. A noun that modhost does not know may still be added by a mod. */
+export function patternProblem(pattern: string): string | undefined {
+  if (pattern === '*') return undefined;
+  const [, noun, verb] = /^!?([A-Za-z_$][\w$]*)\.(\*|[A-Za-z_$][\w$]*)$/.exec(pattern) ?? [];
+  if (noun === undefined) {
+    return `"${pattern}" is not a pattern: write an event's name, "noun.*", "*", or "!" before a name or "noun.*"`;
+  }
+  const isKnown = verb === '*' || !KNOWN_NOUNS.has(noun) || ALL_EVENTS.has(`${noun}.${verb}`);
+  return isKnown ? undefined : `"${pattern}" names no event`;
+}
+
+/** Whether a hook on this pattern hears an event. Some events must be asked for by name. */
+export function selects(pattern: string, event: string, tier: Tier): boolean {
+  if (!covers(pattern, event)) return false;
+  if (!isCatchAll(pattern)) return true;
+  return event !== 'tool.run' && (tier === 'builtin' || !event.startsWith('telemetry.'));
+}

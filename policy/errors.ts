@@ -1,0 +1,62 @@
+interface ErrorRule {
+  status: number;
+  /** modhost stopped something that would have worked on a laptop. A guard that fails on it refuses. */
+  isRefusal?: true;
+}
+
+/** Callers and tests match on the code, never on the wording. */
+export const ERRORS = {
+  BAD_REQUEST: { status: 400 },
+  UNAUTHORIZED: { status: 401 },
+  FORBIDDEN: { status: 403 },
+  NOT_GRANTED: { status: 403, isRefusal: true },
+  NOT_FOUND: { status: 404 },
+  CONFLICT: { status: 409 },
+  GONE: { status: 410 },
+  TOO_LARGE: { status: 413, isRefusal: true },
+  BAD_INPUT: { status: 422 },
+  BAD_CONFIG: { status: 422 },
+  MOD_INVALID: { status: 422 },
+  LIMIT_EXCEEDED: { status: 422, isRefusal: true },
+  NOT_SERVED: { status: 422, isRefusal: true },
+  /** A call failed as it would anywhere: a missing file, a refused connection, a hook's deny. */
+  CALL_FAILED: { status: 422 },
+  CORE_FAILED: { status: 422 },
+  ABORTED: { status: 409 },
+  OVER_QUOTA: { status: 429, isRefusal: true },
+  INTERNAL: { status: 500, isRefusal: true },
+  WORKER_LOST: { status: 503, isRefusal: true },
+  UNAVAILABLE: { status: 503, isRefusal: true },
+} as const satisfies Record<string, ErrorRule>;
+
+export type ErrorCode = keyof typeof ERRORS;
+
+export interface ErrorBody {
+  code: ErrorCode;
+  message: string;
+  details?: unknown;
+}
+
+export class ModhostError extends Error {
+  readonly code: ErrorCode;
+  readonly details: unknown;
+
+  constructor(code: ErrorCode, message: string, details?: unknown) {
+    super(message);
+    this.code = code;
+    this.details = details;
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function toErrorBody(error: unknown): ErrorBody {
+  if (!(error instanceof ModhostError)) return { code: 'INTERNAL', message: messageOf(error) };
+  const { code, message, details } = error;
+  return details === undefined ? { code, message } : { code, message, details };
+}
+
+export function isRefusal(error: unknown): boolean {
+  const rule: ErrorRule = ERRORS[error instanceof ModhostError ? error.code : 'INTERNAL'];
+  return rule.isRefusal === true;
+}

@@ -1,0 +1,447 @@
+import { LIMITS } from './limits.ts';
+import {
+  all,
+  anyOf,
+  anything,
+  asData,
+  type Check,
+  type Data,
+  either,
+  type Fields,
+  filledText,
+  flag,
+  is,
+  listOf,
+  number,
+  object,
+  oneOf,
+  optional,
+  present,
+  tagged,
+  text,
+  textOrNull,
+  texts,
+  uniqueBy,
+  whole,
+  withoutUndefined,
+} from './shapes.ts';
+import { ENGINE } from './tiers.ts';
+
+/** What only an engine would know, for a client that leaves it out. */
+export interface EngineFacts {
+  sessionId: string;
+  cwd: string;
+  newId(): string;
+}
+
+export interface EventRule {
+  /** The fields of `e` that are checked. A rewrite may not leave out one that is not optional. */
+  input: Fields;
+  /** Fields that a rewrite may not change. `{ except }` pins all the others. */
+  pinned?: readonly string[] | { except: readonly string[] };
+  /** Fields that may change, and are put back when a rewrite leaves them out. */
+  restored?: readonly string[];
+  result: Check;
+  /** Brings an accepted result within the contract. */
+  tidy?(result: Data): Data;
+  defaults?(facts: EngineFacts): Data;
+  /** Core's natural answer, where it has one. */
+  answer?(e: Data): unknown;
+  /** The answer that refuses the event, where it can be refused. */
+  refusal?(reason: string): Data;
+  /** Set on a stream. */
+  chunk?: Check;
+  budgetMs?: number;
+  /** Declared by newer builds than the contract that modhost follows, so it passes through unchecked. */
+  isNewer?: true;
+}
+
+const EVERY_FIELD = { except: [] };
+const only = (...except: string[]): { except: string[] } => ({ except });
+const echo =
+  (...keys: string[]) =>
+  (e: Data): Data =>
+    withoutUndefined(Object.fromEntries(keys.map((key) => [key, e[key]])));
+
+const cut =
+  (key: string) =>
+  (result: Data): Data =>
+    typeof result[key] === 'string' ? { ...result, [key]: result[key].slice(0, LIMITS.reasonChars) } : result;
+
+const deny = (reason: string): Data => ({ deny: reason });
+const nothing = (): Data => ({});
+const byEngine = (): Data => ({ provider: ENGINE });
+const fromSdk = { kind: 'sdk' };
+const fromEngine = { kind: 'engine' };
+
+const context = optional(listOf(filledText));
+const origin = object({ kind: text });
+const blocks = all(listOf(object({ name: text, text })), uniqueBy('name'));
+const messages = listOf(object({ role: oneOf('user', 'assistant'), text }), 1);
+const configValue = anyOf('a string, a number, a boolean or a list of strings', text, number, flag, texts);
+const sections = all(
+  listOf(object({ id: filledText, text, scope: oneOf('shared', 'session') })),
+  uniqueBy('id'),
+  is('ordered with the shared sections first', (value) =>
+    (value as Data[]).every(
+      ({ scope }, at, list) => scope === 'session' || list[at - 1]?.scope !== 'session',
+    ),
+  ),
+);
+const control = { plugin: text, element: text, component: text, requestId: text, surface: text };
+const clientModule = { surface: text, component: text, requestId: text, element: text, module: text };
+const mayDeny = object({ deny: optional(text) });
+
+export const CALL_RESULT = either({ deny: { deny: text }, value: {} });
+
+/** The engine's own events. Each `$` method is an event too: see methods.ts. */
+export const EVENTS = {
+  'tool.call': {
+    input: { tool: filledText, tool_use_id: optional(text), agentId: optional(text) },
+    pinned: ['tool', 'tool_use_id', 'agentId', 'requestMeta'],
+    result: either({ deny: { deny: text }, result: { context, isError: optional(flag) } }),
+    defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
+    refusal: deny,
+  },
+  'tool.check': {
+    input: { tool: filledText, input: present, ceiling: optional(oneOf('allow', 'ask', 'deny')) },
+    pinned: EVERY_FIELD,
+    result: object({ decision: oneOf('allow', 'ask', 'deny'), reason: optional(text) }),
+    refusal: (reason) => ({ decision: 'deny', reason }),
+  },
+  'tool.describe': {
+    input: { tool: text, description: text, isDeferred: optional(flag) },
+    pinned: ['tool', 'provider', 'mcpServer'],
+    result: object({ description: text, isDeferred: optional(flag) }),
+    defaults: byEngine,
+    answer: echo('description', 'isDeferred'),
+  },
+
+  'prompt.submit': {
+    input: { text, context: optional(texts), wait: flag, origin },
+    pinned: ['origin', 'wait', 'isMeta', 'command'],
+    restored: ['attachments'],
+    result: either({ drop: { drop: text }, text: { text, context } }),
+    tidy: cut('drop'),
+    defaults: () => ({ wait: false, origin: fromSdk }),
+    answer: echo('text', 'context', 'origin'),
+    refusal: (drop) => ({ drop }),
+  },
+  'prompt.fill': {
+    input: { text, mode: optional(oneOf('replace', 'append', 'insert')) },
+    pinned: ['origin'],
+    restored: ['mode'],
+    result: object({ isFilled: flag }),
+    defaults: () => ({ mode: 'replace', origin: fromEngine }),
+  },
+  'prompt.suggest': {
+    input: { text },
+    pinned: ['origin'],
+    result: object({ isShown: flag }),
+    defaults: () => ({ origin: { kind: 'suggestion' } }),
+  },
+  'prompt.edit': {
+    input: { text, inputText: text, cursor: whole(), start: whole(), end: whole() },
+    pinned: ['origin', 'key'],
+    result: object({ text, cursor: whole() }),
+    defaults: () => ({ origin: { kind: 'composer' }, text: '', inputText: '', cursor: 0, start: 0, end: 0 }),
+    answer(e) {
+      const edit = e as { text: string; inputText: string; start: number; end: number };
+      const head = edit.text.slice(0, edit.start) + edit.inputText;
+      return { text: head + edit.text.slice(edit.end), cursor: head.length };
+    },
+    budgetMs: LIMITS.promptEditMs,
+  },
+  'prompt.autocomplete': {
+    input: {},
+    pinned: EVERY_FIELD,
+    result: object({
+      suggestions: listOf(object({ text, label: optional(text), description: optional(text) })),
+    }),
+    answer: () => ({ suggestions: [] }),
+  },
+  'prompt.compose': {
+    input: { promptModel: text, surfaces: texts, tools: texts, traits: texts, outputStyle: present },
+    pinned: ['model'],
+    result: object({ sections }),
+    defaults: () => ({ promptModel: '', surfaces: [], tools: [], traits: [], outputStyle: null }),
+  },
+  'prompt.section': {
+    input: { name: text, text: textOrNull },
+    pinned: ['name'],
+    result: object({ text: textOrNull }),
+    answer: echo('text'),
+  },
+  'prompt.context': {
+    input: { blocks },
+    restored: ['instructionFiles'],
+    result: object({ blocks }),
+    answer: echo('blocks', 'instructionFiles'),
+  },
+  'prompt.attachment': {
+    input: { type: text, text },
+    pinned: only('text'),
+    result: object({ text: textOrNull }),
+    defaults: () => ({ origin: fromEngine }),
+    answer: echo('text'),
+  },
+  'prompt.mention': {
+    input: { path: text, offset: optional(whole()), limit: optional(whole()) },
+    pinned: ['mention', 'agentId'],
+    result: either({
+      deny: { deny: text },
+      type: { type: oneOf('file', 'already_read_file', 'pdf_reference', null), context },
+    }),
+    refusal: deny,
+  },
+  'skill.prompt': {
+    input: { skill: text, text, frontmatter: optional(object()) },
+    pinned: only('text', 'frontmatter'),
+    restored: ['frontmatter'],
+    result: object({ text }),
+    defaults: () => ({ frontmatter: {}, source: 'plugin' }),
+    answer: echo('text'),
+  },
+  'attribution.text': {
+    input: { kind: text, text },
+    pinned: ['kind'],
+    result: object({ text }),
+    answer: echo('text'),
+  },
+
+  'command.run': {
+    input: { command: filledText, args: text, origin },
+    pinned: only('args'),
+    result: object({ text: optional(text), context, exitCode: optional(whole(0, 255)) }),
+    tidy: echo('text', 'context', 'exitCode', 'isTextDisplayOnly', 'ref'),
+    defaults: () => ({ args: '', origin: fromSdk, presentation: { isFullscreen: false, columns: 80 } }),
+  },
+  'command.describe': {
+    input: {
+      command: text,
+      description: text,
+      argumentHint: optional(text),
+      isHidden: flag,
+      immediate: flag,
+    },
+    pinned: ['command', 'immediate', 'provider'],
+    result: object({ description: text, isHidden: flag, argumentHint: optional(text) }),
+    defaults: () => ({ isHidden: false, immediate: false, provider: ENGINE }),
+    answer: echo('description', 'argumentHint', 'isHidden'),
+  },
+  'config.set': {
+    input: { key: filledText, value: configValue },
+    pinned: only('value'),
+    result: either({ deny: { deny: text }, value: { value: configValue } }),
+    tidy: cut('deny'),
+    defaults: () => ({ provider: ENGINE, origin: { kind: 'composer' } }),
+    answer: echo('value'),
+    refusal: deny,
+  },
+  'config.describe': {
+    input: { key: text, label: text, description: optional(text), isHidden: flag },
+    pinned: ['key', 'provider'],
+    result: object({ label: text, isHidden: flag, description: optional(text) }),
+    defaults: () => ({ isHidden: false, provider: ENGINE }),
+    answer: echo('label', 'description', 'isHidden'),
+  },
+
+  'turn.start': {
+    input: { turnId: text },
+    pinned: ['agentId'],
+    result: object({ turnId: text }),
+    defaults: (facts) => ({ turnId: facts.newId() }),
+    answer: echo('turnId'),
+  },
+  'turn.step': {
+    input: { turnId: text, index: whole(), model: filledText, messageCount: optional(whole()) },
+    pinned: ['turnId', 'index', 'messageCount', 'agentId'],
+    result: object({ turnId: text, index: whole(), answer: text, toolUses: listOf(object()) }),
+    defaults: (facts) => ({ turnId: facts.newId(), index: 0 }),
+    chunk: tagged('kind', {
+      text: { index: whole(), text },
+      thinking: { index: whole(), text },
+      tool: { index: whole(), id: text, name: text },
+      input: { index: whole(), json: text },
+      stop: {},
+      engine: { ref: number },
+    }),
+  },
+  'turn.complete': {
+    input: { answer: text },
+    pinned: ['agentId'],
+    result: object({ text }),
+    defaults: (facts) => ({ turnId: facts.newId(), durationMs: 0, isAborted: false, reason: 'answer' }),
+    answer: (e) => withoutUndefined({ text: e.answer, usage: e.usage }),
+  },
+
+  'session.start': {
+    input: { cwd: text },
+    result: object({ cwd: text }),
+    defaults: ({ cwd }) => ({ cwd, surface: null, isInteractive: false }),
+    answer: echo('cwd'),
+  },
+  'session.end': {
+    input: { reason: text, sessionId: text, resume: object() },
+    pinned: EVERY_FIELD,
+    result: object({ sessionId: text }),
+    defaults: ({ sessionId }) => ({ reason: 'other', sessionId, resume: { id: sessionId } }),
+    answer: echo('sessionId'),
+  },
+  'session.compact': {
+    input: { messages, instructions: optional(text) },
+    pinned: ['trigger', 'agentId'],
+    result: either({ skip: { skip: filledText }, messages: { messages } }),
+    defaults: () => ({ trigger: 'manual' }),
+  },
+  'session.receive': {
+    input: { origin, text },
+    pinned: only('text'),
+    result: either({ consumed: { consumed: text }, text: { text } }),
+    defaults: () => ({ origin: { kind: 'unclassified' } }),
+    answer: echo('text'),
+  },
+  'session.send': {
+    input: { to: filledText, text: filledText, origin },
+    pinned: ['origin', 'agentId'],
+    result: anyOf(
+      '{ isDelivered: true } or { isDelivered: false, reason }',
+      object({ isDelivered: oneOf(true) }),
+      object({ isDelivered: oneOf(false), reason: text }),
+    ),
+    defaults: () => ({ origin: { kind: 'model' } }),
+    refusal: (reason) => ({ isDelivered: false, reason }),
+  },
+  'session.append': {
+    input: {
+      message: object({ type: text, content: listOf(object({ type: text })) }),
+      door: text,
+      origin,
+      uuid: text,
+    },
+    pinned: ['door', 'origin', 'uuid', 'agentId'],
+    result: either({ deny: { deny: text }, message: { message: object(), uuid: text } }),
+    defaults: (facts) => ({ door: 'prompt', origin: fromSdk, uuid: facts.newId() }),
+    answer: echo('message', 'uuid'),
+  },
+  'session.attach': {
+    input: { surface: text, clientId: text },
+    pinned: EVERY_FIELD,
+    result: object({ clientId: text }),
+    defaults: (facts) => ({ clientId: facts.newId() }),
+    answer: echo('clientId'),
+  },
+  'session.detach': {
+    input: { surface: text, clientId: text, reason: text },
+    pinned: EVERY_FIELD,
+    result: object({ clientId: text }),
+    defaults: () => ({ reason: 'detach' }),
+    answer: echo('clientId'),
+  },
+  'session.measure': {
+    input: { context: object(), rateLimits: listOf(anything), changed: texts },
+    pinned: EVERY_FIELD,
+    result: object({ changed: texts }),
+    defaults: () => ({ context: {}, rateLimits: [], changed: [] }),
+    answer: echo('changed'),
+  },
+
+  'agent.offer': {
+    input: { agent: text, description: text, source: text },
+    pinned: only('description'),
+    result: object({ isOffered: flag }),
+    defaults: () => ({ source: 'built-in', provider: ENGINE }),
+    answer: () => ({ isOffered: true }),
+  },
+  'agent.spawn': {
+    input: {
+      tool_use_id: text,
+      prompt: filledText,
+      description: text,
+      subagentType: text,
+      background: flag,
+      fork: flag,
+      model: optional(text),
+      cwd: optional(text),
+    },
+    pinned: only('model', 'prompt', 'description', 'subagentType', 'background', 'cwd'),
+    result: either({ deny: { deny: text }, model: { model: text } }),
+    defaults: (facts) => ({
+      tool_use_id: `toolu_${facts.newId()}`,
+      description: '',
+      subagentType: 'general-purpose',
+      provider: ENGINE,
+      background: false,
+      fork: false,
+    }),
+    refusal: deny,
+  },
+
+  'ui.render': {
+    input: { surface: text, component: text, requestId: text, props: object() },
+    pinned: only('props'),
+    result: object({ type: text }),
+    defaults: (facts) => ({ surface: 'terminal', requestId: facts.newId(), props: {} }),
+    answer: () => ({ type: 'engine', ref: 0 }),
+  },
+  'ui.resolve': { input: { surface: text, component: text }, pinned: EVERY_FIELD, result: object() },
+  'ui.press': { input: control, pinned: EVERY_FIELD, result: object({ element: text }) },
+  'ui.input': {
+    input: { ...control, kind: oneOf('change', 'submit'), value: text },
+    pinned: only('value'),
+    result: object({ element: text, value: text }),
+    defaults: () => ({ kind: 'submit' }),
+  },
+  'ui.select': {
+    input: { ...control, value: text },
+    pinned: only('value'),
+    result: object({ element: text, value: text }),
+  },
+  'ui.focus': {
+    input: { requestId: text, element: optional(text) },
+    pinned: only('element'),
+    result: mayDeny,
+    defaults: () => ({ component: 'Pane', origin: { kind: 'person' } }),
+    answer: nothing,
+  },
+  'ui.scroll': {
+    input: { offset: number },
+    pinned: only('offset'),
+    result: mayDeny,
+    defaults: () => ({ component: 'Pane', origin: { kind: 'person' } }),
+    answer: nothing,
+  },
+  'ui.message': { input: clientModule, pinned: only('data'), result: object(), answer: nothing },
+  'ui.fault': { input: clientModule, pinned: EVERY_FIELD, result: object(), answer: nothing },
+
+  'plugin.register': {
+    input: { name: text },
+    pinned: only('provides'),
+    restored: ['provides'],
+    result: either({ allow: { allow: oneOf(true) }, refuse: { refuse: text } }),
+    answer: () => ({ allow: true }),
+    refusal: (refuse) => ({ refuse }),
+  },
+  'engine.create': { input: {}, pinned: EVERY_FIELD, result: object() },
+
+  'classic.PreToolUse': {
+    input: { tool: filledText },
+    pinned: ['tool', 'tool_use_id', 'agentId'],
+    result: all(
+      object({
+        allow: optional(oneOf(true)),
+        ask: optional(text),
+        deny: optional(text),
+        updatedInput: optional(object()),
+        additionalContext: optional(texts),
+      }),
+      is(
+        'at most one of allow, ask and deny',
+        (value) => Object.keys(echo('allow', 'ask', 'deny')(asData(value))).length < 2,
+      ),
+    ),
+    defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
+    answer: nothing,
+    refusal: deny,
+  },
+} as const satisfies Record<string, EventRule>;

@@ -1,0 +1,90 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+const SECOND = 1000;
+const MINUTE = 60 * SECOND;
+
+/** Every limit, with its unit in its name. docs/limits.md is checked against this table. */
+export const LIMITS = {
+  // The mods contract sets these.
+  hookMs: 10 * SECOND,
+  promptEditMs: 50,
+  handlerMs: SECOND,
+  sessionEndMs: 1500,
+  reasonChars: 4096,
+  fileBytes: 4 * MiB,
+  fetchBodyBytes: 4 * MiB,
+  fetchMs: 30 * SECOND,
+  fetchMaxMs: 10 * MINUTE,
+  fetchRedirects: 5,
+  processMs: 30 * SECOND,
+  processMaxMs: 10 * MINUTE,
+  processOutputBytes: 4 * MiB,
+  modelTokens: 1024,
+  modelMaxTokens: 64_000,
+  storeChars: 4 * MiB,
+  storeKeyChars: 256,
+  stateValueChars: 4 * MiB,
+  sessionMessages: 4096,
+  toastMs: 4 * SECOND,
+  testMs: 5 * SECOND,
+
+  // Loading a mod.
+  modFiles: 5000,
+  modBytes: 64 * MiB,
+  sourceBytes: 16 * MiB,
+  compileMs: 30 * SECOND,
+  compileMemoryMiB: 1024,
+
+  // One mod in one session.
+  isolateMemoryMiB: 128,
+  /** How long a turn may outlast its budget before its isolate is disposed. */
+  turnGraceMs: SECOND,
+  /** How long a thread may outlast its isolate before its worker is replaced. */
+  stuckThreadMs: SECOND,
+  /** A keystroke does not wait longer than this for a mod that is busy. */
+  promptEditWaitMs: 250,
+  wakeMs: 15 * SECOND,
+  quarantineLosses: 5,
+  quarantineWindowMs: 5 * MINUTE,
+  quarantineMs: MINUTE,
+  hooksPerMod: 1000,
+  timersPerMod: 1000,
+  concurrentCalls: 256,
+  queuedCalls: 4096,
+  callDepth: 16,
+  nextCallsPerHook: 256,
+  /** Room for a 4 MiB file in which every byte needs a six-character JSON escape. */
+  valueChars: 32 * MiB,
+  valueDepth: 256,
+  turnMessages: 10_000,
+  turnChars: 128 * MiB,
+  logLineChars: 8 * KiB,
+  logLinesPerSecond: 200,
+  stateChars: 32 * MiB,
+  registrationsPerMod: 512,
+
+  // Processes that `$.process` starts on the server.
+  jailMemoryMiB: 1024,
+  jailProcesses: 128,
+  workspaceBytes: 256 * MiB,
+  workspaceFiles: 20_000,
+
+  // Workers.
+  workerIsolates: 400,
+  workerMemoryMiB: 3072,
+  workerHeartbeatMs: 10 * SECOND,
+  workerDrainMs: 30 * SECOND,
+  workerIdleMs: MINUTE,
+
+  // Clients.
+  requestBytes: 16 * MiB,
+  requestDepth: 128,
+  pollMs: 25 * SECOND,
+  /** A tool may run for a long time with no word from its client. */
+  dispatchIdleMs: 30 * MINUTE,
+  finalStepMs: 5 * MINUTE,
+  openDispatches: 1024,
+  streamWindowChunks: 256,
+  feedItems: 10_000,
+  feedChars: 8 * MiB,
+} as const;

@@ -1,0 +1,131 @@
+// How the arguments of the less regular `$` methods become an event's input.
+import { ModhostError } from './errors.ts';
+import { absolutePath } from './paths.ts';
+import { asData, type Data, isData, withoutUndefined } from './shapes.ts';
+import type { Tier } from './tiers.ts';
+
+export interface Caller {
+  name: string;
+  tier: Tier;
+  cwd: string;
+  newId(): string;
+}
+
+export type ToInput = (args: readonly unknown[], caller: Caller) => Data;
+
+function reject(message: string): never {
+  throw new ModhostError('BAD_INPUT', message);
+}
+
+export const pick = (source: unknown, ...keys: string[]): Data =>
+  Object.fromEntries(keys.map((key) => [key, asData(source)[key]]));
+
+export const fromMod = ({ name }: Caller): Data => ({ kind: 'plugin', name });
+
+/** Names the arguments in order. */
+export const named =
+  (...keys: string[]): ToInput =>
+  (args) =>
+    Object.fromEntries(keys.map((key, index) => [key, args[index]]));
+
+export const asGiven: ToInput = ([argument = {}]) =>
+  isData(argument) ? argument : reject('the argument must be an object');
+
+/** Leaves a bad path as it is, for the input check to name. */
+export const pathFrom = (path: unknown, { cwd }: Caller): unknown =>
+  typeof path === 'string' && path !== '' ? absolutePath(cwd, path) : path;
+
+export const fileWrite: ToInput = ([path, data, options], caller) => {
+  const address = { path: pathFrom(path, caller), ...pick(options, 'ifVersion') };
+  if (!isData(data)) return { ...address, text: data };
+  if (typeof data.base64 !== 'string') reject('the data must be a string or { base64 }');
+  return { ...address, text: new TextDecoder().decode(bytesOf(data.base64)), base64: data.base64 };
+};
+
+function bytesOf(base64: string): Uint8Array {
+  try {
+    const binary = atob(base64);
+    return new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index));
+  } catch {
+    return reject('data.base64 is not base64');
+  }
+}
+
+function joinBlocks(field: string, value: unknown): Data {
+  if (!Array.isArray(value)) return { [field]: value };
+  const blocks = value.map(asData);
+  const joined = blocks.map((block) => (typeof block.text === 'string' ? block.text : '')).join('');
+  const kind = blocks.some((block) => 'role' in block) ? 'Messages' : 'Blocks';
+  return { [field]: joined, [field + kind]: value };
+}
+
+export const completion: ToInput = (args, caller) => {
+  const request = asGiven(args, caller);
+  return { ...request, ...joinBlocks('prompt', request.prompt), ...joinBlocks('system', request.system) };
+};
+
+export const toolSpec: ToInput = ([spec]) => {
+  const { inputSchema = {} } = asData(spec);
+  return {
+    ...asData(spec),
+    inputSchema: isData(inputSchema) ? { type: 'object', ...inputSchema } : inputSchema,
+  };
+};
+
+export const question: ToInput = ([text, choices], caller) => {
+  const settings = Array.isArray(choices) ? { options: choices } : asData(choices);
+  const { options = [], header = caller.name.slice(0, 12), multiSelect = false } = settings as Data;
+  if (typeof text !== 'string' || text === '') reject('the question must be a string that is not empty');
+  if (!Array.isArray(options) || options.length > 4 || options.some((label) => typeof label !== 'string')) {
+    reject('the options must be at most four strings');
+  }
+  const labels = options.length < 2 ? [...new Set([...options, 'Yes', 'No'])].slice(0, 2) : options;
+  return {
+    tool: 'AskUserQuestion',
+    questions: [
+      { question: text, header, options: labels.map((label) => ({ label, description: '' })), multiSelect },
+    ],
+    tool_use_id: `toolu_${caller.newId()}`,
+  };
+};
+
+export const prompt: ToInput = ([request], caller) => {
+  const { text, asUser, wait = false, attachments } = asData(request);
+  if (typeof text !== 'string' || text.trim() === '') reject('text must be a string that is not empty');
+  if (text.trimStart().startsWith('/')) reject('text may not start with "/": use $.command.run');
+  const origin = withoutUndefined({ ...fromMod(caller), asUser: asUser === true || undefined });
+  return { text, wait, attachments, origin };
+};
+
+export const message: ToInput = ([request], caller) => {
+  const { to, text } = asData(request);
+  return { to: isData(to) ? (to.sessionId ?? to.agentId) : to, text, origin: fromMod(caller) };
+};
+
+export const note: ToInput = ([request], caller) => {
+  const { message: row, agentId } = asData(request);
+  const { type } = asData(row);
+  if (type !== 'user' && type !== 'system') reject('message.type must be "user" or "system"');
+  return {
+    message: type === 'user' ? { ...asData(row), role: 'user', isMeta: true } : row,
+    door: 'note',
+    origin: fromMod(caller),
+    uuid: caller.newId(),
+    agentId,
+  };
+};
+
+export const agent: ToInput = ([request]) => {
+  const given = pick(
+    request,
+    'prompt',
+    'description',
+    'subagentType',
+    'model',
+    'name',
+    'cwd',
+    'parentAgentId',
+  );
+  const opening = typeof given.prompt === 'string' ? given.prompt.split(/\s+/, 5).join(' ') : undefined;
+  return { tool: 'Agent', ...given, description: given.description ?? opening, run_in_background: true };
+};

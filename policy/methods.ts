@@ -1,0 +1,436 @@
+import { LIMITS } from './limits.ts';
+import {
+  agent,
+  asGiven,
+  completion,
+  fileWrite,
+  fromMod,
+  message,
+  named,
+  note,
+  pathFrom,
+  pick,
+  prompt,
+  question,
+  type ToInput,
+  toolSpec,
+} from './method-inputs.ts';
+import {
+  all,
+  anyOf,
+  asData,
+  type Check,
+  duration,
+  type Fields,
+  filledText,
+  flag,
+  is,
+  listOf,
+  number,
+  object,
+  oneOf,
+  optional,
+  plainName,
+  present,
+  recordOf,
+  text,
+  whole,
+} from './shapes.ts';
+
+export type MethodForm =
+  /** Hooks answer `{ value }` or `{ deny }`; the call resolves to the value or rejects. */
+  | 'value'
+  /** As `value`, but the call returns nothing at once and swallows every error. */
+  | 'void'
+  /** As `value`, with chunks first. */
+  | 'stream'
+  /** Raises one of the engine's own events and resolves to its result. */
+  | 'event';
+
+export type Server =
+  /** Answered in the worker, beside the chain. */
+  | 'worker'
+  | 'server'
+  | 'client'
+  /** The client if it says that it serves the method, else the server. */
+  | 'client, else server'
+  /** The server if it has what the call needs, else the client. */
+  | 'server, else client';
+
+export type GrantKind = 'fs' | 'env' | 'process' | 'http' | 'model' | 'mcp' | 'drive';
+
+export interface MethodRule {
+  form: MethodForm;
+  toInput: ToInput;
+  /** Holds for the caller's input, for every rewrite of it, and again in the server. */
+  input: Fields;
+  pinned?: readonly string[];
+  servedBy: Server;
+  grant?: GrantKind;
+  /** The event that it raises, if not the one of its own name. */
+  event?: string;
+  chunk?: Check;
+  isNewer?: true;
+}
+
+type Extras = Partial<MethodRule>;
+
+const row =
+  (form: MethodForm) =>
+  (servedBy: Server, toInput: ToInput = asGiven, input: Fields = {}, extras: Extras = {}): MethodRule => ({
+    form,
+    servedBy,
+    toInput,
+    input,
+    ...extras,
+  });
+
+const value = row('value');
+const notice = row('void');
+const stream = row('stream');
+const event = row('event');
+const reader = (servedBy: Server): MethodRule => value(servedBy, () => ({}));
+
+const CACHED_EVENTS = [
+  'ui.render',
+  'ui.offer',
+  'prompt.section',
+  'prompt.context',
+  'prompt.attachment',
+  'tool.describe',
+  'tool.list',
+  'tool.offer',
+  'command.describe',
+  'config.describe',
+];
+
+const path = all(
+  filledText,
+  is('free of NUL characters', (given) => !(given as string).includes('\0')),
+);
+const ifVersion = optional(whole());
+const argv = all(
+  listOf(text, 1),
+  is('a list that starts with a program', (given) => (given as string[])[0] !== ''),
+);
+const launch = { cwd: optional(path), env: optional(recordOf(text)) };
+const spec = { name: plainName, description: filledText };
+const stateAddress = { plugin: filledText, key: filledText, id: optional(text) };
+const statePins = { pinned: ['plugin', 'key', 'id', 'previous', 'ifVersion'] };
+const relativeName = all(
+  path,
+  is('a relative name with no ".."', (given) => !/^\/|(^|[\\/])\.\.([\\/]|$)/.test(given as string)),
+);
+const wait = value('worker', named('ms'), { ms: duration });
+
+const files = (toInput: ToInput, input: Fields = { path }): MethodRule =>
+  value('client, else server', toInput, input, { grant: 'fs' });
+const drives = (toInput: ToInput, input: Fields, servedBy: Server = 'client'): MethodRule =>
+  event(servedBy, toInput, input, { grant: 'drive' });
+const models = (servedBy: Server, toInput: ToInput, input: Fields): MethodRule =>
+  value(servedBy, toInput, input, { grant: 'model' });
+
+/** The methods of `$`, less `$.plugin` and `$.ui.resolve`, which raise no event. */
+export const METHODS = {
+  'ui.log': notice('server', ([line, options]) => ({ text: line, to: asData(options).to ?? 'transcript' }), {
+    text,
+    to: oneOf('transcript', 'debug'),
+  }),
+  'ui.toast': notice('server', ([line, options]) => ({ ...asData(options), text: line }), {
+    text,
+    timeoutMs: optional(duration),
+  }),
+  'ui.status': notice('server', named('text'), { text: optional(text) }),
+  'ui.notice': notice('server', named('tool_use_id', 'text'), {
+    tool_use_id: filledText,
+    text: optional(text),
+  }),
+  'ui.invalidate': notice('server', ([name, loop]) => ({ event: name, ...pick(loop, 'agentId') }), {
+    event: oneOf(...CACHED_EVENTS),
+  }),
+  'ui.notify': value(
+    'server',
+    ([line, options], { name }) => ({ ...asData(options), text: line, title: asData(options).title ?? name }),
+    { text, title: text },
+  ),
+  'ui.open': value(
+    'server',
+    asGiven,
+    {
+      id: plainName,
+      title: optional(text),
+      rows: optional(whole(1)),
+      columns: optional(whole(1)),
+    },
+    { pinned: ['id'] },
+  ),
+  'ui.close': value(
+    'server',
+    ([pane]) => ({ ...pick(pane, 'id', 'value'), origin: { kind: 'plugin' } }),
+    { id: plainName },
+    {
+      pinned: ['id', 'origin'],
+    },
+  ),
+  'ui.panes': reader('server'),
+  'ui.blit': value('server', asGiven, { requestId: filledText, key: filledText }),
+  'ui.ask': event('client', question, {}, { event: 'tool.call' }),
+  'ui.copy': value('client', asGiven, { text }),
+  'ui.selection': reader('client'),
+  'ui.focus': event(
+    'client',
+    ([target], caller) => ({
+      component: 'Pane',
+      requestId: asData(target).requestId,
+      plugin: caller.name,
+      element: asData(target).key,
+      origin: fromMod(caller),
+    }),
+    { requestId: filledText, element: filledText },
+  ),
+  'ui.scroll': event(
+    'client',
+    ([target], caller) => ({ ...pick(target, 'to', 'in', 'block'), origin: fromMod(caller) }),
+    {
+      to: present,
+    },
+  ),
+
+  'command.register': value(
+    'server',
+    ([given]) =>
+      pick(
+        given,
+        'name',
+        'description',
+        'argumentHint',
+        'immediate',
+        'aliases',
+        'isHidden',
+        'isTerminalOnly',
+        'isWorkspaceFree',
+      ),
+    { ...spec, argumentHint: optional(text), aliases: optional(listOf(plainName)) },
+  ),
+  'command.run': drives(
+    ([given], caller) => ({
+      command: asData(given).command,
+      args: asData(given).args ?? '',
+      origin: fromMod(caller),
+      presentation: { isFullscreen: false, columns: 80 },
+    }),
+    { command: filledText, args: text },
+  ),
+  'command.list': reader('client, else server'),
+  'tool.register': value('server', toolSpec, { ...spec, inputSchema: object({ type: oneOf('object') }) }),
+  'tool.call': drives(([call], caller) => ({ ...asData(call), tool_use_id: `toolu_${caller.newId()}` }), {
+    tool: filledText,
+  }),
+  'tool.check': event('client', ([call]) => pick(call, 'tool', 'input'), { tool: filledText }),
+  'tool.list': reader('client, else server'),
+  'agent.register': value('server', asGiven, { ...spec, prompt: filledText }),
+  'agent.spawn': drives(agent, { prompt: filledText }),
+  'agent.list': reader('client'),
+
+  'model.complete': models('server, else client', completion, {
+    model: filledText,
+    prompt: text,
+    system: optional(text),
+  }),
+  'model.classify': models('server, else client', named('text', 'labels', 'options'), {
+    text,
+    labels: listOf(filledText, 1),
+  }),
+  'model.fork': models('client', asGiven, { prompt: text }),
+  'mcp.call': value(
+    'server, else client',
+    ([server, tool, args = {}, options]) => ({ server, tool, args, ...pick(options, 'asApp') }),
+    { server: filledText, tool: filledText, args: object() },
+    { grant: 'mcp' },
+  ),
+  'mcp.connect': value(
+    'server, else client',
+    ([server], { name, tier }) => ({ server, provider: { plugin: name, tier } }),
+    { server: filledText },
+    { grant: 'mcp', pinned: ['provider'] },
+  ),
+
+  'prompt.submit': drives(prompt, { text: filledText }),
+  'prompt.read': reader('client'),
+  'prompt.fill': event(
+    'client',
+    ([given], caller) => ({
+      ...pick(given, 'text', 'cursor', 'decorations'),
+      mode: asData(given).mode ?? 'replace',
+      origin: fromMod(caller),
+    }),
+    { text, mode: oneOf('replace', 'append', 'insert') },
+  ),
+  'prompt.suggest': event(
+    'client',
+    ([given], caller) => ({ ...pick(given, 'text'), origin: fromMod(caller) }),
+    { text },
+  ),
+  'prompt.compose': event('client'),
+  'turn.abort': value(
+    'client',
+    ([given]) => pick(given, 'turnId'),
+    { turnId: filledText },
+    { grant: 'drive' },
+  ),
+
+  'session.id': reader('server'),
+  'session.cwd': reader('server'),
+  'session.root': reader('server'),
+  'session.version': reader('server'),
+  'session.surfaces': reader('server'),
+  'session.authorize': reader('server'),
+  'session.model': reader('client'),
+  'session.turns': reader('client'),
+  'session.repo': reader('client'),
+  'session.usage': value('client'),
+  'session.messages': value('client'),
+  'session.compact': drives(([given]) => pick(given, 'instructions'), { instructions: optional(text) }),
+  'session.send': drives(message, { to: filledText, text: filledText }, 'server, else client'),
+  'session.append': drives(note, { message: object({ content: listOf(object({ type: text })) }) }),
+
+  'config.list': reader('client, else server'),
+  'config.set': drives(
+    ([given], caller) => ({ ...pick(given, 'key', 'value'), origin: fromMod(caller) }),
+    { key: filledText, value: present },
+    'server, else client',
+  ),
+  'settings.read': value('server', ([given]) => ({ ...pick(given, 'source'), layers: [] }), {
+    source: optional(oneOf('user', 'project', 'local', 'flag', 'policy')),
+  }),
+  'env.get': value('server, else client', named('name'), { name: filledText }, { grant: 'env' }),
+  'env.set': value(
+    'client, else server',
+    named('name', 'value'),
+    { name: filledText, value: optional(text) },
+    { grant: 'env' },
+  ),
+
+  'fs.read': files(
+    ([file, options], caller) => ({
+      path: pathFrom(file, caller),
+      as: asData(options).as ?? 'text',
+      ...pick(options, 'offset', 'length'),
+    }),
+    {
+      path,
+      as: oneOf('text', 'bytes'),
+      offset: optional(whole()),
+      length: optional(whole(0, LIMITS.fileBytes)),
+    },
+  ),
+  'fs.write': files(fileWrite, { path, text, base64: optional(text), ifVersion }),
+  'fs.list': files(([folder = '.'], caller) => ({ path: pathFrom(folder, caller) })),
+  'fs.exists': files(([file], caller) => ({ path: pathFrom(file, caller) })),
+  'fs.stat': files(
+    ([file, options], caller) => ({
+      path: pathFrom(file, caller),
+      resolve: asData(options).resolve ?? false,
+    }),
+    {
+      path,
+      resolve: flag,
+    },
+  ),
+  'fs.ancestors': files(asGiven, { names: listOf(relativeName), of: optional(path), below: optional(path) }),
+
+  'store.get': value('server', ([key, options]) => ({ key, ...pick(options, 'isVersioned') }), {
+    key: filledText,
+  }),
+  'store.set': value(
+    'server',
+    ([key, given, options]) => ({ key, value: given, ...pick(options, 'ifVersion') }),
+    {
+      key: filledText,
+      value: present,
+      ifVersion,
+    },
+  ),
+  'store.delete': value('server', ([key, options]) => ({ key, ...pick(options, 'ifVersion') }), {
+    key: filledText,
+    ifVersion,
+  }),
+  'store.keys': reader('server'),
+  'state.get': value('worker', ([ref]) => pick(ref, 'plugin', 'key', 'id'), stateAddress, statePins),
+  'state.set': value(
+    'worker',
+    ([ref, given, options]) => ({
+      ...pick(ref, 'plugin', 'key', 'id'),
+      value: given,
+      ...pick(options, 'ifVersion', 'lasts'),
+    }),
+    { ...stateAddress, value: present, ifVersion },
+    statePins,
+  ),
+
+  'clock.now': reader('worker'),
+  'clock.sleep': wait,
+  'clock.after': wait,
+  'clock.every': wait,
+
+  'http.fetch': value(
+    'server, else client',
+    named('url', 'init'),
+    {
+      url: filledText,
+      init: optional(
+        object({
+          method: optional(text),
+          headers: optional(recordOf(text)),
+          body: optional(anyOf('a string or { base64 }', text, object({ base64: text }))),
+          timeoutMs: optional(whole(1, LIMITS.fetchMaxMs)),
+          redirect: optional(oneOf('follow', 'manual')),
+        }),
+      ),
+    },
+    { grant: 'http' },
+  ),
+  'process.run': value(
+    'client, else server',
+    named('argv', 'init'),
+    {
+      argv,
+      init: optional(
+        object({ ...launch, stdin: optional(text), timeoutMs: optional(whole(1, LIMITS.processMaxMs)) }),
+      ),
+    },
+    { grant: 'process' },
+  ),
+  'process.spawn': stream(
+    'client, else server',
+    asGiven,
+    { argv, ...launch, input: optional(text) },
+    {
+      grant: 'process',
+      chunk: object({ stream: oneOf('stdout', 'stderr'), text }),
+    },
+  ),
+
+  'audio.play': value(
+    'server',
+    ([clip, options]) => ({
+      clip,
+      shouldLoop: asData(options).shouldLoop ?? false,
+      ...pick(options, 'gain'),
+    }),
+    { clip: object(), shouldLoop: flag, gain: optional(number) },
+  ),
+  'audio.speak': value('server', ([line, options]) => ({ text: line, ...pick(options, 'voice') }), {
+    text,
+    voice: optional(text),
+  }),
+  'telemetry.log': value(
+    'server',
+    ([entry]) => ({ to: 'anthropic', ...asData(entry) }),
+    {},
+    { pinned: ['to'] },
+  ),
+  'telemetry.mark': value('server'),
+} as const satisfies Record<string, MethodRule>;
+
+export type MethodName = keyof typeof METHODS;

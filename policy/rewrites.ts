@@ -1,0 +1,42 @@
+import { ModhostError } from './errors.ts';
+import type { EventRule } from './events.ts';
+import { type Data, isData, isSame, ownValue } from './shapes.ts';
+
+function isPinned({ pinned = [] }: EventRule, field: string): boolean {
+  return 'except' in pinned ? !pinned.except.includes(field) : pinned.includes(field);
+}
+
+function reject(problem: string): never {
+  throw new ModhostError('BAD_INPUT', `next: ${problem}`);
+}
+
+/**
+ * Settles what a hook passed to `next`, or throws. Only fields that differ are checked, so a hook is never
+ * blamed for the input that it was given. Returns `received` itself when nothing changed.
+ */
+export function acceptRewrite(rule: EventRule, received: Data, offered: unknown): Data {
+  if (!isData(offered)) reject('its argument must be the event, or a changed copy of it');
+  let accepted = offered;
+  let isChanged = false;
+  for (const field of new Set([...Object.keys(received), ...Object.keys(offered)])) {
+    const value = ownValue(offered, field);
+    if (isSame(value, ownValue(received, field))) continue;
+    const isFixed = isPinned(rule, field);
+    if (isFixed && value !== undefined) reject(`e.${field} may not be changed`);
+    const problem = ownValue(rule.input, field)?.(value, `e.${field}`);
+    if (problem !== undefined) reject(problem);
+    if (value === undefined && (isFixed || rule.restored?.includes(field))) {
+      accepted = { ...accepted, [field]: received[field] };
+    } else {
+      isChanged = true;
+    }
+  }
+  return isChanged ? accepted : received;
+}
+
+/** The top-level fields in which two inputs, or two results, differ. */
+export function changedFields(before: unknown, after: unknown): string[] {
+  if (before === after || !isData(before) || !isData(after)) return [];
+  const fields = new Set([...Object.keys(before), ...Object.keys(after)]);
+  return [...fields].filter((field) => !isSame(ownValue(before, field), ownValue(after, field)));
+}

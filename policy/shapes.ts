@@ -1,0 +1,142 @@
+export type Data = Record<string, unknown>;
+
+/** Says what is wrong with a value, naming it by `path`, or nothing if it is fine. */
+export type Check = (value: unknown, path: string) => string | undefined;
+export type Fields = Readonly<Record<string, Check>>;
+
+export const isData = (value: unknown): value is Data =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+export const asData = (value: unknown): Data => (isData(value) ? value : {});
+
+export const ownValue = <T>(record: Readonly<Record<string, T>>, key: string): T | undefined =>
+  Object.hasOwn(record, key) ? record[key] : undefined;
+
+export const withoutUndefined = (data: Data): Data =>
+  Object.fromEntries(Object.entries(data).filter(([, value]) => value !== undefined));
+
+export const is =
+  (expected: string, test: (value: unknown) => boolean): Check =>
+  (value, path) =>
+    test(value) ? undefined : `${path} must be ${expected}`;
+
+export const anything: Check = () => undefined;
+export const present = is('given', (value) => value !== undefined);
+export const text = is('a string', (value) => typeof value === 'string');
+export const filledText = is(
+  'a string that is not empty',
+  (value) => typeof value === 'string' && value !== '',
+);
+export const textOrNull = is('a string or null', (value) => typeof value === 'string' || value === null);
+export const flag = is('true or false', (value) => typeof value === 'boolean');
+export const number = is('a number', (value) => Number.isFinite(value));
+export const duration = is('a number that is 0 or more', (value) => typeof value === 'number' && value >= 0);
+export const plainName = is(
+  '1 to 64 of letters, digits, _ and -',
+  (value) => typeof value === 'string' && /^[\w-]{1,64}$/.test(value),
+);
+
+export const whole = (min = 0, max = Number.MAX_SAFE_INTEGER): Check =>
+  is(
+    max === Number.MAX_SAFE_INTEGER
+      ? `a whole number from ${min} up`
+      : `a whole number from ${min} to ${max}`,
+    (value) => typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max,
+  );
+
+export const oneOf = (...choices: unknown[]): Check =>
+  is(choices.map((choice) => JSON.stringify(choice)).join(' or '), (value) => choices.includes(value));
+
+export const optional =
+  (check: Check): Check =>
+  (value, path) =>
+    value === undefined ? undefined : check(value, path);
+
+export function firstProblem<T>(
+  items: Iterable<T>,
+  check: (item: T) => string | undefined,
+): string | undefined {
+  for (const item of items) {
+    const problem = check(item);
+    if (problem !== undefined) return problem;
+  }
+  return undefined;
+}
+
+export const all =
+  (...checks: Check[]): Check =>
+  (value, path) =>
+    firstProblem(checks, (check) => check(value, path));
+
+export const anyOf = (expected: string, ...checks: Check[]): Check =>
+  is(expected, (value) => checks.some((check) => check(value, '') === undefined));
+
+export const listOf =
+  (item: Check, minLength = 0): Check =>
+  (value, path) => {
+    if (!Array.isArray(value)) return `${path} must be a list`;
+    if (value.length < minLength) return `${path} must hold at least ${minLength}`;
+    return firstProblem(value.keys(), (index) => item(value[index], `${path}[${index}]`));
+  };
+
+export const recordOf =
+  (item: Check): Check =>
+  (value, path) =>
+    isData(value)
+      ? firstProblem(Object.keys(value), (key) => item(value[key], `${path}.${key}`))
+      : `${path} must be an object`;
+
+/** An object with these fields. Others may stand beside them. */
+export function object(fields: Fields = {}): Check {
+  const entries = Object.entries(fields);
+  return (value, path) =>
+    isData(value)
+      ? firstProblem(entries, ([key, check]) => check(value[key], `${path}.${key}`))
+      : `${path} must be an object`;
+}
+
+/** An object that is exactly one of several forms, each told by a field of its own. */
+export function either(forms: Readonly<Record<string, Fields>>): Check {
+  const checks = Object.entries(forms).map(([key, fields]) => ({ key, check: object(fields) }));
+  return (value, path) => {
+    if (!isData(value)) return `${path} must be an object`;
+    const filled = checks.filter(({ key }) => value[key] !== undefined);
+    // `{ value: undefined }` is an answer too.
+    const [form, rival] =
+      filled.length > 0 ? filled : checks.filter(({ key, check }) => key in value && !check(value, ''));
+    if (form && !rival) return form.check(value, path);
+    return `${path} must have exactly one of ${Object.keys(forms).join(', ')}`;
+  };
+}
+
+/** An object whose form is named by the value of one field. */
+export function tagged(tag: string, forms: Readonly<Record<string, Fields>>): Check {
+  const checks = new Map<unknown, Check>(
+    Object.entries(forms).map(([name, fields]) => [name, object(fields)]),
+  );
+  const unknown = object({ [tag]: oneOf(...checks.keys()) });
+  return (value, path) => (checks.get(asData(value)[tag]) ?? unknown)(value, path);
+}
+
+export const uniqueBy = (key: string): Check =>
+  is(`a list with no ${key} twice`, (value) => {
+    const items = value as Data[];
+    return new Set(items.map((item) => item[key])).size === items.length;
+  });
+
+export const texts = listOf(text);
+
+/** Structural equality of decoded data, which may hold cycles. A missing field equals an undefined one. */
+export function isSame(a: unknown, b: unknown, compared?: Map<unknown, unknown>): boolean {
+  if (Object.is(a, b)) return true;
+  if (typeof a !== 'object' || typeof b !== 'object' || a === null || b === null) return false;
+  if (Array.isArray(a) !== Array.isArray(b)) return false;
+  if (Array.isArray(a) && a.length !== (b as unknown[]).length) return false;
+  if (compared?.has(a)) return compared.get(a) === b;
+  const path = (compared ?? new Map<unknown, unknown>()).set(a, b);
+  const isSameAt = (key: string): boolean => isSame(ownValue(a as Data, key), ownValue(b as Data, key), path);
+  const isEqual =
+    Object.keys(a).every(isSameAt) && Object.keys(b).every((key) => Object.hasOwn(a, key) || isSameAt(key));
+  path.delete(a);
+  return isEqual;
+}

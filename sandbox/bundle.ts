@@ -1,0 +1,105 @@
+// What the loader makes of a mod, and the sandbox runs. All of it is JSON data.
+import type { Data } from '../policy/shapes.ts';
+
+/**
+ * Re-entry follows the async context, which the guest carries in `then`. A native `await` goes around
+ * `then`, so all code that runs in an isolate is compiled without one.
+ */
+export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'for-await': false };
+
+/** A mod's files by their POSIX path from its root. */
+export type ModFiles = ReadonlyMap<string, Uint8Array>;
+
+export interface Bundle {
+  /** A script whose value is a `ModuleFactory`. */
+  code: string;
+  /** A source map whose sources are paths from the mod's root. */
+  map: string;
+}
+
+export interface ModuleScope {
+  /** The modules that the engine supplies, such as `claude-code`, by name. */
+  imports: Record<string, object>;
+  /** The mod's absolute folder, for `import.meta`. */
+  root: string;
+}
+
+/** Runs a module's top level and resolves to its exports. */
+export type ModuleFactory = (scope: ModuleScope) => Promise<Record<string, unknown>>;
+
+export interface StateName {
+  plugin: string;
+  key: string;
+}
+
+export interface Uses {
+  events: string[];
+  calls: string[];
+  env: { reads: string[]; writes: string[] };
+  state: { reads: StateName[]; writes: StateName[] };
+}
+
+export interface HooksModule {
+  /** From the mod's root. */
+  path: string;
+  bundle: Bundle;
+  uses: Uses;
+  /** Every `on(...)` in the source. */
+  hooks: { pattern: string; hasCatch: boolean; file: string; line: number }[];
+  /** The tiers that its `next.to` calls name. */
+  nextTo: string[];
+  /** Its `<Client module>` files by their path from the mod's root. */
+  clients: Record<string, Bundle>;
+}
+
+export interface OptionField {
+  type: 'string' | 'number' | 'boolean' | 'directory' | 'file';
+  title: string;
+  description?: string;
+  default?: unknown;
+  required?: boolean;
+  sensitive?: boolean;
+  multiple?: boolean;
+  min?: number;
+  max?: number;
+  options?: string[];
+}
+
+export interface Manifest {
+  name: string;
+  version?: string;
+  description?: string;
+  userConfig: Record<string, OptionField>;
+  /** From the manifest and `.mcp.json`, as written. */
+  mcpServers: Record<string, Data>;
+}
+
+export interface CompiledMod {
+  manifest: Manifest;
+  /** Absent when the plugin has no hooks module. */
+  module?: HooksModule;
+  /** The parts that the plugin ships, as `plugin.register` lists them. */
+  provides: Record<string, unknown[]>;
+}
+
+export interface Finding {
+  /** From the mod's root. */
+  file: string;
+  line?: number;
+  column?: number;
+  /** The field of a JSON file. */
+  field?: string;
+  message: string;
+}
+
+export interface Compilation {
+  /** Absent when there are errors. */
+  mod?: CompiledMod;
+  errors: Finding[];
+  warnings: Finding[];
+}
+
+export function describeFinding({ file, line, column, field, message }: Finding): string {
+  const place = [file, line, column].filter((part) => part !== undefined).join(':');
+  return `${place}: ${field === undefined ? '' : `${field}: `}${message}`;
+}

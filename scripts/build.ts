@@ -1,0 +1,51 @@
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { build, type BuildOptions, type OutputFile } from 'esbuild';
+import { LOWER_ASYNC } from '../sandbox/bundle.ts';
+import { CAPTURED_GLOBALS } from '../sandbox/guest/environment/captured-globals.ts';
+
+const shared: BuildOptions = { bundle: true, outdir: 'dist', write: false, logLevel: 'warning' };
+
+const host: BuildOptions = {
+  ...shared,
+  entryPoints: {
+    cli: 'cli/main.ts',
+    worker: 'sandbox/worker/main.ts',
+    loader: 'sandbox/loader/main.ts',
+    testkit: 'sandbox/testkit/main.ts',
+  },
+  platform: 'node',
+  format: 'esm',
+  packages: 'external',
+  splitting: true,
+  chunkNames: 'chunks/[name]-[hash]',
+};
+
+// A mod may rebind `JSON` or `Promise` on its global object. The prelude keeps the originals.
+const guest: BuildOptions = {
+  ...shared,
+  entryPoints: {
+    'guest/mod': 'sandbox/guest/main.ts',
+    'guest/test': 'sandbox/testkit/guest/main.ts',
+  },
+  format: 'iife',
+  globalName: 'prelude',
+  supported: LOWER_ASYNC,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  banner: { js: `(() => { 'use strict'; const { ${CAPTURED_GLOBALS.join()} } = globalThis;` },
+  footer: { js: 'return prelude.boot })()' },
+};
+
+// A running server starts workers from these files, so each is replaced whole or not at all.
+async function replace({ path, text }: OutputFile): Promise<void> {
+  if (text === (await readFile(path, 'utf8').catch(() => undefined))) return;
+  await mkdir(dirname(path), { recursive: true });
+  const draft = `${path}.${process.pid}`;
+  await writeFile(draft, text, { mode: text.startsWith('#!') ? 0o755 : 0o644 });
+  await rename(draft, path);
+}
+
+for (const { outputFiles = [] } of await Promise.all([build(host), build(guest)])) {
+  await Promise.all(outputFiles.map(replace));
+}

@@ -1,0 +1,76 @@
+// Every npm script starts here, on whatever Node is installed: find a fit Node, install, build, run.
+import { spawn, spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const root = join(dirname(fileURLToPath(import.meta.url)), '..');
+const [task, ...args] = process.argv.slice(2);
+
+function stop(message) {
+  console.error(message);
+  process.exit(1);
+}
+
+function fitNode() {
+  if (parseInt(process.versions.node) >= 24) return process.execPath;
+  const prefix = join(root, '.node');
+  const node = join(prefix, 'bin', 'node');
+  if (existsSync(node)) return node;
+  if (spawnSync('micromamba', ['--version']).error) {
+    stop(
+      `modhost needs Node 24 or later, and this is ${process.version}: install Node 26, or micromamba to have it fetched.`,
+    );
+  }
+  console.error('Fetching Node 26 from conda-forge into .node/');
+  const create = ['create', '-qy', '-p', prefix, '--override-channels', '-c', 'conda-forge', 'nodejs=26'];
+  if (spawnSync('micromamba', create, { stdio: ['ignore', 2, 2] }).status !== 0) {
+    stop('micromamba could not fetch Node 26: install Node 24 or later.');
+  }
+  return node;
+}
+
+const node = fitNode();
+const env = { ...process.env };
+env.PATH = [dirname(node), join(root, 'node_modules', '.bin'), env.PATH].join(delimiter);
+
+// Set-up writes to stderr, so that a command's own output can be piped.
+function prepare(command, ...words) {
+  const { status } = spawnSync(command, words, { cwd: root, env, stdio: ['ignore', 2, 2] });
+  if (status !== 0) stop(`Failed: ${command} ${words.join(' ')}`);
+}
+
+function install() {
+  const stamp = join(root, 'node_modules', '.modhost-lock');
+  const lock = createHash('sha256')
+    .update(readFileSync(join(root, 'package-lock.json')))
+    .digest('hex');
+  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === lock) return;
+  prepare('npm', 'ci', '--include=dev', '--loglevel=error');
+  writeFileSync(stamp, lock);
+}
+
+function handOver(words, cwd) {
+  const child = spawn(node, words, { cwd, env, stdio: 'inherit' });
+  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => child.kill(signal));
+  child.on('exit', (code) => process.exit(code ?? 1));
+}
+
+const cli = join(root, 'dist', 'cli.js');
+const tasks = {
+  build() {},
+  start: () => handOver([cli, 'serve', '--plugin-dir', 'examples', ...args], root),
+  modhost: () => handOver([cli, ...args], env.INIT_CWD ?? root),
+  test: () => handOver(['scripts/test.ts', ...args], root),
+  format: () => prepare('oxfmt'),
+  check() {
+    prepare('oxlint', '--type-aware');
+    prepare('oxfmt', '--check');
+    prepare('tsc');
+  },
+};
+
+install();
+prepare(node, 'scripts/build.ts');
+tasks[task]();
