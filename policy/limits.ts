@@ -48,7 +48,7 @@ export const LIMITS = {
   quarantineWindowMs: 5 * MINUTE,
   quarantineMs: MINUTE,
   hooksPerMod: 1000,
-  timersPerMod: 1000,
+  timersPerMod: 4096,
   concurrentCalls: 256,
   queuedCalls: 4096,
   callDepth: 16,
@@ -61,6 +61,7 @@ export const LIMITS = {
   logLineChars: 8 * KiB,
   logLinesPerSecond: 200,
   stateChars: 32 * MiB,
+  stateUpdateTries: 64,
   registrationsPerMod: 512,
 
   // Processes that `$.process` starts on the server.

@@ -1,0 +1,47 @@
+// Freezing, and the repair that keeps ordinary assignments working on what inherits from a frozen object.
+
+/** Freezes the roots and all that they lead to. An object that is closed already ends the walk. */
+export function freezeDeep(...roots: unknown[]): void {
+  const pending = roots;
+  while (pending.length > 0) {
+    const value = pending.pop() as object;
+    if (!Object.isExtensible(value)) continue;
+    Object.freeze(value);
+    pending.push(Object.getPrototypeOf(value));
+    // This loop runs for every built-in of every isolate, too early for V8 to have optimised it.
+    const keys = Reflect.ownKeys(value);
+    for (let index = 0; index < keys.length; index++) {
+      const property = Object.getOwnPropertyDescriptor(value, keys[index]!) as Record<string, unknown>;
+      if ('value' in property) pending.push(property.value);
+      else pending.push(property.get, property.set);
+    }
+  }
+}
+
+export function defineOwn(target: object, key: PropertyKey, value: unknown): void {
+  Object.defineProperty(target, key, { value, writable: true, enumerable: true, configurable: true });
+}
+
+/**
+ * `error.name = 'Mine'` throws when the inherited `name` is read-only. This turns such properties into
+ * accessors that give the heir its own, and returns their values, which `freezeDeep` can no longer see.
+ */
+export function allowOverrides(prototype: object, keys = Reflect.ownKeys(prototype)): unknown[] {
+  return keys.map((key) => {
+    const property = Object.getOwnPropertyDescriptor(prototype, key);
+    if (!property?.configurable || !('value' in property)) return undefined;
+    const value: unknown = property.value;
+    Object.defineProperty(prototype, key, {
+      get: () => value,
+      set(this: object, own: unknown) {
+        defineOwn(this, key, own);
+      },
+    });
+    return value;
+  });
+}
+
+/** Freezes classes that modhost supplies. Their instances and subclasses may override any method. */
+export function freezeClasses(...classes: { prototype: object }[]): void {
+  freezeDeep(...classes, ...classes.flatMap(({ prototype }) => allowOverrides(prototype)));
+}

@@ -1,0 +1,84 @@
+// Makes the language's own built-ins safe to share between the prelude and a mod.
+import { allowOverrides, defineOwn, freezeDeep } from './freeze.ts';
+import { defineLazy } from './lazy.ts';
+import { PERMITTED_GLOBALS } from './permitted-globals.ts';
+import { tameArrayBuffer } from './tame-array-buffer.ts';
+import { tameCodeGeneration } from './tame-code-generation.ts';
+
+const STACK_FRAMES = 30;
+
+const realm = globalThis as Record<string, unknown>;
+
+/** What libraries assign on their own objects although a built-in prototype has it too. */
+function allowCommonOverrides(): unknown[] {
+  const errors = [
+    Error,
+    AggregateError,
+    EvalError,
+    RangeError,
+    ReferenceError,
+    SuppressedError,
+    SyntaxError,
+    TypeError,
+    URIError,
+  ];
+  return [
+    allowOverrides(Object.prototype),
+    allowOverrides(Function.prototype, ['constructor', 'name', 'length', 'toString', 'bind']),
+    allowOverrides(Array.prototype, ['constructor', 'toString', 'toLocaleString']),
+    allowOverrides(Date.prototype, ['constructor', 'toString', 'toLocaleString', 'valueOf', 'toJSON']),
+    ...errors.map(({ prototype }) => allowOverrides(prototype)),
+  ].flat();
+}
+
+/** Copying untrusted keys onto an object must not change what it inherits from. */
+function tameProtoSetter(): void {
+  Object.defineProperty(Object.prototype, '__proto__', {
+    set(this: object, value: unknown) {
+      defineOwn(this, '__proto__', value);
+    },
+  });
+}
+
+/** Their prototypes are built-ins that no global leads to. */
+const sampleIterators = (): object[] => [
+  [].values(),
+  ''[Symbol.iterator](),
+  ''.matchAll(/./g),
+  new Map().values(),
+  new Set().values(),
+  [].values().drop(0),
+  Iterator.from({ next: () => ({ done: true, value: undefined }) }),
+];
+
+function sampleSegments(): object[] {
+  const segments = new Intl.Segmenter().segment('');
+  return [segments, segments[Symbol.iterator]()];
+}
+
+/** Large namespaces that few mods touch. Each is frozen when it is first asked for. */
+const FROZEN_ON_USE: Record<string, () => object[]> = { Intl: sampleSegments, Temporal: () => [] };
+
+export function lockDown(): void {
+  const hidden = [...tameCodeGeneration(), ...sampleIterators()];
+  tameArrayBuffer();
+  tameProtoSetter();
+  // Freezing `Error` also keeps out `prepareStackTrace`, which would be handed the prelude's frames.
+  Error.stackTraceLimit = STACK_FRAMES;
+
+  const visible: unknown[] = [];
+  for (const name of Object.getOwnPropertyNames(realm)) {
+    if (!PERMITTED_GLOBALS.includes(name)) delete realm[name];
+    else if (Object.hasOwn(FROZEN_ON_USE, name)) freezeOnUse(name);
+    else if (name !== 'globalThis') visible.push(realm[name]);
+  }
+  freezeDeep(...visible, ...hidden, ...allowCommonOverrides());
+}
+
+function freezeOnUse(name: string): void {
+  const namespace = realm[name];
+  defineLazy([name], () => {
+    freezeDeep(namespace, ...FROZEN_ON_USE[name]!());
+    return { [name]: namespace };
+  });
+}

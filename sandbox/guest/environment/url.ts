@@ -1,0 +1,9 @@
+import { freezeClasses, freezeDeep } from './freeze.ts';
+
+// core-js-pure is CommonJS and ships no types.
+export const URL = require('core-js-pure/actual/url') as typeof globalThis.URL;
+export const URLSearchParams =
+  require('core-js-pure/actual/url-search-params') as typeof globalThis.URLSearchParams;
+
+freezeClasses(URL, URLSearchParams);
+freezeDeep(Object.getPrototypeOf(new URLSearchParams().keys()));
