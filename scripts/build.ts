@@ -1,8 +1,7 @@
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { build, type BuildOptions, type OutputFile } from 'esbuild';
-import { LOWER_ASYNC } from '../sandbox/bundle.ts';
-import { CAPTURED_GLOBALS } from '../sandbox/guest/environment/captured-globals.ts';
+import { GUEST_OPTIONS } from './guest-options.ts';
 
 const shared: BuildOptions = { bundle: true, outdir: 'dist', write: false, logLevel: 'warning' };
 
@@ -21,20 +20,13 @@ const host: BuildOptions = {
   chunkNames: 'chunks/[name]-[hash]',
 };
 
-// A mod may rebind `JSON` or `Promise` on its global object. The prelude keeps the originals.
 const guest: BuildOptions = {
   ...shared,
+  ...GUEST_OPTIONS,
   entryPoints: {
     'guest/mod': 'sandbox/guest/main.ts',
     'guest/test': 'sandbox/testkit/guest/main.ts',
   },
-  format: 'iife',
-  globalName: 'prelude',
-  supported: LOWER_ASYNC,
-  minifyWhitespace: true,
-  minifySyntax: true,
-  banner: { js: `(() => { 'use strict'; const { ${CAPTURED_GLOBALS.join()} } = globalThis;` },
-  footer: { js: 'return prelude.boot })()' },
 };
 
 // A running server starts workers from these files, so each is replaced whole or not at all.

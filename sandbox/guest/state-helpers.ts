@@ -56,10 +56,17 @@ function fromStored(target: Address | Atom, stored: unknown): unknown {
 const toStored = (target: Address | Atom, value: unknown): unknown =>
   isAtom(target) && target.shape !== undefined ? { shape: target.shape, value } : value;
 
+/** Every read of an unwritten atom gives the same initial value, so no reader may change it. */
+function freezeData<T>(value: T): T {
+  if (typeof value !== 'object' || !Object.isExtensible(value) || ArrayBuffer.isView(value)) return value;
+  Object.values(Object.freeze(value) as object).forEach(freezeData);
+  return value;
+}
+
 export const atom = (ref: Address, initial: unknown, options?: { shape?: string }): Atom =>
   Object.freeze({
     ref: Object.freeze({ ...ref }),
-    initial: Object.freeze(initial),
+    initial: freezeData(initial),
     ...(options?.shape === undefined ? {} : { shape: options.shape }),
   });
 

@@ -10,7 +10,8 @@ export function freezeDeep(...roots: unknown[]): void {
     pending.push(Object.getPrototypeOf(value));
     // This loop runs for every built-in of every isolate, too early for V8 to have optimised it.
     const keys = Reflect.ownKeys(value);
-    for (let index = 0; index < keys.length; index++) {
+    const isPlainFunction = typeof value === 'function' && keys[0] === 'length' && keys[1] === 'name';
+    for (let index = isPlainFunction ? 2 : 0; index < keys.length; index++) {
       const property = Object.getOwnPropertyDescriptor(value, keys[index]!) as Record<string, unknown>;
       if ('value' in property) pending.push(property.value);
       else pending.push(property.get, property.set);

@@ -27,6 +27,8 @@ function allowCommonOverrides(): unknown[] {
     allowOverrides(Function.prototype, ['constructor', 'name', 'length', 'toString', 'bind']),
     allowOverrides(Array.prototype, ['constructor', 'toString', 'toLocaleString']),
     allowOverrides(Date.prototype, ['constructor', 'toString', 'toLocaleString', 'valueOf', 'toJSON']),
+    // core-js pins these on the WeakMap that holds the private state of each URL.
+    allowOverrides(WeakMap.prototype, ['get', 'has', 'set']),
     ...errors.map(({ prototype }) => allowOverrides(prototype)),
   ].flat();
 }
@@ -63,6 +65,8 @@ export function lockDown(): void {
   const hidden = [...tameCodeGeneration(), ...sampleIterators()];
   tameArrayBuffer();
   tameProtoSetter();
+  // Before anything is frozen: every function leads to `Object.prototype`.
+  const overridable = allowCommonOverrides();
   // Freezing `Error` also keeps out `prepareStackTrace`, which would be handed the prelude's frames.
   Error.stackTraceLimit = STACK_FRAMES;
 
@@ -72,7 +76,7 @@ export function lockDown(): void {
     else if (Object.hasOwn(FROZEN_ON_USE, name)) freezeOnUse(name);
     else if (name !== 'globalThis') visible.push(realm[name]);
   }
-  freezeDeep(...visible, ...hidden, ...allowCommonOverrides());
+  freezeDeep(...visible, ...hidden, ...overridable);
 }
 
 function freezeOnUse(name: string): void {
