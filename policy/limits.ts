@@ -67,8 +67,23 @@ export const LIMITS = {
   // Processes that `$.process` starts on the server.
   jailMemoryMiB: 1024,
   jailProcesses: 128,
+  jailStartMs: 15 * SECOND,
+  jailOpenFiles: 1024,
+  jailTempBytes: 128 * MiB,
+  jailsPerWorkspace: 8,
+  spawnOutputBytes: 256 * MiB,
   workspaceBytes: 256 * MiB,
   workspaceFiles: 20_000,
+
+  // Models and MCP servers that the server calls.
+  modelMs: 10 * MINUTE,
+  modelRetries: 2,
+  modelReplyBytes: 32 * MiB,
+  mcpConnections: 16,
+  mcpConnectMs: 30 * SECOND,
+  mcpCallMs: 10 * MINUTE,
+  mcpReplyBytes: 4 * MiB,
+  mcpToolPages: 64,
 
   // Workers.
   workerIsolates: 400,

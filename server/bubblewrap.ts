@@ -1,0 +1,62 @@
+import { execFile } from 'node:child_process';
+import { access, constants, lstat, readlink } from 'node:fs/promises';
+import { delimiter, isAbsolute, join } from 'node:path';
+import { promisify } from 'node:util';
+import { LIMITS } from '../policy/limits.ts';
+
+export interface Bubblewrap {
+  path: string;
+  /** Confines a process to the system's programs, read-only. The caller adds its own mounts. */
+  baseArgs: string[];
+}
+
+const CONFINEMENT = [
+  ['--unshare-all', '--die-with-parent', '--new-session', '--clearenv'],
+  // --unshare-all only tries for a user namespace, and --disable-userns needs one.
+  ['--unshare-user', '--disable-userns'],
+  ['--cap-drop', 'ALL'],
+  ['--hostname', 'modhost'],
+  ['--ro-bind', '/usr', '/usr'],
+  ['--ro-bind-try', '/etc/alternatives', '/etc/alternatives'],
+  ['--ro-bind-try', '/etc/ld.so.cache', '/etc/ld.so.cache'],
+  // Root owns the kernel's files even with no capabilities.
+  ['--proc', '/proc', '--remount-ro', '/proc'],
+  ['--dev', '/dev'],
+].flat();
+
+/** Links into /usr on most systems, and folders of their own on the rest. */
+export const PROGRAM_FOLDERS = ['/bin', '/sbin', '/lib', '/lib32', '/lib64'];
+
+async function mirror(folder: string): Promise<string[]> {
+  const stats = await lstat(folder).catch(() => undefined);
+  if (stats === undefined) return [];
+  return stats.isSymbolicLink()
+    ? ['--symlink', await readlink(folder), folder]
+    : ['--ro-bind', folder, folder];
+}
+
+const succeeds = (attempt: Promise<unknown>): Promise<boolean> =>
+  attempt.then(
+    () => true,
+    () => false,
+  );
+
+async function findOnPath(program: string): Promise<string | undefined> {
+  for (const folder of (process.env.PATH ?? '').split(delimiter).filter(isAbsolute)) {
+    const path = join(folder, program);
+    if (await succeeds(access(path, constants.X_OK))) return path;
+  }
+  return undefined;
+}
+
+/** Finds bubblewrap (0.8 or later) and tries it, since many containers forbid the namespaces that it needs. */
+export async function findBubblewrap(): Promise<Bubblewrap | undefined> {
+  const path = await findOnPath('bwrap');
+  if (path === undefined) return undefined;
+  const baseArgs = [...CONFINEMENT, ...(await Promise.all(PROGRAM_FOLDERS.map(mirror))).flat()];
+  const trial = promisify(execFile)(path, [...baseArgs, '--', '/bin/true'], {
+    env: {},
+    timeout: LIMITS.jailStartMs,
+  });
+  return (await succeeds(trial)) ? { path, baseArgs } : undefined;
+}
