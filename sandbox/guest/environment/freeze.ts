@@ -8,10 +8,11 @@ export function freezeDeep(...roots: unknown[]): void {
     if (!Object.isExtensible(value)) continue;
     Object.freeze(value);
     pending.push(Object.getPrototypeOf(value));
-    // This loop runs for every built-in of every isolate, too early for V8 to have optimised it.
+    // This runs for every built-in of every isolate, so a function's own length and name are passed over.
     const keys = Reflect.ownKeys(value);
-    const isPlainFunction = typeof value === 'function' && keys[0] === 'length' && keys[1] === 'name';
-    for (let index = isPlainFunction ? 2 : 0; index < keys.length; index++) {
+    const isFunction = typeof value === 'function' && value !== Function.prototype;
+    const first = isFunction && keys[0] === 'length' && keys[1] === 'name' ? 2 : 0;
+    for (let index = first; index < keys.length; index++) {
       const property = Object.getOwnPropertyDescriptor(value, keys[index]!) as Record<string, unknown>;
       if ('value' in property) pending.push(property.value);
       else pending.push(property.get, property.set);

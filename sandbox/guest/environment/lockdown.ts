@@ -25,6 +25,7 @@ function allowCommonOverrides(): unknown[] {
   return [
     allowOverrides(Object.prototype),
     allowOverrides(Function.prototype, ['constructor', 'name', 'length', 'toString', 'bind']),
+    // `constructor` costs `map` and `filter` their fast route, but an ES5 subclass of Array assigns it.
     allowOverrides(Array.prototype, ['constructor', 'toString', 'toLocaleString']),
     allowOverrides(Date.prototype, ['constructor', 'toString', 'toLocaleString', 'valueOf', 'toJSON']),
     // core-js pins these on the WeakMap that holds the private state of each URL.
@@ -62,7 +63,7 @@ function sampleSegments(): object[] {
 const FROZEN_ON_USE: Record<string, () => object[]> = { Intl: sampleSegments, Temporal: () => [] };
 
 export function lockDown(): void {
-  const hidden = [...tameCodeGeneration(), ...sampleIterators()];
+  const hidden = [...tameCodeGeneration(), ...sampleIterators(), Object.getPrototypeOf(realm) as object];
   tameArrayBuffer();
   tameProtoSetter();
   // Before anything is frozen: every function leads to `Object.prototype`.

@@ -1,0 +1,20 @@
+// The least prelude that has the environment. `boot` returns what the tests need from inside.
+import { installEnvironment } from '../../sandbox/guest/environment/install.ts';
+import { inspect } from '../../sandbox/guest/environment/inspect.ts';
+import * as stateHelpers from '../../sandbox/guest/state-helpers.ts';
+import { expect } from '../../sandbox/testkit/guest/expect/index.ts';
+
+export function boot({ randomSeed, hasTimers }) {
+  const logs = [];
+  const errors = [];
+  const timers = [];
+  const setTimeout = (callback, ms) => timers.push({ callback, ms });
+  const originals = { Function, eval: Reflect.get(globalThis, 'eval'), ArrayBuffer };
+  installEnvironment({
+    globals: hasTimers ? { setTimeout } : {},
+    randomSeed,
+    log: (level, text) => logs.push([level, text]),
+    reportError: (error) => errors.push(error),
+  });
+  return { logs, errors, timers, originals, inspect, expect, ...stateHelpers };
+}
