@@ -1,0 +1,161 @@
+import { expressionBuilder } from 'kysely';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Database } from '../storage/database.ts';
+import type { StoreOwnerColumns, Tables } from '../storage/schema.ts';
+import { fromColumn, toColumn } from '../storage/text.ts';
+
+export interface StoreOwner {
+  tenant: string;
+  user: string;
+  mod: string;
+}
+
+/** A locked store and one key in it. An unset key stands at version 0 and takes no room. */
+interface Held {
+  db: Database;
+  store: { chars: number; lastVersion: number };
+  entry: { chars: number; version: number };
+}
+
+const columnsOf = ({ tenant, user, mod }: StoreOwner): StoreOwnerColumns => ({
+  tenant: toColumn(tenant),
+  user_id: toColumn(user),
+  mod: toColumn(mod),
+});
+
+const isOwnedBy = (owner: StoreOwner) => expressionBuilder<Tables, 'stores'>().and(columnsOf(owner));
+
+const isEntry = (owner: StoreOwner, key: string) =>
+  expressionBuilder<Tables, 'store_entries'>().and({ ...columnsOf(owner), key: toColumn(key) });
+
+function jsonOf(value: unknown): string {
+  try {
+    const json: string | undefined = JSON.stringify(value);
+    if (json === undefined) throw new TypeError(`it is of type ${typeof value}`);
+    return json;
+  } catch (error) {
+    throw new ModhostError('CALL_FAILED', `store.set: the value is not JSON data: ${messageOf(error)}`);
+  }
+}
+
+function requireWithin(what: string, chars: number, limit: number): void {
+  if (chars <= limit) return;
+  const message = `store.set: ${what} of ${chars} characters is over the ${limit}-character limit`;
+  throw new ModhostError('LIMIT_EXCEEDED', message);
+}
+
+/** A driver's message may name a file or a host, so it is kept as the cause, which no mod is sent. */
+function unavailable(error: unknown): never {
+  if (error instanceof ModhostError) throw error;
+  throw Object.assign(new ModhostError('UNAVAILABLE', "The store's database failed."), { cause: error });
+}
+
+/** Serves `$.store`. A write that resolved is committed. */
+export class Store {
+  readonly #db: Database;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  async get(owner: StoreOwner, input: Data): Promise<unknown> {
+    const entry = await this.#db
+      .selectFrom('store_entries')
+      .select(['value', 'version'])
+      .where(isEntry(owner, input.key as string))
+      .executeTakeFirst()
+      .catch(unavailable);
+    const value: unknown = entry && JSON.parse(entry.value);
+    return input.isVersioned ? { value, version: Number(entry?.version ?? 0) } : value;
+  }
+
+  async set(owner: StoreOwner, input: Data): Promise<{ isSet: boolean; version: number } | undefined> {
+    const key = input.key as string;
+    requireWithin('a key', key.length, LIMITS.storeKeyChars);
+    const value = jsonOf(input.value);
+    const chars = JSON.stringify(key).length + value.length + ':,'.length;
+
+    const outcome = await this.#locked(owner, key, async ({ db, store, entry }) => {
+      if ((input.ifVersion ?? entry.version) !== entry.version)
+        return { isSet: false, version: entry.version };
+      const total = store.chars - entry.chars + chars;
+      // Two braces, less the comma after the last entry.
+      requireWithin('a store', total + 1, LIMITS.storeChars);
+      const version = store.lastVersion + 1;
+      await db
+        .insertInto('store_entries')
+        .values({ ...columnsOf(owner), key: toColumn(key), chars, version, first_version: version, value })
+        .onConflict((conflict) =>
+          conflict.columns(['tenant', 'user_id', 'mod', 'key']).doUpdateSet({ chars, version, value }),
+        )
+        .execute();
+      await db
+        .updateTable('stores')
+        .set({ chars: total, last_version: version })
+        .where(isOwnedBy(owner))
+        .execute();
+      return { isSet: true, version };
+    });
+    return input.ifVersion === undefined ? undefined : outcome;
+  }
+
+  async delete(owner: StoreOwner, input: Data): Promise<{ isDeleted: boolean; version: number } | undefined> {
+    const key = input.key as string;
+    const outcome = await this.#locked(owner, key, async ({ db, store, entry }) => {
+      if ((input.ifVersion ?? entry.version) !== entry.version)
+        return { isDeleted: false, version: entry.version };
+      await db.deleteFrom('store_entries').where(isEntry(owner, key)).execute();
+      await db
+        .updateTable('stores')
+        .set({ chars: store.chars - entry.chars })
+        .where(isOwnedBy(owner))
+        .execute();
+      return { isDeleted: true, version: 0 };
+    });
+    return input.ifVersion === undefined ? undefined : outcome;
+  }
+
+  /** In the order of a JavaScript object: whole numbers rising, then the rest as they were added. */
+  async keys(owner: StoreOwner): Promise<string[]> {
+    const entries = await this.#db
+      .selectFrom('store_entries')
+      .select('key')
+      .where(isOwnedBy(owner))
+      .orderBy('first_version')
+      .execute()
+      .catch(unavailable);
+    return Object.keys(Object.fromEntries(entries.map(({ key }) => [fromColumn(key), true])));
+  }
+
+  /**
+   * The transaction opens by writing the store's row, which makes every other writer of that store wait.
+   * So what it reads next is current until it commits, under READ COMMITTED as on SQLite.
+   */
+  #locked<T>(owner: StoreOwner, key: string, change: (held: Held) => Promise<T>): Promise<T> {
+    const run = async (db: Database): Promise<T> => {
+      const store = await db
+        .insertInto('stores')
+        .values({ ...columnsOf(owner), chars: 0, last_version: 0 })
+        .onConflict((conflict) =>
+          conflict
+            .columns(['tenant', 'user_id', 'mod'])
+            .doUpdateSet((row) => ({ chars: row.ref('stores.chars') })),
+        )
+        .returning(['chars', 'last_version'])
+        .executeTakeFirstOrThrow();
+      const entry = await db
+        .selectFrom('store_entries')
+        .select(['chars', 'version'])
+        .where(isEntry(owner, key))
+        .executeTakeFirst();
+      return change({
+        db,
+        store: { chars: store.chars, lastVersion: Number(store.last_version) },
+        entry: { chars: entry?.chars ?? 0, version: Number(entry?.version ?? 0) },
+      });
+    };
+    return this.#db.transaction().execute(run).catch(unavailable);
+  }
+}

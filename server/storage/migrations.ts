@@ -1,0 +1,71 @@
+import type { CreateTableBuilder, Kysely } from 'kysely';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Tables } from './schema.ts';
+
+export type Migration = (db: Kysely<Tables>) => Promise<void>;
+
+const withStoreOwner = (table: CreateTableBuilder<string>) =>
+  table
+    .addColumn('tenant', 'text', (column) => column.notNull())
+    .addColumn('user_id', 'text', (column) => column.notNull())
+    .addColumn('mod', 'text', (column) => column.notNull());
+
+async function createStores({ schema }: Kysely<Tables>): Promise<void> {
+  const owner = ['tenant', 'user_id', 'mod'] as const;
+  await withStoreOwner(schema.createTable('stores'))
+    .addColumn('chars', 'integer', (column) => column.notNull())
+    .addColumn('last_version', 'bigint', (column) => column.notNull())
+    .addPrimaryKeyConstraint('stores_key', [...owner])
+    .execute();
+  await withStoreOwner(schema.createTable('store_entries'))
+    .addColumn('key', 'text', (column) => column.notNull())
+    .addColumn('chars', 'integer', (column) => column.notNull())
+    .addColumn('version', 'bigint', (column) => column.notNull())
+    .addColumn('first_version', 'bigint', (column) => column.notNull())
+    // Last, so that SQLite reads the other columns without paging through it.
+    .addColumn('value', 'text', (column) => column.notNull())
+    .addPrimaryKeyConstraint('store_entries_key', [...owner, 'key'])
+    .addForeignKeyConstraint('store_entries_store', [...owner], 'stores', [...owner], (key) =>
+      key.onDelete('cascade'),
+    )
+    .execute();
+}
+
+/** A migration's number is its place here, from 1. Add to the end, and never change one that was released. */
+export const MIGRATIONS: readonly Migration[] = [createStores];
+
+/** The number of the last migration applied. Only reads, and throws if it is past the `known` ones. */
+export async function readFormat(db: Kysely<Tables>, known = MIGRATIONS.length): Promise<number> {
+  const tables = await db.introspection.getTables();
+  if (!tables.some(({ name }) => name === 'migrations')) return 0;
+  const applied = await db.selectFrom('migrations').select('number').execute();
+  const format = Math.max(0, ...applied.map(({ number }) => number));
+  if (format <= known) return format;
+  throw new ModhostError(
+    'BAD_CONFIG',
+    `The database has format ${format}, from a newer release of modhost; this one reads up to format ${known}. ` +
+      'Nothing was changed. Run the newer release, or restore a backup.',
+  );
+}
+
+/** Kysely's own migrator is not used, because on SQLite it leaves a failed migration half applied. */
+export async function migrate(db: Kysely<Tables>, migrations = MIGRATIONS): Promise<void> {
+  const format = await readFormat(db, migrations.length);
+  await db.schema
+    .createTable('migrations')
+    .ifNotExists()
+    .addColumn('number', 'integer', (column) => column.primaryKey())
+    .execute();
+  for (const [index, migration] of [...migrations.entries()].slice(format)) {
+    await db.transaction().execute(async (transaction) => {
+      // Claiming the number is the lock: a second process waits here, then finds it taken.
+      const claim = await transaction
+        .insertInto('migrations')
+        .values({ number: index + 1 })
+        .onConflict((conflict) => conflict.doNothing())
+        .returning('number')
+        .executeTakeFirst();
+      if (claim) await migration(transaction);
+    });
+  }
+}
