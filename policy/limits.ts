@@ -74,10 +74,19 @@ export const LIMITS = {
   spawnOutputBytes: 256 * MiB,
   workspaceBytes: 256 * MiB,
   workspaceFiles: 20_000,
+  workspaceDepth: 128,
+  /** How long a count of a workspace is trusted, since processes write there unseen. */
+  workspaceCountMs: 5 * SECOND,
+  pathChars: 4096,
+  pathLinks: 40,
+  importDepth: 5,
 
   // Models and MCP servers that the server calls.
   modelMs: 10 * MINUTE,
   modelRetries: 2,
+  modelLookupMs: 5 * SECOND,
+  modelMessagesBytes: 3.5 * MiB,
+  modelSchemaBytes: 100_000,
   modelReplyBytes: 32 * MiB,
   mcpConnections: 16,
   mcpConnectMs: 30 * SECOND,

@@ -1,0 +1,60 @@
+// What `$.fs` reads from, be it a folder on disk or a mod's own files. Paths are absolute, as the session sees them.
+import { ModhostError } from '../../../policy/errors.ts';
+import { LIMITS } from '../../../policy/limits.ts';
+import { asData } from '../../../policy/shapes.ts';
+
+export interface Facts {
+  kind: 'file' | 'dir' | 'other';
+  size: number;
+  mtimeMs: number;
+  isLink: boolean;
+}
+
+export type Entry = Facts & { name: string };
+export type Stat = Facts & { version: number; realPath?: string };
+
+export interface ByteRange {
+  offset?: number;
+  length?: number;
+}
+
+export interface Files {
+  read(path: string, range: ByteRange): Promise<Buffer>;
+  list(path: string): Promise<Entry[]>;
+  /** Has a `realPath` unless the path is a link that leads nowhere. */
+  stat(path: string): Promise<Stat>;
+}
+
+/** An error shaped like one from the system, so that both are reported alike. */
+export const systemError = (code: string): Error => Object.assign(new Error(code), { code });
+
+export const hasCode = (error: unknown, ...codes: string[]): boolean =>
+  codes.includes(asData(error).code as string);
+
+/** For `.catch`: these failures mean that there is no answer. */
+export const ignoring =
+  (...codes: string[]) =>
+  (error: unknown): undefined => {
+    if (!hasCode(error, ...codes)) throw error;
+  };
+
+export const LEADS_NOWHERE = ['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'];
+
+export const outsideWorkspace = (cwd: string): ModhostError =>
+  new ModhostError(
+    'NOT_SERVED',
+    `the path leads outside the session's workspace, ${cwd}, and the client does not serve fs`,
+  );
+
+export function requireFileSize(bytes: number): void {
+  if (bytes <= LIMITS.fileBytes) return;
+  throw new ModhostError('LIMIT_EXCEEDED', `${bytes} bytes is over the ${LIMITS.fileBytes}-byte limit`);
+}
+
+/** The part of a file of this size that a read returns. */
+export function spanOf(size: number, { offset = 0, length = Infinity }: ByteRange): Required<ByteRange> {
+  const start = Math.min(offset, size);
+  const span = { offset: start, length: Math.min(length, size - start) };
+  requireFileSize(span.length);
+  return span;
+}

@@ -1,0 +1,79 @@
+// Trust boundary: jailed processes -> server. A process may swap any folder of a workspace for a link at any
+// moment, and the kernel would resolve that link in the server's view. So the server never hands the kernel a
+// path with two of the workspace's names in it: it holds a folder open, and asks for one name, not followed.
+import { type BigIntStats, constants } from 'node:fs';
+import { type FileHandle, lstat, open, opendir } from 'node:fs/promises';
+import { ignoring, systemError } from './files.ts';
+
+/** One component of a path. A process can make names that are not UTF-8. */
+export type Name = string | Buffer;
+
+/** Elsewhere there is no jail, so nothing but the server writes to a workspace. */
+const HAS_JAIL = process.platform === 'linux';
+/** Linux's flag for a descriptor that only marks a place, and needs no permission on it. */
+const O_PATH = 0o10000000;
+
+export class Folder {
+  /** Leads to this very folder for as long as it is open, whatever happens to its name. */
+  readonly path: Buffer;
+  readonly #handle: FileHandle | undefined;
+
+  private constructor(path: Name, handle?: FileHandle) {
+    this.path = Buffer.from(path);
+    this.#handle = handle;
+  }
+
+  static async open(path: Name): Promise<Folder> {
+    if (!HAS_JAIL) {
+      if (!(await lstat(path)).isDirectory()) throw systemError('ENOTDIR');
+      return new Folder(path);
+    }
+    const handle = await open(path, O_PATH | constants.O_DIRECTORY | constants.O_NOFOLLOW);
+    return new Folder(`/proc/self/fd/${handle.fd}`, handle);
+  }
+
+  /** Only for calls that do not follow a link in the last place. */
+  at(name: Name): Buffer {
+    // Windows reads these as a separator and as a stream's name.
+    if (process.platform === 'win32' && /[\\:]/.test(name.toString())) throw systemError('EINVAL');
+    return Buffer.concat([this.path, Buffer.from('/'), Buffer.from(name)]);
+  }
+
+  enter(name: Name): Promise<Folder> {
+    return Folder.open(this.at(name));
+  }
+
+  lstat(name: Name): Promise<BigIntStats | undefined> {
+    return lstat(this.at(name), { bigint: true }).catch(ignoring('ENOENT'));
+  }
+
+  /** Yields each entry as it stands, a link not followed. Reads as it goes, for there may be millions. */
+  async *entries(): AsyncGenerator<{ name: Buffer; stats: BigIntStats }> {
+    for await (const entry of await opendir(this.path, { encoding: 'buffer' as BufferEncoding })) {
+      const name = entry.name as unknown as Buffer;
+      const stats = await this.lstat(name);
+      if (stats) yield { name, stats };
+    }
+  }
+
+  /** The name may have become a FIFO since it was looked at, so the open does not wait and is checked after. */
+  async openFile(name: Name, flags: number): Promise<FileHandle> {
+    const file = await open(this.at(name), flags | constants.O_NOFOLLOW | constants.O_NONBLOCK, 0o600);
+    try {
+      requireFile(await file.stat({ bigint: true }));
+      return file;
+    } catch (error) {
+      await file.close();
+      throw error;
+    }
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.#handle?.close();
+  }
+}
+
+export function requireFile(stats: BigIntStats): void {
+  if (stats.isFile()) return;
+  throw systemError(stats.isDirectory() ? 'EISDIR' : stats.isSymbolicLink() ? 'ELOOP' : 'EINVAL');
+}

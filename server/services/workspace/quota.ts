@@ -1,0 +1,37 @@
+import { ModhostError } from '../../../policy/errors.ts';
+import { LIMITS } from '../../../policy/limits.ts';
+import type { Folder } from './folder.ts';
+import { measure, type Usage } from './tree.ts';
+
+/** A write that adds nothing passes even in a workspace that a process has overfilled. */
+function limitPassed(usage: Usage, growth: Usage): string | undefined {
+  if (growth.bytes > 0 && usage.bytes + growth.bytes > LIMITS.workspaceBytes) {
+    return `${LIMITS.workspaceBytes} bytes`;
+  }
+  if (growth.files > 0 && usage.files + growth.files > LIMITS.workspaceFiles) {
+    return `${LIMITS.workspaceFiles} files and folders`;
+  }
+  return undefined;
+}
+
+/** Keeps a running count of a workspace, so that a write does not walk the whole tree. */
+export class Quota {
+  #usage: Usage = { bytes: 0, files: 0 };
+  #trustedUntil = 0;
+
+  /** Says that the workspace may have changed uncounted. */
+  forget(): void {
+    this.#trustedUntil = 0;
+  }
+
+  /** Counts a write in, or throws. It is refused only on a fresh count, for a process may have made room. */
+  async reserve(root: Folder, growth: Usage): Promise<void> {
+    if (performance.now() >= this.#trustedUntil || limitPassed(this.#usage, growth)) {
+      this.#usage = await measure(root);
+      this.#trustedUntil = performance.now() + LIMITS.workspaceCountMs;
+    }
+    const limit = limitPassed(this.#usage, growth);
+    if (limit) throw new ModhostError('LIMIT_EXCEEDED', `the workspace would be over its limit of ${limit}`);
+    this.#usage = { bytes: this.#usage.bytes + growth.bytes, files: this.#usage.files + growth.files };
+  }
+}

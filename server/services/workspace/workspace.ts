@@ -1,0 +1,102 @@
+import { chmod, mkdir, rmdir } from 'node:fs/promises';
+import { ModhostError } from '../../../policy/errors.ts';
+import { absolutePath, pathWithin } from '../../../policy/paths.ts';
+import { asData } from '../../../policy/shapes.ts';
+import { DiskFiles } from './disk-files.ts';
+import { type Files, ignoring, outsideWorkspace } from './files.ts';
+import { Folder } from './folder.ts';
+import { MappedFiles } from './mapped-files.ts';
+import { Quota } from './quota.ts';
+import { empty } from './tree.ts';
+import { type Write, writeFile, type WriteResult } from './write.ts';
+
+/** The system's message names a path on the server, so it is kept as the cause, which no mod is sent. */
+export function diskFailed(error: unknown): ModhostError {
+  if (error instanceof ModhostError) return error;
+  const { code } = asData(error);
+  const failure = new ModhostError('UNAVAILABLE', `the workspace's disk failed (${String(code)})`);
+  return Object.assign(failure, { cause: error });
+}
+
+const failOnDisk = (error: unknown): never => {
+  throw diskFailed(error);
+};
+
+/**
+ * A session's private folder, which its mods and their processes see at `cwd`. Calls take turns. That makes
+ * `ifVersion` and the quota exact, and bounds the descriptors and threads that one session can hold.
+ */
+export class Workspace {
+  readonly folder: string;
+  readonly cwd: string;
+  readonly #quota = new Quota();
+  #lastTurn: Promise<unknown> = Promise.resolve();
+  #isRemoved = false;
+
+  constructor(place: { folder: string; cwd: string }) {
+    this.folder = place.folder;
+    this.cwd = absolutePath('/', place.cwd);
+  }
+
+  /** Creates the folder. Call it before each process starts there, as it also has the quota counted anew. */
+  prepare(): Promise<void> {
+    return this.#inTurn(async () => {
+      this.#quota.forget();
+      await this.#create();
+    });
+  }
+
+  /** Deletes the folder for good. End its processes first. */
+  remove(): Promise<void> {
+    this.#isRemoved = true;
+    const removal = this.#lastTurn.then(async () => {
+      await using root = await this.#open();
+      if (!root) return;
+      await chmod(root.path, 0o700);
+      while (await empty(root));
+      await rmdir(this.folder);
+    });
+    this.#lastTurn = removal.catch(() => {});
+    return removal.catch(failOnDisk);
+  }
+
+  /** A workspace that was never written to reads as empty, and stays off the disk. */
+  read<T>(look: (files: Files) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.#inTurn(async () => {
+      await using root = await this.#open();
+      return await look(root ? new DiskFiles(root, this.cwd) : new MappedFiles(this.cwd, new Map()));
+    }, signal);
+  }
+
+  write(write: Write, signal?: AbortSignal): Promise<WriteResult> {
+    return this.#inTurn(async () => {
+      if (pathWithin(this.cwd, write.path) === undefined) throw outsideWorkspace(this.cwd);
+      await this.#create();
+      await using root = await Folder.open(this.folder).catch(failOnDisk);
+      return await writeFile({ root, cwd: this.cwd, quota: this.#quota }, write).catch((error: unknown) => {
+        // It may have been counted in and then not made.
+        this.#quota.forget();
+        throw error;
+      });
+    }, signal);
+  }
+
+  async #create(): Promise<void> {
+    await mkdir(this.folder, { recursive: true, mode: 0o700 }).catch(failOnDisk);
+  }
+
+  #open(): Promise<Folder | undefined> {
+    return Folder.open(this.folder).catch(ignoring('ENOENT')).catch(failOnDisk);
+  }
+
+  #inTurn<T>(work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const turn = this.#lastTurn.then(() => {
+      if (signal?.aborted) throw new ModhostError('ABORTED', 'the call was aborted');
+      // A late write would bring the folder back, with nobody left to remove it.
+      if (this.#isRemoved) throw new ModhostError('GONE', "the session's workspace has been removed");
+      return work();
+    });
+    this.#lastTurn = turn.catch(() => {});
+    return turn;
+  }
+}

@@ -1,0 +1,57 @@
+import { type BigIntStats, constants } from 'node:fs';
+import type { FileHandle } from 'node:fs/promises';
+import { mtimeOf, versionOf } from './disk-files.ts';
+import { ignoring } from './files.ts';
+import { type Folder, requireFile } from './folder.ts';
+import type { Quota } from './quota.ts';
+import { requireDepth, Walk } from './walk.ts';
+
+export interface Write {
+  path: string;
+  bytes: Uint8Array;
+  ifVersion?: number;
+}
+
+export interface WriteResult {
+  isSet: boolean;
+  version: number;
+}
+
+/** More than a time loses on its way through a double. */
+const NUDGE_MS = 0.01;
+/** A file that was dated further ahead than this was not dated by a nudge. */
+const MAX_LEAD_MS = 1000;
+
+/** The kernel's clock ticks every few milliseconds, and two writes in one tick must not share a version. */
+async function dateAfter(file: FileHandle, before: BigIntStats): Promise<void> {
+  const { atime, mtimeMs } = await file.stat();
+  const earliest = mtimeOf(before) + NUDGE_MS;
+  if (mtimeMs < earliest && earliest < mtimeMs + MAX_LEAD_MS) await file.utimes(atime, earliest / 1000);
+}
+
+/** Writes in place, so that a file keeps its mode and a process that has it open sees the change. */
+export async function writeFile(
+  { root, cwd, quota }: { root: Folder; cwd: string; quota: Quota },
+  { path, bytes, ifVersion }: Write,
+): Promise<WriteResult> {
+  await using walk = new Walk(root, cwd);
+  const place = await walk.to(path, { followsLastLink: ifVersion === undefined });
+  const { name, stats, missing } = place;
+  if (stats) requireFile(stats);
+  const version = versionOf(stats);
+  if ((ifVersion ?? version) !== version) return { isSet: false, version };
+
+  requireDepth(walk.depth + missing.length);
+  await quota.reserve(root, {
+    bytes: bytes.length - Number(stats?.size ?? 0),
+    files: stats ? 0 : missing.length + 1,
+  });
+  await walk.makeFolders(place);
+  const flags = constants.O_WRONLY | constants.O_CREAT | (ifVersion === 0 ? constants.O_EXCL : 0);
+  await using file = await walk.folder.openFile(name, flags).catch(ignoring('EEXIST'));
+  if (!file) return { isSet: false, version: versionOf(await walk.folder.lstat(name)) };
+  await file.truncate();
+  await file.writeFile(bytes);
+  if (stats) await dateAfter(file, stats);
+  return { isSet: true, version: versionOf(await file.stat({ bigint: true })) };
+}
