@@ -1,0 +1,54 @@
+// What some sites ask of a tree, beyond the rules for all.
+import { CLIENT_ELEMENTS } from '../../../policy/drawing.ts';
+import { type Data, isData, ownValue } from '../../../policy/shapes.ts';
+import { OFFSETS, SIZES } from './styles.ts';
+import { childrenOf, nodesOf, propsOf } from './walk.ts';
+
+/** `Client` stands for the tree that a Client module draws. */
+const ONLY: Record<string, readonly string[]> = {
+  Ask: ['Box', 'Text', 'Link', 'Code', 'Markdown'],
+  Backdrop: ['Box', 'Text', 'Svg', 'Shader'],
+  BesidePrompt: ['Box', 'Text', 'Client', 'Image'],
+  StatusLine: ['Box', 'Text', 'Link'],
+  Underlay: ['Box', 'Text', 'Raster', 'Client'],
+  Client: CLIENT_ELEMENTS,
+};
+
+const DIALOGS = ['AskUserQuestion', 'Ask'];
+const MAY_COVER_DIALOG = [...SIZES, ...OFFSETS, 'position'];
+const NO_BLUR = [...DIALOGS, 'BesidePrompt', 'Backdrop', 'Underlay'];
+
+export function atSiteProblem(node: Data, surface: string, site: string): string | undefined {
+  const only = ownValue(ONLY, site);
+  if (only && !only.includes(node.type as string)) return `${site} draws only ${only.join(', ')}`;
+  if (site === 'Placeholder') return 'Placeholder takes no elements: pass new props to next(e) instead';
+  if (node.type === 'Shader' && site !== 'Backdrop') return 'draws only in a Backdrop';
+
+  const { overflowY, anchor, position, top, blur } = propsOf(node);
+  if (overflowY !== undefined && site !== 'Pane') return 'overflowY works only in a Pane';
+  if (blur !== undefined && NO_BLUR.includes(site)) return `${site} takes no blur`;
+  if (anchor !== undefined && (site !== 'BesidePrompt' || position !== 'absolute' || top !== undefined)) {
+    return 'anchor works only in BesidePrompt, with position "absolute" and no top';
+  }
+
+  if (!DIALOGS.includes(site)) return undefined;
+  if (node.type === 'Markdown' && surface === 'terminal' && site === 'AskUserQuestion') {
+    return 'does not draw beside a question on the terminal';
+  }
+  if (node.type !== 'Box') return undefined;
+  const prop = MAY_COVER_DIALOG.find((name) => name in propsOf(node));
+  return prop && `takes no "${prop}" beside a dialog`;
+}
+
+function lastLeaf(node: unknown): unknown {
+  const last = isData(node) ? childrenOf(node).at(-1) : undefined;
+  return last === undefined ? node : lastLeaf(last);
+}
+
+/** A person answers in the engine's own dialog, so a mod may add to it but not replace it. */
+export function dialogProblem(tree: Data, site: string): string | undefined {
+  if (!DIALOGS.includes(site)) return undefined;
+  const [dialog, ...others] = [...nodesOf(tree)].filter((node) => node.type === 'engine');
+  if (!dialog || others.length > 0) return `${site} must hold what next(e) drew, once`;
+  return lastLeaf(tree) === dialog ? undefined : `${site} draws nothing below what next(e) drew`;
+}

@@ -1,0 +1,79 @@
+// Checks for the values that several elements share.
+import { LIMITS } from '../../../policy/limits.ts';
+import {
+  all,
+  anyOf,
+  type Check,
+  type Data,
+  type Fields,
+  firstProblem,
+  is,
+  isData,
+  ownValue,
+  text,
+} from '../../../policy/shapes.ts';
+
+// Tab, newline and carriage return are text. A terminal reads U+10EEEE as a piece of a picture.
+const CONTROL = /[^\P{Cc}\t\n\r]|\u{10eeee}/u;
+const QUOTED_CHARS = 40;
+
+export const hasControl = (value: string): boolean => CONTROL.test(value);
+
+/** A mod's own word in a message, short and safe to print. */
+export const quote = (word: string): string =>
+  JSON.stringify(word.slice(0, QUOTED_CHARS)).replace(/\p{C}/gu, '?');
+
+export const matching = (expected: string, pattern: RegExp): Check =>
+  is(expected, (value) => typeof value === 'string' && pattern.test(value));
+
+export const between = (min: number, max: number): Check =>
+  is(`a number from ${min} to ${max}`, (value) => typeof value === 'number' && value >= min && value <= max);
+
+export const upTo = (chars: number): Check =>
+  all(
+    text,
+    is(`at most ${chars} characters`, (value) => (value as string).length <= chars),
+  );
+
+export const drawnText = all(
+  text,
+  is('free of escape and other control characters', (value) => !hasControl(value as string)),
+);
+
+export const visibleText = all(drawnText, matching('more than white space', /\S/));
+export const shortText = all(upTo(LIMITS.propChars), drawnText);
+export const cells = between(-LIMITS.layoutCells, LIMITS.layoutCells);
+
+export const size = anyOf(
+  `a number from 0 to ${LIMITS.layoutCells}, or a whole percentage such as "50%"`,
+  between(0, LIMITS.layoutCells),
+  matching('a percentage', /^\d{1,3}%$/),
+);
+
+export const color = matching(
+  'a theme key, a color name or a color code',
+  new RegExp(`^[\\w#(),.% -]{1,${LIMITS.colorChars}}$`),
+);
+
+/** Checks each field that is there, even as undefined, and refuses one that `fields` does not name. */
+export function givenFieldsProblem(data: Data, fields: Fields, prefix = ''): string | undefined {
+  return firstProblem(Object.keys(data), (name) => {
+    const check = ownValue(fields, name);
+    return check ? check(data[name], prefix + name) : `unknown prop ${quote(prefix + name)}`;
+  });
+}
+
+/** Also puts each missing field to its check, which says whether it may be missing. */
+export function exactFieldsProblem(data: Data, fields: Fields, prefix = ''): string | undefined {
+  return (
+    givenFieldsProblem(data, fields, prefix) ??
+    firstProblem(Object.entries(fields), ([name, check]) =>
+      Object.hasOwn(data, name) ? undefined : check(undefined, prefix + name),
+    )
+  );
+}
+
+export const exactly =
+  (fields: Fields): Check =>
+  (value, path) =>
+    isData(value) ? exactFieldsProblem(value, fields, `${path}.`) : `${path} must be an object`;
