@@ -8,6 +8,12 @@ import { ignoring, systemError } from './files.ts';
 /** One component of a path. A process can make names that are not UTF-8. */
 export type Name = string | Buffer;
 
+interface FolderEntry {
+  name: Buffer;
+  stats: BigIntStats;
+}
+
+const LOOKS_AT_ONCE = 64;
 /** Elsewhere there is no jail, so nothing but the server writes to a workspace. */
 const HAS_JAIL = process.platform === 'linux';
 /** Linux's flag for a descriptor that only marks a place, and needs no permission on it. */
@@ -48,12 +54,26 @@ export class Folder {
   }
 
   /** Yields each entry as it stands, a link not followed. Reads as it goes, for there may be millions. */
-  async *entries(): AsyncGenerator<{ name: Buffer; stats: BigIntStats }> {
-    for await (const entry of await opendir(this.path, { encoding: 'buffer' as BufferEncoding })) {
-      const name = entry.name as unknown as Buffer;
-      const stats = await this.lstat(name);
-      if (stats) yield { name, stats };
+  async *entries(): AsyncGenerator<FolderEntry> {
+    let names: Buffer[] = [];
+    for await (const { name } of await opendir(this.path, { encoding: 'buffer' as BufferEncoding })) {
+      if (names.push(name as unknown as Buffer) < LOOKS_AT_ONCE) continue;
+      yield* await this.#lookAt(names);
+      names = [];
     }
+    yield* await this.#lookAt(names);
+  }
+
+  async #lookAt(names: Buffer[]): Promise<FolderEntry[]> {
+    // All must end before a failure closes the folder, or the rest would use a descriptor that is another's by then.
+    const looks = await Promise.allSettled(
+      names.map(async (name) => ({ name, stats: await this.lstat(name) })),
+    );
+    return looks.flatMap((look) => {
+      if (look.status === 'rejected') throw look.reason;
+      const { name, stats } = look.value;
+      return stats ? [{ name, stats }] : [];
+    });
   }
 
   /** The name may have become a FIFO since it was looked at, so the open does not wait and is checked after. */
