@@ -58,6 +58,11 @@ export const LIMITS = {
   sourceBytes: 16 * MiB,
   compileMs: 30 * SECOND,
   compileMemoryMiB: 1024,
+  compilesAtOnce: 2,
+  compiledBytes: 128 * MiB,
+  modNameChars: 128,
+  modJsonDepth: 64,
+  stackFrames: 32,
 
   // One mod in one session.
   isolateMemoryMiB: 128,
@@ -132,7 +137,12 @@ export const LIMITS = {
   /** A tool may run for a long time with no word from its client. */
   dispatchIdleMs: 30 * MINUTE,
   finalStepMs: 5 * MINUTE,
+  /** What one session keeps of its ended dispatches. */
+  finalStepChars: 16 * MiB,
   openDispatches: 1024,
+  /** How long a client that has stopped reading the feed still counts as there. */
+  clientAbsenceMs: MINUTE,
+  streamBacklogChunks: 4096,
   streamWindowChunks: 256,
   feedItems: 10_000,
   feedChars: 8 * MiB,

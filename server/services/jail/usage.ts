@@ -1,0 +1,112 @@
+// Measures a jail from outside. Resource limits cannot do this job: they count each process alone, and
+// RLIMIT_NPROC does not bind root.
+import type { BigIntStats } from 'node:fs';
+import { readdir, readFile, stat, statfs } from 'node:fs/promises';
+import { LIMITS } from '../../../policy/limits.ts';
+import { systemError } from '../workspace/files.ts';
+import { Folder, type Name } from '../workspace/folder.ts';
+import { TEMP_FOLDERS } from './layout.ts';
+import type { JailLimits } from './limits.ts';
+
+const GONE = new Set(['ENOENT', 'ESRCH', 'ENOTDIR']);
+
+const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
+
+/** Processes and files come and go while they are counted. */
+function ignoreGone(error: unknown): undefined {
+  if (!GONE.has(codeOf(error))) throw error;
+}
+
+const rootOf = (init: number): string => `/proc/${init}/root`;
+
+async function processesOf(init: number): Promise<string[]> {
+  const proc = `${rootOf(init)}/proc`;
+  const names = (await readdir(proc).catch(ignoreGone)) ?? [];
+  // Process 1 is the supervisor.
+  return names.filter((name) => /^\d+$/.test(name) && name !== '1').map((name) => `${proc}/${name}`);
+}
+
+const field = (status: string, name: string): number =>
+  Number(new RegExp(`^${name}:\\s+(\\d+)`, 'm').exec(status)?.[1] ?? 0);
+
+async function measureProcess(folder: string): Promise<{ threads: number; memoryKiB: number }> {
+  const threads = (await readdir(`${folder}/task`).catch(ignoreGone)) ?? [];
+  // A first thread that has exited reports no memory, while the others still hold it.
+  const status =
+    (await readFile(`${folder}/task/${threads.at(-1)}/status`, 'latin1').catch(ignoreGone)) ?? '';
+  const parts = ['RssAnon', 'RssShmem', 'VmSwap', 'VmPTE'].map((name) => field(status, name));
+  return { threads: threads.length, memoryKiB: parts.reduce((sum, part) => sum + part) };
+}
+
+/** Says which limit the processes beneath `init` are over, if any. */
+export async function treeExcess(init: number, limits: JailLimits): Promise<string | undefined> {
+  const tooMany = `it ran more than ${limits.jailProcesses} processes and threads`;
+  const processes = await processesOf(init);
+  if (processes.length > limits.jailProcesses) return tooMany;
+  const uses = await Promise.all(processes.map(measureProcess));
+  if (uses.reduce((sum, use) => sum + use.threads, 0) > limits.jailProcesses) return tooMany;
+  if (uses.reduce((sum, use) => sum + use.memoryKiB, 0) > limits.jailMemoryMiB * 1024) {
+    return `it used more than ${limits.jailMemoryMiB} MiB of memory`;
+  }
+  for (const folder of TEMP_FOLDERS) {
+    const volume = await statfs(rootOf(init) + folder).catch(ignoreGone);
+    // A workspace that stands at /tmp is on another kind of volume, and is measured by itself.
+    const isOwn = volume !== undefined && volume.blocks * volume.bsize === limits.jailTempBytes;
+    if (isOwn && volume.files - volume.ffree > limits.workspaceFiles) {
+      return `it made more than ${limits.workspaceFiles} files in ${folder}`;
+    }
+  }
+  return undefined;
+}
+
+/** The size of the workspace's files that were deleted but are still open. */
+export async function deletedBytes(init: number, folder: string): Promise<number> {
+  const { dev } = await stat(folder);
+  const sizes = new Map<number, number>();
+  for (const process of await processesOf(init)) {
+    const descriptors = await readdir(`${process}/fd`).catch(() => []);
+    const files = await Promise.all(
+      descriptors.map((fd) => stat(`${process}/fd/${fd}`).catch(() => undefined)),
+    );
+    for (const file of files) if (file?.dev === dev && file.nlink === 0) sizes.set(file.ino, file.size);
+  }
+  return sizes.values().reduce((sum, size) => sum + size, 0);
+}
+
+async function* entriesBeneath(path: Name, depth = 0): AsyncGenerator<BigIntStats> {
+  if (depth > LIMITS.workspaceDepth) throw systemError('ENAMETOOLONG');
+  await using folder = await Folder.open(path).catch(ignoreGone);
+  if (!folder) return;
+  try {
+    for await (const { name, stats } of folder.entries()) {
+      yield stats;
+      if (stats.isDirectory()) yield* entriesBeneath(folder.at(name), depth + 1);
+    }
+  } catch (error) {
+    ignoreGone(error);
+  }
+}
+
+/** Says which limit a workspace is over, if any. A folder that cannot be read could hide anything. */
+export async function workspaceExcess(
+  folder: string,
+  limits: JailLimits,
+  hiddenBytes = 0,
+): Promise<string | undefined> {
+  const tooLarge = `the workspace holds more than ${limits.workspaceBytes} bytes`;
+  let bytes = hiddenBytes;
+  let files = 0;
+  try {
+    for await (const stats of entriesBeneath(folder)) {
+      if (stats.isFile()) bytes += Number(stats.size);
+      files += 1;
+      if (bytes > limits.workspaceBytes) return tooLarge;
+      if (files > limits.workspaceFiles)
+        return `the workspace holds more than ${limits.workspaceFiles} files`;
+    }
+  } catch (error) {
+    if (!['EACCES', 'ENAMETOOLONG'].includes(codeOf(error))) throw error;
+    return `the workspace holds a folder that is unreadable or too deep (${codeOf(error)})`;
+  }
+  return bytes > limits.workspaceBytes ? tooLarge : undefined;
+}

@@ -1,0 +1,161 @@
+import { isRefusal, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Egress } from './egress.ts';
+import type { Jail } from './jail/jail.ts';
+import { Connection, type Route } from './mcp/connection.ts';
+import { failureOf, isSessionGone, isUnauthorized } from './mcp/failure.ts';
+import { toolResultOf } from './mcp/result.ts';
+import {
+  findServer,
+  jailRequestOf,
+  type Listing,
+  needOfServer,
+  readServer,
+  type Server,
+} from './mcp/servers.ts';
+import type { Call, CallingMod } from './service.ts';
+import type { Workspace } from './workspace/workspace.ts';
+
+export interface McpOptions {
+  egress: Egress;
+  jail: Jail;
+  workspace: Workspace;
+  /** The tenant's own servers, in `.mcp.json` form, credentials included. */
+  servers: () => Record<string, Data>;
+}
+
+export type ConnectResult =
+  | { isConnected: true; server: string }
+  | { isConnected: false; reason: 'unlisted' | 'auth' | 'failed'; message: string };
+
+interface Held {
+  /** The mod and the server's name. */
+  owner: string;
+  /** The mod's version and the server's entry. */
+  version: string;
+  connection: Connection;
+}
+
+const unlisted = (name: unknown): string =>
+  `Neither the tenant nor this mod's manifest lists an MCP server named ${JSON.stringify(name)}.`;
+const cancelled = (): ModhostError => new ModhostError('ABORTED', 'The MCP call was cancelled.');
+
+/** `$.mcp`, for one session. */
+export class McpConnections {
+  readonly #options: McpOptions;
+  /** The least recently used comes first. */
+  readonly #held = new Set<Held>();
+  readonly #closing = new Set<Promise<void>>();
+  #isClosed = false;
+
+  constructor(options: McpOptions) {
+    this.#options = options;
+  }
+
+  knows(server: string, mod: CallingMod): boolean {
+    return this.#find(server, mod) !== undefined;
+  }
+
+  /** A server's failure is the result. A grant, a limit or an address rule that stands in the way rejects. */
+  async connect(input: Data, call: Call): Promise<ConnectResult> {
+    const listing = this.#find(input.server as string, call.mod);
+    if (!listing) return { isConnected: false, reason: 'unlisted', message: unlisted(input.server) };
+    try {
+      await this.#using(listing, call, (connection) => connection.ready(call.signal));
+      return { isConnected: true, server: listing.name };
+    } catch (error) {
+      if (!(error instanceof ModhostError) || isRefusal(error) || error.code === 'ABORTED') throw error;
+      return {
+        isConnected: false,
+        reason: isUnauthorized(error.cause) ? 'auth' : 'failed',
+        message: error.message,
+      };
+    }
+  }
+
+  async call(input: Data, call: Call): Promise<Data> {
+    const listing = this.#find(input.server as string, call.mod);
+    if (!listing) throw new ModhostError('CALL_FAILED', unlisted(input.server));
+    const result = await this.#using(listing, call, (connection) =>
+      connection.callTool(input.tool as string, input.args as Data, input.asApp === true, call.signal),
+    );
+    return toolResultOf(result);
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    for (const held of this.#held) this.#drop(held);
+    await Promise.all(this.#closing);
+  }
+
+  #find(server: string, mod: CallingMod): Listing | undefined {
+    return findServer(server, this.#options.servers(), mod);
+  }
+
+  async #using<T>(listing: Listing, call: Call, work: (connection: Connection) => Promise<T>): Promise<T> {
+    const server = readServer(listing, call.mod);
+    // Checked on every call, since a grant can be taken back while its connection is open.
+    if (!listing.isTenants) call.require(needOfServer(server));
+    for (let isFirstTry = true; ; isFirstTry = false) {
+      if (call.signal.aborted || this.#isClosed) throw cancelled();
+      const connection = this.#connection(listing, server, call.mod);
+      try {
+        return await work(connection);
+      } catch (error) {
+        if (call.signal.aborted) throw cancelled();
+        // Only a call that the server turned away unread is sent again. Any other may have had its effect.
+        if (isSessionGone(error)) connection.retire();
+        if (isSessionGone(error) && isFirstTry) continue;
+        const failure = failureOf(error, listing.name, server);
+        if (failure !== error) failure.cause = error;
+        throw failure;
+      }
+    }
+  }
+
+  #connection(listing: Listing, server: Server, mod: CallingMod): Connection {
+    const owner = JSON.stringify([mod.name, listing.name, listing.isTenants]);
+    const version = JSON.stringify([mod.digest, mod.root, server]);
+    for (const held of this.#held) {
+      const isOutdated = held.connection.isRetired || (held.owner === owner && held.version !== version);
+      if (isOutdated && held.connection.isIdle) this.#drop(held);
+    }
+    const held = this.#held
+      .values()
+      .find((one) => one.owner === owner && one.version === version && !one.connection.isRetired) ?? {
+      owner,
+      version,
+      connection: this.#open(this.#route(listing, server, mod)),
+    };
+    this.#held.delete(held);
+    this.#held.add(held);
+    return held.connection;
+  }
+
+  #open(route: Route): Connection {
+    if (this.#held.size >= LIMITS.mcpConnections) {
+      const idle = this.#held.values().find(({ connection }) => connection.isIdle);
+      if (!idle) {
+        throw new ModhostError(
+          'LIMIT_EXCEEDED',
+          `A session may use ${LIMITS.mcpConnections} MCP connections at once.`,
+        );
+      }
+      this.#drop(idle);
+    }
+    return new Connection(route);
+  }
+
+  #route(listing: Listing, server: Server, mod: CallingMod): Route {
+    const { egress, jail, workspace } = this.#options;
+    if (server.type === 'http') return { server, fetch: egress.fetch };
+    return { start: (signal) => jail.start(workspace, jailRequestOf(server, listing, mod), signal) };
+  }
+
+  #drop(held: Held): void {
+    this.#held.delete(held);
+    const closing = held.connection.close().finally(() => this.#closing.delete(closing));
+    this.#closing.add(closing);
+  }
+}

@@ -1,0 +1,150 @@
+import {
+  type CallToolResult,
+  Client,
+  type jsonSchemaValidator,
+  StreamableHTTPClientTransport,
+  type Tool,
+  type Transport,
+} from '@modelcontextprotocol/client';
+import { ModhostError } from '../../../policy/errors.ts';
+import { LIMITS } from '../../../policy/limits.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
+import type { JailedProcess } from '../jail/launch.ts';
+import { httpTransport, JailTransport, type Lose } from './transports.ts';
+import type { HttpServer } from './servers.ts';
+
+export type Route =
+  | { server: HttpServer; fetch: typeof globalThis.fetch }
+  | { start(signal: AbortSignal): Promise<JailedProcess> };
+
+const FAREWELL_MS = 2000;
+
+/** The SDK would compile each output schema, patterns included, and run it on the thread that all tenants share. */
+const NO_VALIDATION: jsonSchemaValidator = {
+  getValidator: () => (data) => ({ valid: true, data: data as never, errorMessage: undefined }),
+};
+
+function isForAppsOnly({ _meta }: Tool): boolean {
+  const { visibility } = asData(_meta?.ui);
+  return Array.isArray(visibility) && !visibility.includes('model');
+}
+
+/** Stops waiting when the signal aborts. The work goes on, for others may wait on it too. */
+async function until<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
+  const { promise, reject } = Promise.withResolvers<never>();
+  const leave = (): void => reject(signal.reason);
+  signal.addEventListener('abort', leave);
+  if (signal.aborted) leave();
+  return Promise.race([promise, work]).finally(() => signal.removeEventListener('abort', leave));
+}
+
+/** One connection to one server. Once lost it stays lost, and its owner makes another. */
+export class Connection {
+  readonly #client: Client;
+  readonly #lost = new AbortController();
+  readonly #lose: Lose = (reason) => this.#lost.abort(reason);
+  readonly #opened: Promise<void>;
+  #process: Promise<unknown> = Promise.resolve();
+  #tools: Promise<Tool[]> | undefined;
+  #users = 0;
+  #isRetired = false;
+
+  constructor(route: Route) {
+    this.#client = new Client(
+      { name: 'modhost', version: '1' },
+      {
+        jsonSchemaValidator: NO_VALIDATION,
+        listMaxPages: LIMITS.mcpToolPages,
+        logger: {},
+        // Some stdio servers exit on a request that comes before `initialize`.
+        versionNegotiation: { mode: 'server' in route ? 'auto' : 'legacy' },
+      },
+    );
+    this.#opened = this.#open(route).catch(this.#lose);
+  }
+
+  /** Whether new calls need another connection. */
+  get isRetired(): boolean {
+    return this.#isRetired || this.#lost.signal.aborted;
+  }
+
+  get isIdle(): boolean {
+    return this.#users === 0;
+  }
+
+  /** Calls that are under way still finish. */
+  retire(): void {
+    this.#isRetired = true;
+  }
+
+  ready(signal: AbortSignal): Promise<void> {
+    return this.#use(signal, async () => {});
+  }
+
+  callTool(name: string, args: Data, asApp: boolean, caller: AbortSignal): Promise<CallToolResult> {
+    return this.#use(caller, async (signal) => {
+      const tool = await until(signal, this.#find(name));
+      if (tool && isForAppsOnly(tool) && !asApp) {
+        throw new ModhostError(
+          'CALL_FAILED',
+          `${JSON.stringify(name)} is kept for apps. Pass { asApp: true }.`,
+        );
+      }
+      const options = { signal, timeout: LIMITS.mcpCallMs, toolDefinition: tool };
+      return this.#client.callTool({ name, arguments: args }, options);
+    });
+  }
+
+  /** Resolves when the server has been told, or its process is gone. */
+  async close(): Promise<void> {
+    const { transport } = this.#client;
+    if (!this.isRetired && transport instanceof StreamableHTTPClientTransport) {
+      await until(AbortSignal.timeout(FAREWELL_MS), transport.terminateSession()).catch(() => {});
+    }
+    this.#lose(new ModhostError('ABORTED', 'The connection to the MCP server was closed.'));
+    await this.#process;
+  }
+
+  async #open(route: Route): Promise<void> {
+    const { signal } = this.#lost;
+    const transport = await this.#transport(route);
+    signal.throwIfAborted();
+    signal.addEventListener('abort', () => void transport.close());
+    await this.#client.connect(transport, { signal, timeout: LIMITS.mcpConnectMs });
+  }
+
+  async #transport(route: Route): Promise<Transport> {
+    if ('server' in route) return httpTransport(route.server, route.fetch, this.#lose);
+    const starting = route.start(this.#lost.signal);
+    this.#process = starting.then(({ ended }) => ended).catch(() => {});
+    return new JailTransport(await starting, this.#lose);
+  }
+
+  async #use<T>(caller: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const signal = AbortSignal.any([caller, this.#lost.signal]);
+    this.#users += 1;
+    try {
+      await until(signal, this.#opened);
+      signal.throwIfAborted();
+      return await work(signal);
+    } catch (error) {
+      // The reason says more than the SDK's word for it.
+      signal.throwIfAborted();
+      throw error;
+    } finally {
+      this.#users -= 1;
+    }
+  }
+
+  /** A name that the last list lacks may be a new tool, so the list is read again. */
+  async #find(name: string): Promise<Tool | undefined> {
+    const isNamed = (tool: Tool): boolean => tool.name === name;
+    const known = (await this.#tools?.catch(() => undefined))?.find(isNamed);
+    if (known) return known;
+    const signal = AbortSignal.any([this.#lost.signal, AbortSignal.timeout(LIMITS.mcpConnectMs)]);
+    this.#tools = this.#client
+      .listTools(undefined, { signal, cacheMode: 'bypass' })
+      .then(({ tools }) => tools);
+    return (await this.#tools).find(isNamed);
+  }
+}
