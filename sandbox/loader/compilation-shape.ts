@@ -1,0 +1,61 @@
+import {
+  flag,
+  listOf,
+  number,
+  object,
+  optional,
+  recordOf,
+  text,
+  texts,
+  anything,
+  whole,
+} from '../../policy/shapes.ts';
+import { modName } from './manifest.ts';
+
+const findings = listOf(
+  object({
+    file: text,
+    line: optional(whole()),
+    column: optional(whole()),
+    field: optional(text),
+    message: text,
+  }),
+);
+const bundle = object({ code: text, map: text });
+const stateNames = listOf(object({ plugin: text, key: text }));
+
+const manifest = object({
+  name: modName,
+  version: optional(text),
+  description: optional(text),
+  userConfig: recordOf(
+    object({
+      type: text,
+      title: text,
+      min: optional(number),
+      max: optional(number),
+      options: optional(texts),
+    }),
+  ),
+  mcpServers: recordOf(object()),
+});
+
+const hooksModule = object({
+  path: text,
+  bundle,
+  uses: object({
+    events: texts,
+    calls: texts,
+    env: object({ reads: texts, writes: texts }),
+    state: object({ reads: stateNames, writes: stateNames }),
+  }),
+  hooks: listOf(object({ pattern: text, hasCatch: flag, file: text, line: whole() })),
+  nextTo: texts,
+  clients: recordOf(bundle),
+});
+
+export const compilationShape = object({
+  mod: optional(object({ manifest, module: optional(hooksModule), provides: recordOf(listOf(anything)) })),
+  errors: findings,
+  warnings: findings,
+});

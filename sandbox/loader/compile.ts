@@ -1,0 +1,79 @@
+import { parseExpressionAt } from 'acorn';
+import { asData, withoutUndefined } from '../../policy/shapes.ts';
+import type { Compilation, Manifest, ModFiles } from '../bundle.ts';
+import { textOf } from './files.ts';
+import { buildHooksModule } from './hooks-module.ts';
+import { type JsonFile, readJson } from './json-file.ts';
+import { manifestErrors, manifestWarnings } from './manifest.ts';
+import { namedFile, type Parts, readParts } from './parts.ts';
+import { providesOf } from './provides.ts';
+import { findingOf, Refusal } from './refusal.ts';
+import { stateErrors } from './state-types.ts';
+import { bytesIn, MANIFEST_PATH, sizeProblem } from './whole-mod.ts';
+
+const USUAL_TYPES_PATH = 'types/index.d.ts';
+const INLINE_PATH = 'hooks/register.js';
+
+function manifestOf(file: JsonFile, parts: Parts): Manifest {
+  const { name, version, description, userConfig = {} } = file.value as Partial<Manifest> & { name: string };
+  const mcpServers = Object.fromEntries(parts.mcpServers);
+  return { name, ...withoutUndefined({ version, description }), userConfig, mcpServers };
+}
+
+function typesOf(files: ModFiles, manifest: JsonFile): [path: string, text: string] {
+  const { types } = asData(manifest.value);
+  const path = typeof types === 'string' ? namedFile(files, manifest, 'types', types) : USUAL_TYPES_PATH;
+  return [path, files.has(path) ? textOf(files, path) : ''];
+}
+
+/** Reads, scans and bundles a mod from memory, running none of it. Every fault comes back as a finding. */
+export async function compileMod(files: ModFiles, { isForTest = false } = {}): Promise<Compilation> {
+  const warnings: Compilation['warnings'] = [];
+  let current = MANIFEST_PATH;
+  try {
+    const tooLarge = sizeProblem(files.size, bytesIn(files));
+    if (tooLarge) throw new Refusal({ file: MANIFEST_PATH, message: tooLarge });
+    const file = await readJson(files, MANIFEST_PATH);
+    const faults = manifestErrors(file);
+    if (faults.length > 0) return { errors: faults, warnings };
+    manifestWarnings(file).forEach((warning) => warnings.push(warning));
+    const parts = await readParts(files, file);
+    warnings.push(...parts.warnings);
+    const mod = { manifest: manifestOf(file, parts), provides: providesOf(files, file, parts) };
+    const types = isForTest ? undefined : typesOf(files, file);
+    if (parts.entry === undefined) return { mod, errors: [], warnings };
+
+    current = parts.entry;
+    const built = await buildHooksModule(files, parts.entry);
+    warnings.push(...built.warnings);
+    const errors = types ? stateErrors(built.state, mod.manifest.name, ...types) : [];
+    return errors.length > 0
+      ? { errors, warnings }
+      : { mod: { ...mod, module: built.module }, errors, warnings };
+  } catch (error) {
+    return { errors: [findingOf(error, current)], warnings };
+  }
+}
+
+/** A method prints as `name(on) {...}`, which is no expression. */
+function asExpression(source: string): string {
+  try {
+    const holder = parseExpressionAt(`{${source}}`, 0, { ecmaVersion: 'latest' });
+    const [method] = holder.type === 'ObjectExpression' ? holder.properties : [];
+    if (method?.type !== 'Property' || method.value.type !== 'FunctionExpression') return source;
+    return `${method.value.async ? 'async ' : ''}function ${source.slice(method.value.start - 1)}`;
+  } catch {
+    return source;
+  }
+}
+
+/** Compiles a plugin that a test gives as a function, from that function's printed source. */
+export async function compileInline(name: string, registerSource: string): Promise<Compilation> {
+  const files = new Map<string, Uint8Array>([
+    [MANIFEST_PATH, Buffer.from('{"name":"inline"}')],
+    ['hooks/hooks.json', Buffer.from(JSON.stringify({ modules: [`../${INLINE_PATH}`] }))],
+    [INLINE_PATH, Buffer.from(`export const register = ${asExpression(registerSource)}`)],
+  ]);
+  const { mod, errors } = await compileMod(files, { isForTest: true });
+  return { ...(mod && { mod: { ...mod, manifest: { ...mod.manifest, name } } }), errors, warnings: [] };
+}

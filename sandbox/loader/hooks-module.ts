@@ -1,0 +1,55 @@
+import type { Bundle, Finding, HooksModule, ModFiles } from '../bundle.ts';
+import { failingBundle, linkLowered, MissingExport, type Rewrite } from './link.ts';
+import { clientsIn, requireComponent } from './scan/clients.ts';
+import { scanHooks } from './scan/hooks.ts';
+import type { StateUse } from './scan/tally.ts';
+import type { SourceFile } from './source-file.ts';
+import { reachedFrom, refuseTopLevelAwait, Sources } from './sources.ts';
+
+export interface BuiltModule {
+  module: HooksModule;
+  state: StateUse[];
+  warnings: Finding[];
+}
+
+/** Scans and bundles a hooks module and its Client modules. Throws a Refusal at the first fault. */
+export async function buildHooksModule(files: ModFiles, path: string): Promise<BuiltModule> {
+  const sources = new Sources(files, ['claude-code']);
+  const warnings: Finding[] = [];
+
+  async function loadEntry(entryPath: string): Promise<SourceFile> {
+    const file = await sources.load(entryPath);
+    reachedFrom(file).slice(1).forEach(refuseTopLevelAwait);
+    return file;
+  }
+
+  async function link(file: SourceFile, rewrites: Rewrite[]): Promise<Bundle> {
+    try {
+      return await linkLowered(file, rewrites);
+    } catch (error) {
+      if (!(error instanceof MissingExport)) throw error;
+      warnings.push({ ...error.finding, message: `${file.path} will not load: ${error.message}` });
+      return failingBundle(error.finding);
+    }
+  }
+
+  const entry = await loadEntry(path);
+  const tally = scanHooks(entry);
+  const rewrites = reachedFrom(entry).flatMap((file) => clientsIn(sources, file));
+  const clients: Record<string, Bundle> = {};
+  for (const clientPath of new Set(rewrites.map(({ value }) => value))) {
+    const client = await loadEntry(clientPath);
+    requireComponent(client);
+    clients[clientPath] = await link(client, []);
+  }
+  const bundle = await link(entry, rewrites);
+  const module = {
+    path,
+    bundle,
+    uses: tally.uses(),
+    hooks: tally.hooks,
+    nextTo: [...tally.nextTo].toSorted(),
+    clients,
+  };
+  return { module, state: tally.state, warnings };
+}

@@ -1,0 +1,104 @@
+// Compiles a mod in a process of its own, so that no parser meets a tenant's source in the server.
+import { type ChildProcessByStdio, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import type { Readable, Writable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { serialize } from 'node:v8';
+import { messageOf } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Compilation, ModFiles } from '../bundle.ts';
+import { compilationShape } from './compilation-shape.ts';
+import { bytesIn, MANIFEST_PATH, sizeProblem } from './whole-mod.ts';
+
+type Child = ChildProcessByStdio<Writable, Readable, null>;
+type CompileLimits = Record<'compileMs' | 'compileMemoryMiB' | 'compiledBytes', number>;
+
+const IS_POSIX = process.platform !== 'win32';
+
+function startChild({ compileMs, compileMemoryMiB }: CompileLimits): Child {
+  const script = fileURLToPath(import.meta.resolve('#dist/loader.js'));
+  const node = [`--max-old-space-size=${compileMemoryMiB}`, script];
+  // esbuild runs as a process of its own, which inherits these. The cap on processor time ends both even
+  // if the server is killed first.
+  const caps = `ulimit -c 0; ulimit -d ${compileMemoryMiB * 1024}; ulimit -t ${2 * Math.ceil(compileMs / 1000)}`;
+  const [command, args] = IS_POSIX
+    ? ['/bin/sh', ['-c', `${caps}; exec "$0" "$@"`, process.execPath, ...node]]
+    : [process.execPath, node];
+  return spawn(command, args, { env: {}, stdio: ['pipe', 'pipe', 'ignore'], detached: IS_POSIX });
+}
+
+/** Ends the child's process group, which holds esbuild too. */
+function killGroup({ pid }: Child): void {
+  try {
+    if (pid !== undefined) process.kill(IS_POSIX ? -pid : pid, 'SIGKILL');
+  } catch {
+    // All of it has ended already.
+  }
+}
+
+async function outputOf(child: Child, limits: CompileLimits): Promise<string> {
+  const chunks: Buffer[] = [];
+  let byteCount = 0;
+  let overrun: string | undefined;
+  const stop = (cause: string): void => {
+    overrun ??= cause;
+    killGroup(child);
+  };
+  const timer = setTimeout(stop, limits.compileMs, `it took over ${limits.compileMs} ms (compileMs)`);
+  child.once('exit', () => killGroup(child));
+  child.stdout.on('data', (chunk: Buffer) => {
+    byteCount += chunk.length;
+    if (byteCount <= limits.compiledBytes) chunks.push(chunk);
+    else stop(`it comes to over ${limits.compiledBytes} bytes (compiledBytes)`);
+  });
+  await once(child, 'close').finally(() => clearTimeout(timer));
+  if (overrun !== undefined) throw new Error(overrun);
+  if (child.exitCode === 0) return Buffer.concat(chunks).toString();
+  const end = child.signalCode ?? `exit code ${child.exitCode}`;
+  throw new Error(
+    `the compiler ended with ${end}; it may use ${limits.compileMemoryMiB} MiB (compileMemoryMiB)`,
+  );
+}
+
+async function compileOnce(files: ModFiles, limits: CompileLimits): Promise<Compilation> {
+  const input = serialize(new Map(files));
+  const child = startChild(limits);
+  // A child that dies early breaks the pipe, and the way it ended says more.
+  child.stdin.on('error', () => {}).end(input);
+  // Trust boundary: the child has parsed a tenant's source, so its answer is checked like a tenant's.
+  const answer: unknown = JSON.parse(await outputOf(child, limits));
+  const problem = compilationShape(answer, "the compiler's answer");
+  if (problem) throw new Error(problem);
+  const { mod, errors, warnings } = answer as Compilation;
+  if (errors.length > 0) return { errors, warnings };
+  if (!mod) throw new Error("the compiler's answer holds neither a mod nor an error");
+  return { mod, errors, warnings };
+}
+
+let running = 0;
+const waiting: (() => void)[] = [];
+
+async function inTurn<T>(work: () => Promise<T>): Promise<T> {
+  if (running < LIMITS.compilesAtOnce) running++;
+  else await new Promise<void>((resolve) => waiting.push(resolve));
+  try {
+    return await work();
+  } finally {
+    const next = waiting.shift();
+    if (next) next();
+    else running--;
+  }
+}
+
+/** As `compileMod`, within limits of time and memory. A crash or an overrun comes back as a finding. */
+export async function compileInChild(files: ModFiles, limits: CompileLimits = LIMITS): Promise<Compilation> {
+  const failed = (message: string): Compilation => ({
+    errors: [{ file: MANIFEST_PATH, message }],
+    warnings: [],
+  });
+  const tooLarge = sizeProblem(files.size, bytesIn(files));
+  if (tooLarge) return failed(tooLarge);
+  return inTurn(() => compileOnce(files, limits)).catch((error: unknown) =>
+    failed(`the mod cannot be compiled: ${messageOf(error)}`),
+  );
+}

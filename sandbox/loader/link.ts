@@ -1,0 +1,180 @@
+// Joins compiled files into one script. esbuild is handed each by a number, so it never sees a path.
+import { decodedMappings, encodedMappings, type SourceMapSegment, TraceMap } from '@jridgewell/trace-mapping';
+import { build, type BuildOptions, type Plugin, transform } from 'esbuild';
+import type { Node } from 'estree';
+import { type Bundle, describeFinding, type Finding, LOWER_ASYNC } from '../bundle.ts';
+import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
+import { META_NAME, type SourceFile } from './source-file.ts';
+import { reachedFrom } from './sources.ts';
+
+/** A string literal that gets another value. */
+export interface Rewrite {
+  file: SourceFile;
+  node: Node;
+  value: string;
+}
+
+// What stands between these is esbuild's print of whole modules, so no text of a mod's can close them.
+const FACTORY_START = 'const __modhost_factory = async (__modhost_scope) => { let __modhost_exports;';
+const FACTORY_END = 'return __modhost_exports; };';
+const SCRIPT_START = '(() => { "use strict";';
+const SCRIPT_END = 'return __modhost_factory; })()';
+
+const ENTRY = 'import * as exported from "entry"; __modhost_exports = exported;';
+const META_SPECIFIER = 'import.meta';
+
+const metaModule = (path: string): string => `
+  const file = __modhost_scope.root.replace(/\\/$/, "") + ${JSON.stringify(`/${path}`)};
+  const url = "file://" + encodeURI(file.toWellFormed()).replace(/[?#]/g, encodeURIComponent);
+  export default { url, dir: file.slice(0, file.lastIndexOf("/")) || "/", file };`;
+
+const mapComment = (map: string): string =>
+  `\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(map).toString('base64')}`;
+
+function rewritten(file: SourceFile, rewrites: Rewrite[]): { code: string; mappings: string } {
+  const lines = [...decodedMappings(file.trace)];
+  let { code } = file;
+  const places = rewrites.flatMap(({ node: { range, loc }, value }) =>
+    range && loc ? { range, loc, value } : [],
+  );
+  for (const { range, loc, value } of places.toSorted((a, b) => b.range[0] - a.range[0])) {
+    const literal = JSON.stringify(value);
+    const growth = literal.length - (range[1] - range[0]);
+    code = code.slice(0, range[0]) + literal + code.slice(range[1]);
+    lines[loc.start.line - 1] = (lines[loc.start.line - 1] ?? []).map((segment) =>
+      segment[0] > loc.start.column ? (segment.with(0, segment[0] + growth) as SourceMapSegment) : segment,
+    );
+  }
+  return {
+    code,
+    mappings: encodedMappings(new TraceMap({ version: 3, sources: [], names: [], mappings: lines })),
+  };
+}
+
+function moduleText(file: SourceFile, index: number, rewrites: Rewrite[]): string {
+  const { code, mappings } = rewritten(
+    file,
+    rewrites.filter((rewrite) => rewrite.file === file),
+  );
+  const map = JSON.stringify({ version: 3, sources: [`source:${index}`], names: file.trace.names, mappings });
+  const meta = code.includes(META_NAME) ? `import ${META_NAME} from "${META_SPECIFIER}";` : '';
+  // `export {}` keeps esbuild from taking a file with no exports for CommonJS.
+  return `${code}\n${meta}export {};${mapComment(map)}`;
+}
+
+function inMemory(files: SourceFile[], rewrites: Rewrite[]): Plugin {
+  const indexes = new Map(files.map((file, index) => [file, index]));
+  return {
+    name: 'mod',
+    setup(plugin) {
+      plugin.onResolve({ filter: /^/ }, ({ path, importer, namespace }) => {
+        if (namespace !== 'mod') return { namespace: 'mod', path: '0' };
+        if (path === META_SPECIFIER) return { namespace: 'meta', path: importer };
+        const target = files[Number(importer)]?.imports.get(path);
+        return target
+          ? { namespace: 'mod', path: String(indexes.get(target)) }
+          : { namespace: 'engine', path };
+      });
+      plugin.onLoad({ filter: /^/ }, ({ path, namespace }) => {
+        if (namespace === 'engine') {
+          return { contents: `module.exports = __modhost_scope.imports[${JSON.stringify(path)}];` };
+        }
+        const file = files[Number(path)];
+        if (file && namespace === 'meta') return { contents: metaModule(file.path) };
+        if (file && namespace === 'mod') return { contents: moduleText(file, Number(path), rewrites) };
+        return { errors: [{ text: "only the mod's own files can be bundled" }] };
+      });
+    },
+  };
+}
+
+/** An import of a name that is not exported. It fails the load, as in any ES module, and not the scan. */
+export class MissingExport extends Refusal {}
+
+function linkRefusal(error: unknown, entry: SourceFile, files: SourceFile[]): Refusal {
+  const message = firstMessageOf(error);
+  const fileOf = (name = ''): SourceFile | undefined => files[Number(name.replace('mod:', '') || NaN)];
+  const text = message.text.replace(/mod:\d+/g, (name) => fileOf(name)?.path ?? name);
+  const { line, column = 1 } = placeOf(message);
+  const position = line === undefined ? undefined : { line, column: column - 1 };
+  const finding = fileOf(message.location?.file)?.findingAtPosition(position, text) ?? {
+    file: entry.path,
+    message: text,
+  };
+  if (!text.startsWith('No matching export')) return new Refusal(finding);
+  return new MissingExport({ ...finding, message: `${text} (a type needs "import type")` });
+}
+
+async function join(entry: SourceFile, rewrites: Rewrite[], options: BuildOptions): Promise<Bundle> {
+  const files = reachedFrom(entry);
+  const { outputFiles = [] } = await build({
+    stdin: { contents: ENTRY },
+    plugins: [inMemory(files, rewrites)],
+    bundle: true,
+    format: 'esm',
+    platform: 'neutral',
+    write: false,
+    outfile: 'bundle.js',
+    sourcemap: 'external',
+    sourcesContent: false,
+    tsconfigRaw: {},
+    ignoreAnnotations: true,
+    logLevel: 'silent',
+    // Otherwise esbuild bundles what require() names, from the host's disk if the name is computed.
+    define: { require: 'globalThis.require' },
+    ...options,
+  }).catch((error: unknown) => {
+    throw linkRefusal(error, entry, files);
+  });
+  const output = (suffix: string): string =>
+    outputFiles.find(({ path }) => path.endsWith(suffix))?.text ?? '';
+  return { code: output('.js'), map: output('.map') };
+}
+
+function withPaths({ code, map }: Bundle, entry: SourceFile): Bundle {
+  const paths = new Map(reachedFrom(entry).map(({ path }, index) => [`source:${index}`, path]));
+  const { sources, mappings } = JSON.parse(map) as { sources: string[]; mappings: string };
+  const { names } = new TraceMap(map);
+  return {
+    code,
+    map: JSON.stringify({
+      version: 3,
+      sources: sources.map((source) => paths.get(source) ?? ''),
+      names,
+      mappings,
+    }),
+  };
+}
+
+/** For a mod. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
+export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
+  const joined = await join(entry, rewrites, {
+    banner: { js: FACTORY_START },
+    footer: { js: FACTORY_END },
+    minifyWhitespace: true,
+    keepNames: true,
+  });
+  const lowered = await transform(joined.code + mapComment(joined.map), {
+    supported: LOWER_ASYNC,
+    banner: SCRIPT_START,
+    footer: SCRIPT_END,
+    sourcemap: 'external',
+    sourcesContent: false,
+    minifyWhitespace: true,
+  });
+  return withPaths(lowered, entry);
+}
+
+/** For a test file, whose functions must print as code that stands alone. */
+export async function linkPlain(entry: SourceFile): Promise<Bundle> {
+  const wrapper = { banner: { js: SCRIPT_START + FACTORY_START }, footer: { js: FACTORY_END + SCRIPT_END } };
+  return withPaths(await join(entry, [], wrapper), entry);
+}
+
+/** A module that fails as it is loaded, with this cause. */
+export function failingBundle(finding: Finding): Bundle {
+  return {
+    code: `(() => Promise.reject(new SyntaxError(${JSON.stringify(describeFinding(finding))})))`,
+    map: JSON.stringify({ version: 3, sources: [], names: [], mappings: '' }),
+  };
+}

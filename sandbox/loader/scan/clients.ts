@@ -1,0 +1,63 @@
+// Finds the files that `<Client module="...">` names.
+import type { Node } from 'estree';
+import type { Rewrite } from '../link.ts';
+import { Refusal } from '../refusal.ts';
+import { isSourcePath, SOURCE_SUFFIXES, type SourceFile } from '../source-file.ts';
+import { isRelative, type Sources } from '../sources.ts';
+import { ownExports, starSources } from './bindings.ts';
+import { type Call, keyOf, literalText, memberName } from './syntax.ts';
+
+function nameAt(file: SourceFile, node: Node | undefined): string | undefined {
+  if (node?.type === 'Identifier') return file.nameOf(node);
+  return node && (memberName(node) ?? literalText(node));
+}
+
+/** The props of `Client(props)` or `h(Client, props)`. The call stands in for props that are left out. */
+function clientProps(file: SourceFile, call: Call): Node | undefined {
+  const [first, second] = call.arguments;
+  if (nameAt(file, call.callee) === 'Client') return first ?? call;
+  const isElement = call.callee.type === 'Identifier' && call.callee.name === 'h';
+  return isElement && nameAt(file, first) === 'Client' ? (second ?? call) : undefined;
+}
+
+function rewriteOf(sources: Sources, file: SourceFile, props: Node): Rewrite {
+  const properties = props.type === 'ObjectExpression' ? props.properties : [];
+  const last = properties.findLast(
+    (it) => it.type === 'SpreadElement' || (keyOf(it) ?? 'module') === 'module',
+  );
+  const node = last?.type === 'Property' && !last.computed ? last.value : undefined;
+  const specifier = literalText(node);
+  if (!node || specifier === undefined) {
+    throw file.refusal(
+      last ?? props,
+      'a Client needs its module as a string literal, after any spread of props',
+    );
+  }
+  if (!isRelative(specifier) || !isSourcePath(specifier)) {
+    throw file.refusal(
+      node,
+      `a Client's module is a path that starts with ./ or ../ and ends in one of ${SOURCE_SUFFIXES.join(' ')}, which "${specifier}" is not`,
+    );
+  }
+  return { file, node, value: sources.resolve(file, node, specifier) };
+}
+
+/** Each Client's `module` in a file, with its path from the mod's root as the new value. */
+export function clientsIn(sources: Sources, file: SourceFile): Rewrite[] {
+  return [...file.nodes()].flatMap((node) => {
+    const props = node.type === 'CallExpression' && clientProps(file, node);
+    return props ? rewriteOf(sources, file, props) : [];
+  });
+}
+
+export function requireComponent(file: SourceFile): void {
+  const names = [...ownExports(file).keys()];
+  const components = names.filter((name) => /^[A-Z]/.test(name));
+  if (names.includes('default') || components.length === 1 || starSources(file).length > 0) return;
+  throw new Refusal({
+    file: file.path,
+    line: 1,
+    column: 1,
+    message: "a Client's module must have a default export, or just one whose name starts with a capital",
+  });
+}

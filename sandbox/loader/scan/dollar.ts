@@ -1,0 +1,121 @@
+// Follows `$`. Every mention of it must have a form that is known to keep it in sight; the rest are refused.
+import type { Identifier, MemberExpression, Node } from 'estree';
+import { ownValue } from '../../../policy/shapes.ts';
+import type { SourceFile } from '../source-file.ts';
+import { engineExportAt, functionAt, type ModFunction, receiverOf } from './bindings.ts';
+import { noteState } from './state.ts';
+import {
+  accessOn,
+  type Call,
+  callOf,
+  callWith,
+  hasSpread,
+  literalText,
+  memberName,
+  mentionsOf,
+} from './syntax.ts';
+import type { Tally } from './tally.ts';
+
+/** A mod that judges others by an older name also sees the newer methods that can do the same. */
+const ALSO_LISTED: Record<string, string[]> = {
+  'http.stream': ['http.fetch'],
+  'model.stream': ['model.complete', 'model.fork'],
+  'process.open': ['process.spawn'],
+  'process.send': ['process.spawn'],
+  'fs.copy': ['fs.read', 'fs.write'],
+  'fs.rename': ['fs.read', 'fs.write'],
+  'fs.remove': ['fs.write'],
+};
+
+const plainName = (access: MemberExpression | undefined): string | undefined =>
+  access && !access.optional ? memberName(access) : undefined;
+
+function noteCall(tally: Tally, file: SourceFile, method: string, call: Call): void {
+  for (const name of [method, ...(ownValue(ALSO_LISTED, method) ?? [])]) tally.calls.add(name);
+  const [first] = call.arguments;
+  const access = method.endsWith('.get') ? 'reads' : 'writes';
+  if (method === 'state.get' || method === 'state.set') {
+    noteState(tally, { file, call, callee: `$.${method}`, reference: first }, access);
+  } else if (method === 'env.get' || method === 'env.set') {
+    const name = literalText(first);
+    if (name === undefined)
+      throw file.refusal(first ?? call, `$.${method} needs the variable's name as a string literal`);
+    tally.env[access].add(name);
+  }
+}
+
+/** Checks what follows `$.`: a call of a method, or a read of `$.plugin`. */
+export function scanAccess(tally: Tally, file: SourceFile, nounAccess: MemberExpression): void {
+  const noun = plainName(nounAccess);
+  const methodAccess = accessOn(file, nounAccess);
+  const verb = plainName(methodAccess);
+  if (noun === undefined || (methodAccess && verb === undefined)) {
+    throw file.refusal(
+      nounAccess,
+      'a call on $ must be spelled out as $.noun.method(...), with no [ ] or ?.',
+    );
+  }
+  if (!methodAccess) {
+    const form = noun === 'plugin' ? '$.plugin.name or $.plugin.root' : `$.${noun}.method(...)`;
+    throw file.refusal(nounAccess, `$.${noun} may not be used as a value: write ${form}`);
+  }
+  if (noun === 'plugin') return;
+  const call = callOf(file, methodAccess);
+  if (!call)
+    throw file.refusal(nounAccess, `$.${noun}.${verb} may not be used as a value: call it where it is named`);
+  noteCall(tally, file, `${noun}.${verb}`, call);
+}
+
+/** The function of the mod that a call hands `$` or `on` to. */
+export function helperOf(file: SourceFile, call: Call, what: string): ModFunction {
+  if (hasSpread(call)) throw file.refusal(call, `${what} may not be passed in a call that spreads arguments`);
+  const helper = call.callee.type === 'Identifier' && functionAt(file, call.callee);
+  if (helper) return helper;
+  const callee = call.callee.type === 'Identifier' ? `"${file.nameOf(call.callee)}"` : 'this';
+  throw file.refusal(
+    call,
+    `${what} may be passed only to a function that is declared at the top level of one of the mod's files and called by its name, which ${callee} is not`,
+  );
+}
+
+function scanArgument(tally: Tally, file: SourceFile, mention: Identifier, call: Call): void {
+  const index = call.arguments.indexOf(mention);
+  const library = engineExportAt(file, call.callee);
+  if (index === 0 && (library === 'read' || library === 'update')) {
+    const site = { file, call, callee: library, reference: call.arguments[1] };
+    tally.calls.add('state.get');
+    noteState(tally, site, 'reads');
+    if (library === 'read') return;
+    tally.calls.add('state.set');
+    noteState(tally, site, 'writes');
+    return;
+  }
+  const helper = helperOf(file, call, '$');
+  if (helper.file !== file && helper.node.type !== 'FunctionDeclaration') {
+    throw file.refusal(
+      call,
+      `$ may be passed to another file's function only if that is a declaration: write "function ${file.nameOf(call.callee as Identifier)}(...)" in ${helper.file.path}`,
+    );
+  }
+  followDollar(tally, helper, index);
+}
+
+export const misusedDollar = (file: SourceFile, node: Node): Error =>
+  file.refusal(
+    node,
+    "$ may not be kept, assigned, destructured or tested: call $.noun.method(...), or pass $ to one of the mod's top-level functions",
+  );
+
+/** Scans a function that gets `$` as the argument at `index`. */
+export function followDollar(tally: Tally, holder: ModFunction, index: number): void {
+  const { file } = holder;
+  const dollar = receiverOf(holder, index, '$');
+  if (!dollar || !tally.isNew('$', dollar)) return;
+  for (const mention of mentionsOf(file, dollar)) {
+    const access = accessOn(file, mention);
+    const call = callWith(file, mention);
+    if (access) scanAccess(tally, file, access);
+    else if (call) scanArgument(tally, file, mention, call);
+    else throw misusedDollar(file, mention);
+  }
+}

@@ -1,0 +1,160 @@
+// Follows `on` from `register` to every hook.
+import type { Node } from 'estree';
+import { ALL_EVENTS, KNOWN_NOUNS, patternProblem } from '../../../policy/catalog.ts';
+import { LIMITS } from '../../../policy/limits.ts';
+import { isCatchAll, nounOf } from '../../../policy/patterns.ts';
+import { Refusal } from '../refusal.ts';
+import type { SourceFile } from '../source-file.ts';
+import { functionAt, type ModFunction, ownExports, receiverOf } from './bindings.ts';
+import { followDollar, helperOf } from './dollar.ts';
+import { followNext } from './next.ts';
+import {
+  accessOn,
+  type Call,
+  callOf,
+  callWith,
+  hasSpread,
+  isReturnedBy,
+  literalText,
+  memberName,
+  mentionsOf,
+} from './syntax.ts';
+import { Tally } from './tally.ts';
+
+const PASS_VALUES_ON = [
+  'LogicalExpression',
+  'ConditionalExpression',
+  'SequenceExpression',
+  'AwaitExpression',
+];
+
+/** A registration that was kept could be given a handler that the scan never saw. */
+function requireDropped({ file, node: holder }: ModFunction, call: Call): void {
+  let node: Node = call;
+  while (PASS_VALUES_ON.includes(file.parentOf(node).type)) node = file.parentOf(node);
+  const { type } = file.parentOf(node);
+  if (type === 'ExpressionStatement' || type === 'UnaryExpression' || isReturnedBy(file, node, holder))
+    return;
+  throw file.refusal(
+    call,
+    'the value of on(...) may not be kept, passed on or returned from a callback: only one .catch(handler) may follow it',
+  );
+}
+
+function formProblem(pattern: string, { node }: ModFunction): string | undefined {
+  const rule = ALL_EVENTS.get(pattern);
+  const isGenerator = node.async === true && node.generator === true;
+  if (rule?.chunk)
+    return isGenerator ? undefined : `${pattern} is a stream, so it takes an "async function*"`;
+  const mayStream = rule?.isNewer || !(isCatchAll(pattern) || KNOWN_NOUNS.has(nounOf(pattern)));
+  return isGenerator && !mayStream
+    ? `"${pattern}" does not name a stream, so it takes no generator`
+    : undefined;
+}
+
+function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): void {
+  const hook = functionAt(file, node);
+  if (!hook) {
+    throw file.refusal(
+      node,
+      "a hook or handler must be a function written in place, or the name of one that is declared at the top level of one of the mod's files",
+    );
+  }
+  const problem = formProblem(pattern, hook);
+  if (problem) throw file.refusal(node, problem);
+  followDollar(tally, hook, 0);
+  followNext(tally, hook, pattern === 'engine.create');
+}
+
+function patternOf(file: SourceFile, call: Call): string {
+  const [first = call] = call.arguments;
+  const pattern = literalText(first);
+  if (pattern === undefined) throw file.refusal(first, "on needs the event's name as a string literal");
+  const problem = patternProblem(pattern);
+  if (problem) throw file.refusal(first, problem);
+  return pattern;
+}
+
+function catchOf(file: SourceFile, pattern: string, call: Call): Call | undefined {
+  const access = accessOn(file, call);
+  const catching = access && memberName(access) === 'catch' ? callOf(file, access) : undefined;
+  if (!catching) return undefined;
+  if (pattern === 'engine.create') throw file.refusal(catching, 'a hook on engine.create takes no .catch');
+  if (catching.arguments.length !== 1) throw file.refusal(catching, '.catch takes one handler');
+  return catching;
+}
+
+class Registrations {
+  readonly tally = new Tally();
+  /** Where each pattern was hooked with no matcher. */
+  readonly #unmatched = new Map<string, string>();
+
+  /** Scans a function that gets `on` as the argument at `index`. */
+  follow(holder: ModFunction, index: number): void {
+    const { file } = holder;
+    const on = receiverOf(holder, index, 'on');
+    if (!on || !this.tally.isNew('on', on)) return;
+    for (const mention of mentionsOf(file, on)) {
+      const registration = callOf(file, mention);
+      const handing = callWith(file, mention);
+      if (registration) {
+        requireDropped(holder, this.#register(file, registration));
+      } else if (handing) {
+        this.follow(helperOf(file, handing, 'on'), handing.arguments.indexOf(mention));
+        requireDropped(holder, handing);
+      } else {
+        throw file.refusal(
+          mention,
+          "on may only be called, or passed to one of the mod's top-level functions",
+        );
+      }
+    }
+  }
+
+  /** Returns the whole expression, with its `.catch`. */
+  #register(file: SourceFile, call: Call): Call {
+    const { length } = call.arguments;
+    if (length < 2 || length > 3 || hasSpread(call)) {
+      throw file.refusal(call, 'on takes (event, hook) or (event, matcher, hook)');
+    }
+    if (this.tally.hooks.length >= LIMITS.hooksPerMod) {
+      throw file.refusal(call, `a mod may have ${LIMITS.hooksPerMod} hooks at most (hooksPerMod)`);
+    }
+    const pattern = patternOf(file, call);
+    const { line = 1 } = file.findingAt(call, pattern);
+    if (length === 2) {
+      const earlier = this.#unmatched.get(pattern);
+      if (earlier)
+        throw file.refusal(call, `"${pattern}" is hooked twice with no matcher, here and at ${earlier}`);
+      this.#unmatched.set(pattern, `${file.path}:${line}`);
+    }
+    const catching = catchOf(file, pattern, call);
+    this.tally.hooks.push({ pattern, hasCatch: catching !== undefined, file: file.path, line });
+    for (const node of [...call.arguments.slice(-1), ...(catching?.arguments ?? [])]) {
+      scanHook(this.tally, file, pattern, node);
+    }
+    return catching ?? call;
+  }
+}
+
+export function scanHooks(entry: SourceFile): Tally {
+  const exported = ownExports(entry).get('register');
+  if (!exported) {
+    throw new Refusal({
+      file: entry.path,
+      line: 1,
+      column: 1,
+      message: 'the hooks module must export a function named register',
+    });
+  }
+  const register = functionAt(entry, exported);
+  if (register?.file !== entry) {
+    throw entry.refusal(
+      exported,
+      'register must be a function, or a const that holds one, written in this file',
+    );
+  }
+  const registrations = new Registrations();
+  registrations.follow(register, 0);
+  return registrations.tally;
+}

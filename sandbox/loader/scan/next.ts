@@ -1,0 +1,108 @@
+// Follows a hook's `next`: for the tiers that `next.to` names, and in `engine.create` for its value, a `$`.
+import type { Identifier, Node, ObjectPattern } from 'estree';
+import { TIERS } from '../../../policy/tiers.ts';
+import type { SourceFile } from '../source-file.ts';
+import { type ModFunction, receiverOf } from './bindings.ts';
+import { scanAccess } from './dollar.ts';
+import {
+  accessOn,
+  type Call,
+  callOf,
+  isReturnedBy,
+  keyOf,
+  literalText,
+  memberName,
+  mentionsOf,
+} from './syntax.ts';
+import type { Tally } from './tally.ts';
+
+const TARGETS: readonly string[] = TIERS.filter((tier) => tier !== 'prepend');
+
+const TO_FORM = 'next.to must be called as next.to(e, "tier") on the hook\'s own next';
+const BUILT_FORM =
+  'in engine.create, the value of "await next(e)" is a $: it may be held in a const, called as built.noun.method(...), spread into the result and returned';
+
+function refuseToInPattern(file: SourceFile, { properties }: ObjectPattern): void {
+  const found = properties.find((it) => it.type === 'RestElement' || (keyOf(it) ?? 'to') === 'to');
+  if (found) throw file.refusal(found, TO_FORM);
+}
+
+function noteTier(tally: Tally, file: SourceFile, access: Node): Call {
+  const call = callOf(file, access);
+  if (!call) throw file.refusal(access, TO_FORM);
+  const [input, named] = call.arguments;
+  const tier = input?.type === 'SpreadElement' ? undefined : literalText(named);
+  if (tier === undefined || !TARGETS.includes(tier)) {
+    throw file.refusal(
+      named ?? call,
+      `next.to needs its tier as a string literal: one of ${TARGETS.join(', ')}`,
+    );
+  }
+  tally.nextTo.add(tier);
+  return call;
+}
+
+function scanBuiltBinding(tally: Tally, hook: ModFunction, target: Node): void {
+  const { file } = hook;
+  if (target.type === 'Identifier') {
+    if (tally.isNew('built', target))
+      for (const mention of mentionsOf(file, target)) scanBuilt(tally, hook, mention);
+    return;
+  }
+  if (target.type !== 'ObjectPattern') throw file.refusal(target, BUILT_FORM);
+  for (const property of target.properties) {
+    if (property.type === 'RestElement') scanBuiltBinding(tally, hook, property.argument);
+    else if (property.value.type !== 'Identifier' || mentionsOf(file, property.value).length > 0) {
+      throw file.refusal(
+        property,
+        'a noun may be taken out of $ only to leave it out: its name may not be used',
+      );
+    }
+  }
+}
+
+/** Checks the use of a node whose value is `$` as built so far, or a copy of it. */
+function scanBuilt(tally: Tally, hook: ModFunction, node: Node): void {
+  const { file } = hook;
+  const parent = file.parentOf(node);
+  const access = accessOn(file, node);
+  if (access) scanAccess(tally, file, access);
+  else if (parent.type === 'VariableDeclarator' && parent.init === node)
+    scanBuiltBinding(tally, hook, parent.id);
+  else if (parent.type === 'SpreadElement' && file.parentOf(parent).type === 'ObjectExpression') {
+    scanBuilt(tally, hook, file.parentOf(parent));
+  } else if (!isReturnedBy(file, node, hook.node)) throw file.refusal(node, BUILT_FORM);
+}
+
+function scanBuildingCall(tally: Tally, hook: ModFunction, call: Call): void {
+  const parent = hook.file.parentOf(call);
+  if (parent.type === 'AwaitExpression') scanBuilt(tally, hook, parent);
+  else if (!isReturnedBy(hook.file, call, hook.node)) throw hook.file.refusal(call, BUILT_FORM);
+}
+
+function scanMention(tally: Tally, hook: ModFunction, mention: Identifier, isBuilding: boolean): void {
+  const { file } = hook;
+  const parent = file.parentOf(mention);
+  const access = accessOn(file, mention);
+  if (access?.computed) throw file.refusal(access, `next may not be indexed: ${TO_FORM}`);
+  const name = access && memberName(access);
+  const call = access && name === 'to' ? noteTier(tally, file, access) : callOf(file, mention);
+  if (isBuilding) {
+    if (call) scanBuildingCall(tally, hook, call);
+    else if (name === undefined || name in Function.prototype) {
+      throw file.refusal(mention, 'in engine.create, next may not be handed on, since its value is a $');
+    }
+  } else if (parent.type === 'VariableDeclarator' && parent.init === mention) {
+    if (parent.id.type !== 'ObjectPattern')
+      throw file.refusal(mention, `next may not be given another name: ${TO_FORM}`);
+    refuseToInPattern(file, parent.id);
+  }
+}
+
+export function followNext(tally: Tally, hook: ModFunction, isBuilding: boolean): void {
+  const parameter = hook.node.params[2];
+  if (parameter?.type === 'ObjectPattern') return refuseToInPattern(hook.file, parameter);
+  const next = receiverOf(hook, 2, 'next');
+  if (!next || !tally.isNew(isBuilding ? 'building next' : 'next', next)) return;
+  for (const mention of mentionsOf(hook.file, next)) scanMention(tally, hook, mention, isBuilding);
+}

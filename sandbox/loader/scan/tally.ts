@@ -1,0 +1,43 @@
+import type { Node } from 'estree';
+import type { Finding, HooksModule, StateName, Uses } from '../../bundle.ts';
+
+export interface StateUse extends StateName {
+  access: 'reads' | 'writes';
+  /** A finding at the place of the use. */
+  at(message: string): Finding;
+}
+
+const sorted = (names: Iterable<string>): string[] => [...new Set(names)].toSorted();
+
+/** What the scan of one module has found so far. */
+export class Tally {
+  readonly hooks: HooksModule['hooks'] = [];
+  readonly calls = new Set<string>();
+  readonly nextTo = new Set<string>();
+  readonly env = { reads: new Set<string>(), writes: new Set<string>() };
+  readonly state: StateUse[] = [];
+  readonly #followed = new Map<string, Set<Node>>();
+
+  /** True the first time that a node is met in a role, so that recursion ends and nothing counts twice. */
+  isNew(role: string, node: Node): boolean {
+    const nodes = this.#followed.get(role) ?? new Set();
+    if (nodes.has(node)) return false;
+    this.#followed.set(role, nodes.add(node));
+    return true;
+  }
+
+  uses(): Uses {
+    return {
+      events: [...new Set(this.hooks.map(({ pattern }) => pattern))],
+      calls: sorted(this.calls),
+      env: { reads: sorted(this.env.reads), writes: sorted(this.env.writes) },
+      state: { reads: this.#stateNames('reads'), writes: this.#stateNames('writes') },
+    };
+  }
+
+  #stateNames(access: StateUse['access']): StateName[] {
+    const uses = this.state.filter((use) => use.access === access);
+    const names = new Map(uses.map(({ plugin, key }) => [JSON.stringify([plugin, key]), { plugin, key }]));
+    return sorted(names.keys()).flatMap((id) => names.get(id) ?? []);
+  }
+}
