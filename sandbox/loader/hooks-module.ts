@@ -2,6 +2,7 @@ import type { Bundle, Finding, HooksModule, ModFiles } from '../bundle.ts';
 import { failingBundle, linkLowered, MissingExport, type Rewrite } from './link.ts';
 import { clientsIn, requireComponent } from './scan/clients.ts';
 import { scanHooks } from './scan/hooks.ts';
+import { scanStateLibrary } from './scan/state.ts';
 import type { StateUse } from './scan/tally.ts';
 import type { SourceFile } from './source-file.ts';
 import { reachedFrom, refuseTopLevelAwait, Sources } from './sources.ts';
@@ -35,6 +36,7 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
 
   const entry = await loadEntry(path);
   const tally = scanHooks(entry);
+  for (const file of reachedFrom(entry)) scanStateLibrary(tally, file);
   const rewrites = reachedFrom(entry).flatMap((file) => clientsIn(sources, file));
   const clients: Record<string, Bundle> = {};
   for (const clientPath of new Set(rewrites.map(({ value }) => value))) {

@@ -15,12 +15,15 @@ type CompileLimits = Record<'compileMs' | 'compileMemoryMiB' | 'compiledBytes', 
 
 const IS_POSIX = process.platform !== 'win32';
 
+/** The system counts V8's room for machine code as data, although little of it is ever touched. */
+const CODE_RANGE_MIB = 512;
+
 function startChild({ compileMs, compileMemoryMiB }: CompileLimits): Child {
   const script = fileURLToPath(import.meta.resolve('#dist/loader.js'));
   const node = [`--max-old-space-size=${compileMemoryMiB}`, script];
   // esbuild runs as a process of its own, which inherits these. The cap on processor time ends both even
   // if the server is killed first.
-  const caps = `ulimit -c 0; ulimit -d ${compileMemoryMiB * 1024}; ulimit -t ${2 * Math.ceil(compileMs / 1000)}`;
+  const caps = `ulimit -c 0; ulimit -d ${(compileMemoryMiB + CODE_RANGE_MIB) * 1024}; ulimit -t ${2 * Math.ceil(compileMs / 1000)}`;
   const [command, args] = IS_POSIX
     ? ['/bin/sh', ['-c', `${caps}; exec "$0" "$@"`, process.execPath, ...node]]
     : [process.execPath, node];

@@ -3,6 +3,7 @@ import { decodedMappings, encodedMappings, type SourceMapSegment, TraceMap } fro
 import { build, type BuildOptions, type Plugin, transform } from 'esbuild';
 import type { Node } from 'estree';
 import { type Bundle, describeFinding, type Finding, LOWER_ASYNC } from '../bundle.ts';
+import { mendLowering } from './lowering.ts';
 import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
 import { META_NAME, type SourceFile } from './source-file.ts';
 import { reachedFrom } from './sources.ts';
@@ -20,7 +21,8 @@ const FACTORY_END = 'return __modhost_exports; };';
 const SCRIPT_START = '(() => { "use strict";';
 const SCRIPT_END = 'return __modhost_factory; })()';
 
-const ENTRY = 'import * as exported from "entry"; __modhost_exports = exported;';
+// An export named `then` would choose what the factory resolves to, and could swap in an unscanned `register`.
+const ENTRY = 'import * as all from "entry"; const { then, ...rest } = all; __modhost_exports = rest;';
 const META_SPECIFIER = 'import.meta';
 
 const metaModule = (path: string): string => `
@@ -120,9 +122,9 @@ async function join(entry: SourceFile, rewrites: Rewrite[], options: BuildOption
     tsconfigRaw: {},
     ignoreAnnotations: true,
     logLevel: 'silent',
-    // Otherwise esbuild bundles what require() names, from the host's disk if the name is computed.
-    define: { require: 'globalThis.require' },
     ...options,
+    // Otherwise esbuild bundles what require() names, from the host's disk if the name is computed.
+    define: { ...options.define, require: 'globalThis.require' },
   }).catch((error: unknown) => {
     throw linkRefusal(error, entry, files);
   });
@@ -133,8 +135,11 @@ async function join(entry: SourceFile, rewrites: Rewrite[], options: BuildOption
 
 function withPaths({ code, map }: Bundle, entry: SourceFile): Bundle {
   const paths = new Map(reachedFrom(entry).map(({ path }, index) => [`source:${index}`, path]));
-  const { sources, mappings } = JSON.parse(map) as { sources: string[]; mappings: string };
-  const { names } = new TraceMap(map);
+  const { sources, names, mappings } = JSON.parse(map) as {
+    sources: string[];
+    names: string[];
+    mappings: string;
+  };
   return {
     code,
     map: JSON.stringify({
@@ -153,16 +158,17 @@ export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): 
     footer: { js: FACTORY_END },
     minifyWhitespace: true,
     keepNames: true,
+    define: { Promise: 'globalThis.Promise' },
   });
   const lowered = await transform(joined.code + mapComment(joined.map), {
     supported: LOWER_ASYNC,
-    banner: SCRIPT_START,
+    // A mod that replaces its global Promise sees its own, while `await` keeps the real one.
+    banner: `${SCRIPT_START} const { Promise } = globalThis;`,
     footer: SCRIPT_END,
     sourcemap: 'external',
     sourcesContent: false,
-    minifyWhitespace: true,
   });
-  return withPaths(lowered, entry);
+  return withPaths({ code: mendLowering(lowered.code), map: lowered.map }, entry);
 }
 
 /** For a test file, whose functions must print as code that stands alone. */

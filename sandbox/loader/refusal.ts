@@ -1,4 +1,4 @@
-import type { Message } from 'esbuild';
+import { type Message, stop } from 'esbuild';
 import { messageOf } from '../../policy/errors.ts';
 import { asData } from '../../policy/shapes.ts';
 import type { Finding } from '../bundle.ts';
@@ -23,11 +23,15 @@ export function findingOf(error: unknown, file: string): Finding {
   };
 }
 
-/** What esbuild says is wrong with its input. Throws a failure of esbuild itself again. */
+/** What esbuild says is wrong with its input. Throws if esbuild's process died instead. */
 export function firstMessageOf(error: unknown): Message {
   const [message] = (asData(error).errors ?? []) as Message[];
-  if (!message) throw error;
-  return message;
+  if (message) return message;
+  // Only after this does the next call start a new one.
+  void stop();
+  throw new Error(
+    `esbuild gave up, as it does on code that is too large or too deeply nested (${messageOf(error)})`,
+  );
 }
 
 /** From 1, and in characters, where esbuild counts bytes from 0. */

@@ -125,10 +125,13 @@ export class SourceFile {
   }
 
   #link(node: Node): void {
-    for (const child of Object.values(node).flat()) {
-      if (!isNode(child)) continue;
-      this.#parents.set(child, node);
-      this.#link(child);
+    for (const field of Object.values(node)) {
+      if (typeof field !== 'object') continue;
+      for (const child of Array.isArray(field) ? field : [field]) {
+        if (!isNode(child)) continue;
+        this.#parents.set(child, node);
+        this.#link(child);
+      }
     }
   }
 }

@@ -20,11 +20,12 @@ import type { Tally } from './tally.ts';
 const ALSO_LISTED: Record<string, string[]> = {
   'http.stream': ['http.fetch'],
   'model.stream': ['model.complete', 'model.fork'],
-  'process.open': ['process.spawn'],
-  'process.send': ['process.spawn'],
   'fs.copy': ['fs.read', 'fs.write'],
   'fs.rename': ['fs.read', 'fs.write'],
   'fs.remove': ['fs.write'],
+  ...Object.fromEntries(
+    ['open', 'send', 'end', 'read', 'signal', 'close'].map((verb) => [`process.${verb}`, ['process.spawn']]),
+  ),
 };
 
 const plainName = (access: MemberExpression | undefined): string | undefined =>
@@ -82,12 +83,8 @@ function scanArgument(tally: Tally, file: SourceFile, mention: Identifier, call:
   const index = call.arguments.indexOf(mention);
   const library = engineExportAt(file, call.callee);
   if (index === 0 && (library === 'read' || library === 'update')) {
-    const site = { file, call, callee: library, reference: call.arguments[1] };
     tally.calls.add('state.get');
-    noteState(tally, site, 'reads');
-    if (library === 'read') return;
-    tally.calls.add('state.set');
-    noteState(tally, site, 'writes');
+    if (library === 'update') tally.calls.add('state.set');
     return;
   }
   const helper = helperOf(file, call, '$');
@@ -100,7 +97,7 @@ function scanArgument(tally: Tally, file: SourceFile, mention: Identifier, call:
   followDollar(tally, helper, index);
 }
 
-export const misusedDollar = (file: SourceFile, node: Node): Error =>
+const misusedDollar = (file: SourceFile, node: Node): Error =>
   file.refusal(
     node,
     "$ may not be kept, assigned, destructured or tested: call $.noun.method(...), or pass $ to one of the mod's top-level functions",

@@ -88,11 +88,10 @@ function collect(file: SourceFile, node: Node | null | undefined, names: Map<Nod
     const [source] = node.arguments;
     const maker = engineExportAt(file, node.callee);
     if (maker === 'atom' || maker === 'memberOf') return collect(file, source, names);
-    const list = source?.type === 'Identifier' ? constValue(file, source) : source;
     return (
       maker === 'derive' &&
-      list?.type === 'ArrayExpression' &&
-      list.elements.every((it) => collect(file, it, names))
+      source?.type === 'ArrayExpression' &&
+      source.elements.every((it) => collect(file, it, names))
     );
   }
   const { plugin, key } = fieldsOf(file, node) ?? {};
@@ -101,7 +100,7 @@ function collect(file: SourceFile, node: Node | null | undefined, names: Map<Nod
   return true;
 }
 
-export interface StateSite {
+interface StateSite {
   file: SourceFile;
   call: Node;
   /** How the messages name what is called. */
@@ -123,5 +122,18 @@ export function noteState(
   }
   for (const name of [...names.values()].flat()) {
     tally.state.push({ ...name, access, at: (message) => file.findingAt(call, message) });
+  }
+}
+
+/** Notes the values that a file names through `claude-code`, also in an atom that no hook reads. */
+export function scanStateLibrary(tally: Tally, file: SourceFile): void {
+  for (const call of file.nodes()) {
+    if (call.type !== 'CallExpression' || call.callee.type !== 'Identifier') continue;
+    const callee = engineExportAt(file, call.callee) ?? '';
+    const isMaker = ['atom', 'memberOf', 'derive'].includes(callee);
+    if (!isMaker && callee !== 'read' && callee !== 'update') continue;
+    const site = { file, call, callee, reference: isMaker ? call : call.arguments[1] };
+    noteState(tally, site, 'reads');
+    if (callee === 'update') noteState(tally, site, 'writes');
   }
 }

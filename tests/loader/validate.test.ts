@@ -1,0 +1,60 @@
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import t from 'tap';
+import { printable } from '../../cli/terminal.ts';
+import { filesOf, inHook, withManifest } from './support.ts';
+
+const SCRIPT = `
+  import { validate } from ${JSON.stringify(import.meta.resolve('../../cli/validate.ts'))};
+  const [, dir, ...flags] = process.argv;
+  process.exitCode = await validate(dir, { strict: flags.includes('--strict'), json: flags.includes('--json') });`;
+
+function validate(t, given, ...flags) {
+  const dir = t.testdir();
+  for (const [path, bytes] of filesOf(given)) {
+    mkdirSync(dirname(join(dir, path)), { recursive: true });
+    writeFileSync(join(dir, path), bytes);
+  }
+  return spawnSync(process.execPath, ['--input-type=module', '-e', SCRIPT, dir, ...flags], {
+    encoding: 'utf8',
+  });
+}
+
+const GUARD = {
+  'hooks/register.tsx': inHook('$.http.fetch("u"); $.fs.read("a"); $.theme.set()'),
+  'skills/a/SKILL.md': '',
+};
+
+t.test('grants, bare guards, newer names and other parts are notes that pass --strict', async (t) => {
+  const { status, stdout } = validate(t, GUARD, '--strict');
+  t.equal(status, 0);
+  t.match(stdout, 'needs the http grant: http.fetch');
+  t.match(stdout, 'needs the fs grant when the client serves fs: fs.read');
+  t.match(stdout, 'guard with no .catch: tool.call at hooks/register.tsx:2');
+  t.match(stdout, /newer than .*: theme\.set/);
+  t.match(stdout, 'does not run them: skills');
+});
+
+t.test('a warning fails only under --strict', async (t) => {
+  const files = withManifest({ version: undefined });
+  t.equal(validate(t, files).status, 0);
+  const { status, stdout } = validate(t, files, '--strict', '--json');
+  t.equal(status, 1);
+  t.match(JSON.parse(stdout), {
+    success: false,
+    strict: true,
+    manifest: { errors: { length: 0 }, warnings: [{ path: 'version' }] },
+  });
+});
+
+t.test("a mod's text cannot drive the terminal or forge a line", async (t) => {
+  const source = 'import "\\u001b[2J\\u009b\\u202e\\nValid"';
+  t.match(validate(t, source).stdout, String.raw`cannot load "\u001b[2J\u009b\u202e\nValid"`);
+  const { stdout } = validate(t, source, '--json');
+  t.notMatch(stdout, /[\u009b\u202e]/);
+  t.match(JSON.parse(stdout).contents, [
+    { errors: [{ path: 'hooks/register.tsx:1:8', message: '\u009b\u202e' }] },
+  ]);
+  t.equal(printable('é\t👍\n\r'), 'é\t👍\n\\u000d');
+});
