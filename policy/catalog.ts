@@ -10,11 +10,22 @@ export const ALL_METHODS: ReadonlyMap<string, MethodRule> = new Map(
   Object.entries({ ...METHODS, ...NEWER_METHODS }),
 );
 
+const ANSWERED_WITH_NOTHING = new Set(['telemetry.log', 'telemetry.mark', 'ui.close']);
+
+// A call that reaches outside the sandbox is one that an organization may guard, so it can be refused.
 const callEvents = [...ALL_METHODS]
   .filter(([, { form }]) => form !== 'event')
-  .map(([name, { input, pinned, chunk, isNewer }]): [string, EventRule] => [
+  .map(([name, { input, pinned, chunk, isNewer, grant }]): [string, EventRule] => [
     name,
-    { input, pinned, chunk, isNewer, result: CALL_RESULT },
+    {
+      input,
+      pinned,
+      chunk,
+      isNewer,
+      result: CALL_RESULT,
+      answer: ANSWERED_WITH_NOTHING.has(name) ? () => ({ value: undefined }) : undefined,
+      refusal: grant && ((deny) => ({ deny })),
+    },
   ]);
 
 export const ALL_EVENTS: ReadonlyMap<string, EventRule> = new Map([
@@ -45,9 +56,11 @@ export function patternProblem(pattern: string): string | undefined {
   return isKnown ? undefined : `"${pattern}" names no event`;
 }
 
+const BY_NAME_ONLY = new Set(['tool.run', 'engine.create', 'ui.resolve']);
+
 /** Whether a hook on this pattern hears an event. Some events must be asked for by name. */
 export function selects(pattern: string, event: string, tier: Tier): boolean {
   if (!covers(pattern, event)) return false;
   if (!isCatchAll(pattern)) return true;
-  return event !== 'tool.run' && (tier === 'builtin' || !event.startsWith('telemetry.'));
+  return !BY_NAME_ONLY.has(event) && (tier === 'builtin' || !event.startsWith('telemetry.'));
 }

@@ -48,7 +48,7 @@ export interface EventRule {
   /** Core's natural answer, where it has one. */
   answer?(e: Data): unknown;
   /** The answer that refuses the event, where it can be refused. */
-  refusal?(reason: string): Data;
+  refusal?: (reason: string) => Data;
   /** Set on a stream. */
   chunk?: Check;
   budgetMs?: number;

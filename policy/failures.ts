@@ -53,3 +53,10 @@ export function blankedRow(row: Data, reason: string): Data {
   const { data: _withheld, ...rest } = message;
   return { ...row, message: { ...rest, content } };
 }
+
+/** Whether a result stops what its event was about. */
+export function isDenial(event: string, result: unknown): boolean {
+  const { deny, drop, refuse, block, decision, isDelivered } = asData(result);
+  if (event === 'tool.check') return decision === 'deny';
+  return (deny ?? drop ?? refuse ?? block) !== undefined || isDelivered === false;
+}

@@ -2,6 +2,7 @@ import { ALL_METHODS } from './catalog.ts';
 import { ModhostError } from './errors.ts';
 import type { GrantKind } from './methods.ts';
 import { nounOf } from './patterns.ts';
+import { shellWord } from './shell.ts';
 import { asData, type Data } from './shapes.ts';
 
 export interface Grants {
@@ -35,7 +36,8 @@ function targetOf(kind: GrantKind, method: string, input: Data): unknown {
     case 'env':
       return input.name;
     case 'mcp':
-      return input.server;
+      // `$.mcp.connect` hands back a manifest's server under a longer name, which the same grant covers.
+      return typeof input.server === 'string' ? input.server.replace(/^plugin:[^:]+:/, '') : undefined;
     case 'process':
       return Array.isArray(input.argv) && !ALL_METHODS.get(method)?.isNewer ? input.argv[0] : undefined;
     case 'http': {
@@ -69,11 +71,8 @@ export function isGranted(grants: Grants, { kind, target = '' }: Need): boolean 
   );
 }
 
-const quoted = (word: string): string =>
-  /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-
 export const grantFlag = ({ kind, target }: Need): string =>
-  target === undefined ? `--${kind}` : `--${kind} ${quoted(target)}`;
+  target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;
 
 export function notGranted(mod: string, need: Need): ModhostError {
   const wanted = JSON.stringify({ [need.kind]: need.target === undefined ? true : [need.target] });

@@ -51,6 +51,11 @@ export const LIMITS = {
   rasterColumns: 512,
   rasterRows: 256,
   clientPropsChars: 100_000,
+  redrawsPerSecond: 10,
+  terminalPaneRedrawsPerSecond: 30,
+  /** The drawings whose controls and state a session follows; the longest untouched go first. */
+  drawings: 2000,
+  clientInstances: 256,
 
   // Loading a mod.
   modFiles: 5000,
@@ -92,6 +97,8 @@ export const LIMITS = {
   stateChars: 32 * MiB,
   stateUpdateTries: 64,
   registrationsPerMod: 512,
+  registrationChars: 4 * MiB,
+  envChars: MiB,
 
   // Processes that `$.process` starts on the server.
   jailMemoryMiB: 1024,
@@ -133,6 +140,9 @@ export const LIMITS = {
   // Clients.
   requestBytes: 16 * MiB,
   requestDepth: 128,
+  requestValues: 1_000_000,
+  /** For a request's body to arrive. */
+  requestMs: 5 * MINUTE,
   pollMs: 25 * SECOND,
   /** A tool may run for a long time with no word from its client. */
   dispatchIdleMs: 30 * MINUTE,

@@ -51,17 +51,33 @@ function bytesOf(base64: string): Uint8Array {
   }
 }
 
+/** All that a block says, so that a hook which reads the text misses none of it. */
+function spell(block: unknown): string {
+  if (typeof block === 'string') return block;
+  if (Array.isArray(block)) return block.map(spell).join('');
+  const { text, thinking, content, input, source } = asData(block);
+  const said =
+    text ?? thinking ?? content ?? (asData(source).type === 'text' ? asData(source).data : undefined);
+  return said === undefined ? (JSON.stringify(input) ?? '') : spell(said);
+}
+
 function joinBlocks(field: string, value: unknown): Data {
   if (!Array.isArray(value)) return { [field]: value };
-  const blocks = value.map(asData);
-  const joined = blocks.map((block) => (typeof block.text === 'string' ? block.text : '')).join('');
-  const kind = blocks.some((block) => 'role' in block) ? 'Messages' : 'Blocks';
-  return { [field]: joined, [field + kind]: value };
+  const isConversation = value.some((block) => 'role' in asData(block));
+  return {
+    [field]: value.map(spell).join(isConversation ? '\n\n' : ''),
+    [field + (isConversation ? 'Messages' : 'Blocks')]: value,
+  };
 }
 
 export const completion: ToInput = (args, caller) => {
   const request = asGiven(args, caller);
-  return { ...request, ...joinBlocks('prompt', request.prompt), ...joinBlocks('system', request.system) };
+  const { prompt: text, ...parts } = joinBlocks('prompt', request.prompt);
+  const tools = Array.isArray(request.tools)
+    ? request.tools.map((tool) => `${JSON.stringify(tool)}\n\n`).join('')
+    : '';
+  const system = joinBlocks('system', request.system || undefined);
+  return { ...request, ...parts, ...system, prompt: typeof text === 'string' ? tools + text : text };
 };
 
 export const toolSpec: ToInput = ([spec]) => {

@@ -303,12 +303,17 @@ export const METHODS = {
   'settings.read': value('server', ([given]) => ({ ...pick(given, 'source'), layers: [] }), {
     source: optional(oneOf('user', 'project', 'local', 'flag', 'policy')),
   }),
-  'env.get': value('server, else client', named('name'), { name: filledText }, { grant: 'env' }),
+  'env.get': value(
+    'server, else client',
+    named('name'),
+    { name: filledText },
+    { grant: 'env', pinned: ['name'] },
+  ),
   'env.set': value(
     'client, else server',
     named('name', 'value'),
     { name: filledText, value: optional(text) },
-    { grant: 'env' },
+    { grant: 'env', pinned: ['name'] },
   ),
 
   'fs.read': files(

@@ -1,7 +1,4 @@
-import { isData } from './shapes.ts';
-
-/** Stands for a matcher's RegExp outside the isolate, where none is ever run. */
-export const ANY_VALUE = Symbol('any value');
+import { asData, type Data, isData } from './shapes.ts';
 
 export const nounOf = (event: string): string => event.split('.', 1)[0] ?? '';
 
@@ -14,8 +11,12 @@ export function covers(pattern: string, event: string): boolean {
 
 export const isCatchAll = (pattern: string): boolean => pattern === '*' || pattern.startsWith('!');
 
-export function matches(matcher: unknown, value: unknown, depth = 0): boolean {
-  if (matcher === ANY_VALUE) return true;
+// An event's own `toString` field must not make a guard's matcher throw.
+const textOf = (value: unknown): string => (isData(value) ? '[object Object]' : String(value));
+
+/** No RegExp of a mod's runs outside its isolate. There, `undefined` stands for one and matches anything. */
+function matches(matcher: unknown, value: unknown, depth = 0): boolean {
+  if (matcher === undefined) return true;
   if (Array.isArray(matcher)) return matcher.some((choice) => matches(choice, value, depth));
   // The depth stops a list that holds itself.
   if (Array.isArray(value)) return depth < 8 && value.some((item) => matches(matcher, item, depth + 1));
@@ -24,5 +25,14 @@ export function matches(matcher: unknown, value: unknown, depth = 0): boolean {
   return isData(value) && Object.keys(matcher).every((key) => matches(matcher[key], value[key], depth));
 }
 
-// An event's own `toString` field must not make a guard's matcher throw.
-const textOf = (value: unknown): string => (isData(value) ? '[object Object]' : String(value));
+const CONTROL_EVENTS = new Set(['ui.press', 'ui.input', 'ui.select']);
+
+export const isControlEvent = (event: string): boolean => CONTROL_EVENTS.has(event);
+
+/** Whether a hook's matcher lets it hear an input. Another mod's controls must be asked for by `plugin`. */
+export function hookMatches(matcher: Data | undefined, mod: string, event: string, input: unknown): boolean {
+  if (!isControlEvent(event)) return matches(matcher, input);
+  if (matcher === undefined || !('plugin' in matcher))
+    return asData(input).plugin === mod && matches(matcher, input);
+  return matches([matcher.plugin].flat().includes('*') ? { ...matcher, plugin: undefined } : matcher, input);
+}

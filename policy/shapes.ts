@@ -95,6 +95,15 @@ export function object(fields: Fields = {}): Check {
       : `${path} must be an object`;
 }
 
+/** An object with these fields and no others. */
+export const closed = (fields: Fields): Check =>
+  all(object(fields), (value, path) => {
+    const stray = Object.keys(value as Data).find((key) => !Object.hasOwn(fields, key));
+    return stray === undefined
+      ? undefined
+      : `${path}.${stray} is unknown: the keys are ${Object.keys(fields).join(', ')}`;
+  });
+
 /** An object that is exactly one of several forms, each told by a field of its own. */
 export function either(forms: Readonly<Record<string, Fields>>): Check {
   const checks = Object.entries(forms).map(([key, fields]) => ({ key, check: object(fields) }));

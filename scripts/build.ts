@@ -25,6 +25,7 @@ const guest: BuildOptions = {
   ...GUEST_OPTIONS,
   entryPoints: {
     'guest/mod': 'sandbox/guest/main.ts',
+    'guest/client': 'sandbox/guest/client/main.ts',
     'guest/test': 'sandbox/testkit/guest/main.ts',
   },
 };

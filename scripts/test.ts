@@ -10,7 +10,9 @@ if (!existsSync(tapStamp)) {
   writeFileSync(tapStamp, '');
 }
 
-const tap = spawn('tap', ['--reporter=tap', ...process.argv.slice(2)], { stdio: ['ignore', 'pipe', 2] });
+const tap = spawn('tap', ['--reporter=tap', ...process.argv.slice(2)], {
+  stdio: ['ignore', 'pipe', 'inherit'],
+});
 const exited = once(tap, 'exit');
 
 let totals = '';

@@ -1,0 +1,122 @@
+// A tenant's policy: which mods run where, with what options and what grants.
+import { ModhostError } from './errors.ts';
+import type { OnFailure } from './failures.ts';
+import type { Grants } from './grants.ts';
+import {
+  anyOf,
+  type Check,
+  closed,
+  type Data,
+  type Fields,
+  filledText,
+  flag,
+  is,
+  listOf,
+  object,
+  oneOf,
+  optional,
+  ownValue,
+  recordOf,
+  text,
+} from './shapes.ts';
+import type { ModTier } from './tiers.ts';
+
+export interface ModPolicy {
+  onFailure?: OnFailure;
+  env?: Record<string, string>;
+  grants?: Grants;
+}
+
+export interface Policy {
+  prependPlugins?: string[];
+  appendPlugins?: string[];
+  pluginConfigs?: Record<string, { options?: Data }>;
+  mods?: Record<string, ModPolicy>;
+  modelProvider?: { apiKey: string; baseUrl?: string; aliases?: Record<string, string> };
+  mcpServers?: Record<string, Data>;
+}
+
+const names = optional(listOf(filledText));
+const matching = (expected: string, pattern: RegExp): Check =>
+  is(expected, (value) => typeof value === 'string' && pattern.test(value));
+
+const host = matching(
+  'a host such as "api.example.com", "*.example.com" or "localhost:8080", with no scheme or path',
+  /^(\*|((\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-fA-F:]+\])(:\d{1,5})?)$/,
+);
+
+export const checkGrants = closed({
+  http: optional(listOf(host)),
+  fs: optional(listOf(oneOf('read', 'write'))),
+  process: names,
+  env: names,
+  mcp: names,
+  model: optional(flag),
+  drive: optional(flag),
+});
+
+const FIELDS: Fields = {
+  prependPlugins: names,
+  appendPlugins: names,
+  pluginConfigs: optional(recordOf(object({ options: optional(object()) }))),
+  mods: optional(
+    recordOf(
+      closed({
+        onFailure: optional(oneOf('skip', 'deny')),
+        env: optional(recordOf(text)),
+        grants: optional(checkGrants),
+      }),
+    ),
+  ),
+  modelProvider: optional(
+    closed({
+      apiKey: filledText,
+      baseUrl: optional(matching('an http or https URL', /^https?:\/\/\S+$/)),
+      aliases: optional(recordOf(text)),
+    }),
+  ),
+  mcpServers: optional(
+    recordOf(anyOf('an object with a url or a command', object({ url: text }), object({ command: text }))),
+  ),
+};
+
+/** In an id such as `guard@acme-tools`, what follows the `@` names a marketplace, which modhost has none of. */
+export const modNameOf = (id: string): string => id.split('@', 1)[0] as string;
+
+/** Keys that do not concern mods are left aside, so that a managed-settings file can be pasted whole. */
+export function readPolicy(document: unknown): { policy: Policy; ignored: string[] } {
+  const problem = object(FIELDS)(document, 'policy');
+  if (problem !== undefined) throw new ModhostError('BAD_CONFIG', problem);
+  const entries = Object.entries(document as Data);
+  const policy: Policy = Object.fromEntries(entries.filter(([key]) => Object.hasOwn(FIELDS, key)));
+
+  const managed = managedMods(policy).map(({ name }) => name);
+  const twice = managed.find((name, at) => managed.indexOf(name) !== at);
+  if (twice !== undefined)
+    throw new ModhostError('BAD_CONFIG', `policy lists ${twice} twice in prependPlugins and appendPlugins`);
+  return { policy, ignored: entries.map(([key]) => key).filter((key) => !Object.hasOwn(FIELDS, key)) };
+}
+
+export function managedMods({
+  prependPlugins = [],
+  appendPlugins = [],
+}: Policy): { name: string; tier: ModTier }[] {
+  const seat = (tier: ModTier) => (id: string) => ({ name: modNameOf(id), tier });
+  return [...prependPlugins.map(seat('prepend')), ...appendPlugins.map(seat('append'))];
+}
+
+/** The mods that the policy seats, in the order listed, and then the rest as `user` mods. */
+export function seatMods(policy: Policy, installed: readonly string[]): { name: string; tier: ModTier }[] {
+  const managed = managedMods(policy);
+  const others = installed.filter((name) => !managed.some((mod) => mod.name === name));
+  return [...managed, ...others.map((name) => ({ name, tier: 'user' as const }))];
+}
+
+function entryFor<T>(entries: Record<string, T> = {}, name: string): T | undefined {
+  return ownValue(entries, name) ?? Object.entries(entries).find(([id]) => modNameOf(id) === name)?.[1];
+}
+
+export const policyOf = (policy: Policy, mod: string): ModPolicy => entryFor(policy.mods, mod) ?? {};
+
+export const optionsOf = (policy: Policy, mod: string): Data =>
+  entryFor(policy.pluginConfigs, mod)?.options ?? {};

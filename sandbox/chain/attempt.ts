@@ -1,0 +1,83 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Emit } from '../flow.ts';
+import type { Guest, Serving } from '../isolate/guest.ts';
+import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
+import type { Work } from '../messages.ts';
+import type { ChainMod, Owner } from './dispatch.ts';
+
+const TRIES = 3;
+
+export interface AttemptOptions extends TaskLimits {
+  signal: AbortSignal;
+  /** How long to wait for a busy isolate before giving up, with no blame. */
+  patienceMs?: number;
+}
+
+/** One piece of work for a mod, seen through a reload if its isolate is lost before the work begins. */
+export class Attempt {
+  task: Task<Owner> | undefined;
+
+  async run(mod: ChainMod, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
+    for (let tries = 1; ; tries++) {
+      const guest = await mod.ready(owner.context, options.deadline);
+      try {
+        return await this.#runIn(guest, work, owner, options);
+      } catch (error) {
+        if (!(error instanceof TaskFailure)) throw error;
+        if (error.kind === 'lost' && !this.task?.hasStarted && tries < TRIES) continue;
+        // However the hook reports it, a failure that follows one of our refusals is ours.
+        throw this.task?.wasRefused && error.kind === 'throw'
+          ? new TaskFailure('refusal', error.message, error.place)
+          : error;
+      }
+    }
+  }
+
+  async #runIn(guest: Guest<Owner>, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
+    const { signal, patienceMs } = options;
+    signal.throwIfAborted();
+    const task = (this.task = guest.run(work, owner, options));
+    const abort = (): void => task.cut(signal.reason);
+    const giveUp = (): void => {
+      if (!task.hasStarted)
+        task.cut(new TaskFailure('unavailable', `it was still busy after ${patienceMs} ms`));
+    };
+    const patience = patienceMs === undefined ? undefined : setTimeout(giveUp, patienceMs);
+    signal.addEventListener('abort', abort);
+    try {
+      return await task.result;
+    } finally {
+      signal.removeEventListener('abort', abort);
+      clearTimeout(patience);
+    }
+  }
+}
+
+/** Runs code of a mod's that is no hook: an added method, a control's handler. Its failure rejects the caller. */
+export async function runAsCore(
+  mod: ChainMod,
+  work: Work,
+  owner: Owner,
+  { signal, emit }: { signal: AbortSignal; emit?: Emit },
+): Promise<unknown> {
+  const serve: Owner['serve'] = (request): Serving => {
+    if (request.type !== 'yield' || !emit) throw new ModhostError('BAD_INPUT', 'this is no stream');
+    return { reply: emit(request.chunk) };
+  };
+  try {
+    return await new Attempt().run(mod, work, { ...owner, serve }, { signal, budgetMs: LIMITS.hookMs });
+  } catch (error) {
+    if (!(error instanceof TaskFailure)) throw error;
+    const { name } = mod.spec;
+    owner.context.root.world.report({
+      type: 'log',
+      mod: name,
+      level: 'error',
+      text: error.message,
+      ...error.place,
+    });
+    const isOwnFault = error.kind === 'throw' || error.kind === 'timeout';
+    throw new ModhostError(isOwnFault ? 'CALL_FAILED' : 'UNAVAILABLE', `${name}: ${error.message}`);
+  }
+}

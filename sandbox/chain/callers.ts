@@ -1,0 +1,54 @@
+import { LRUCache } from 'lru-cache';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { isManaged } from '../../policy/tiers.ts';
+import type { Scope } from '../messages.ts';
+import type { Context, Owner, Root, Skip } from './dispatch.ts';
+import type { ModSpec } from './world.ts';
+
+/** Works out the context of a mod's `$` calls from the async scope that its isolate names. */
+export class Callers {
+  readonly #spec: ModSpec;
+  /**
+   * Code can outlive its hook. Its calls still count as nested in that hook's event, or two mods that
+   * answer each other from timers would never stop.
+   */
+  readonly #recent = new LRUCache<number, { depth: number; isHandler: boolean }>({
+    maxSize: 512,
+    sizeCalculation: () => 1,
+  });
+
+  constructor(spec: ModSpec) {
+    this.#spec = spec;
+  }
+
+  noteTask(task: number, { context: { depth }, isHandler = false }: Owner): void {
+    if (depth > 0 || isHandler) this.#recent.set(task, { depth, isHandler });
+  }
+
+  /** `owner` is the open task that the scope names; `root` stands in when that task has ended. */
+  contextOf(scope: Scope, owner: Owner | undefined, root: () => Root): Context {
+    const { name, tier } = this.#spec;
+    const from = owner?.context;
+    const ended = from ? undefined : this.#recent.get(scope.task);
+    const depth = (from?.depth ?? ended?.depth ?? 0) + 1;
+    if (depth > LIMITS.callDepth) {
+      throw new ModhostError('LIMIT_EXCEEDED', `calls on $ are nested over the limit of ${LIMITS.callDepth}`);
+    }
+
+    const isOwnHook = scope.hook !== undefined && owner?.hooks?.includes(scope.hook) === true;
+    const skips: Skip[] = [...(from?.skips ?? [])];
+    skips.push(isOwnHook ? { mod: name, hook: scope.hook, isByHandler: owner.isHandler } : { mod: name });
+    if (ended?.isHandler) skips.push({ mod: name, hook: scope.hook, isByHandler: true });
+
+    return {
+      root: from?.root ?? root(),
+      origin: { plugin: name, tier },
+      skips,
+      depth,
+      isManagedCall: from?.isManagedCall === true || isManaged(tier),
+      lender: owner?.borrowers ? name : undefined,
+      isStarting: from?.isStarting,
+    };
+  }
+}

@@ -1,0 +1,183 @@
+import { randomUUID } from 'node:crypto';
+import { ALL_EVENTS, ALL_METHODS } from '../../policy/catalog.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { CALL_RESULT, type EventRule } from '../../policy/events.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { MethodRule } from '../../policy/methods.ts';
+import { nounOf } from '../../policy/patterns.ts';
+import { anything, asData, type Data, object, ownValue, withoutUndefined } from '../../policy/shapes.ts';
+import { type Emit, Flow } from '../flow.ts';
+import type { OwnedRequest, Serving } from '../isolate/guest.ts';
+import type { Task } from '../isolate/task.ts';
+import { runAsCore } from './attempt.ts';
+import { Callers } from './callers.ts';
+import { runChain } from './descend.ts';
+import type { ChainMod, Context, Descent, Dispatch, Owner, Root } from './dispatch.ts';
+import { Gate } from './gate.ts';
+import type { StateTable } from './state.ts';
+import { valueOf } from './values.ts';
+import type { World } from './world.ts';
+
+/** What a mod's calls need of its session. */
+export interface CallSite {
+  readonly world: World;
+  readonly state: StateTable;
+  /** For a call that no event from outside is waiting on. */
+  newRoot(): Root;
+  /** Keeps the mods that a call may need until it ends. */
+  track<T>(work: Promise<T>): Promise<T>;
+}
+
+interface Caller extends ChainMod {
+  /** Why the mod may not use `$` just now, if it may not. */
+  callBan(owner: Owner | undefined): string | undefined;
+}
+
+type CallRequest = OwnedRequest & { type: 'call' };
+
+interface Call {
+  method: string;
+  owner: Owner | undefined;
+  context: Context;
+  signal: AbortSignal;
+  emit: Emit | undefined;
+}
+
+const WAITS = new Set(['clock.sleep', 'clock.after', 'clock.every']);
+
+export const methodsOf = (calls: readonly string[]): Record<string, MethodRule['form']> =>
+  Object.fromEntries(
+    [...ALL_METHODS].filter(([name]) => calls.includes(name)).map(([name, { form }]) => [name, form]),
+  );
+
+/** Serves one mod's requests. Each `$` call becomes an event, with that mod as its origin. */
+export class Calls {
+  readonly #mod: Caller;
+  readonly #site: CallSite;
+  readonly #callers: Callers;
+  readonly #gate = new Gate(LIMITS.concurrentCalls);
+
+  constructor(mod: Caller, site: CallSite) {
+    this.#mod = mod;
+    this.#site = site;
+    this.#callers = new Callers(mod.spec);
+  }
+
+  noteTask(task: Task<Owner>): void {
+    if (task.owner) this.#callers.noteTask(task.id, task.owner);
+  }
+
+  serve(request: OwnedRequest, task: Task<Owner> | undefined): Serving {
+    if (request.type === 'call') return this.#serveCall(request, task?.owner);
+    if (request.type === 'own' && request.name === 'unregister') {
+      const { method, name } = request.input;
+      return { reply: this.#site.world.unregister(this.#mod.spec.name, String(method), String(name)) };
+    }
+    if (!task?.owner?.serve) throw new ModhostError('ABORTED', 'the hook has already ended');
+    return task.owner.serve(request);
+  }
+
+  #serveCall(request: CallRequest, owner: Owner | undefined): Serving {
+    const { method } = request;
+    const { nouns } = (owner?.context.root ?? this.#site.newRoot()).lineup;
+    const form =
+      ALL_METHODS.get(method)?.form ?? ownValue(ownValue(nouns, nounOf(method))?.methods ?? {}, method);
+    const stop = new AbortController();
+    const cancel = (): void => stop.abort(new ModhostError('ABORTED', 'the caller gave up'));
+    const run = (emit?: Emit): Promise<unknown> => this.#call(request, owner, stop.signal, emit);
+
+    if (WAITS.has(method)) return { reply: run(), isOwnTime: true, cancel };
+    if (form === 'stream') {
+      const stream = new Flow(run);
+      return { stream, cancel: () => (cancel(), stream.close()) };
+    }
+    const reply = this.#site.track(run());
+    return form === 'void'
+      ? { unheard: reply.catch((error: unknown) => this.#noteDropped(method, error)) }
+      : { reply, cancel };
+  }
+
+  #noteDropped(method: string, error: unknown): void {
+    const text = `A call of $.${method} was dropped: ${messageOf(error)}`;
+    this.#site.world.report({ type: 'log', mod: this.#mod.spec.name, level: 'warn', text });
+  }
+
+  async #call(
+    { method, args, scope }: CallRequest,
+    owner: Owner | undefined,
+    signal: AbortSignal,
+    emit?: Emit,
+  ): Promise<unknown> {
+    const ban = this.#mod.callBan(owner);
+    if (ban !== undefined) throw new ModhostError('CALL_FAILED', `$.${method}: ${ban}`);
+    if (this.#mod.spec.compiled.module?.uses.calls.includes(method) === false) {
+      throw new ModhostError('NOT_SERVED', `$.${method} is not among the calls found in the mod's source`);
+    }
+    const context = this.#callers.contextOf(scope, owner, () => this.#site.newRoot());
+    const withheldBy = ownValue(context.root.lineup.nouns, nounOf(method))?.withheldBy;
+    if (withheldBy !== undefined)
+      throw new ModhostError('CALL_FAILED', `$.${nounOf(method)} is withheld by ${withheldBy}`);
+
+    const call = { method, owner, context, signal, emit };
+    const rule = ALL_METHODS.get(method);
+    if (!rule) return valueOf(method, 'value', await this.#callAdded(call, args[0] ?? {}), args);
+    const event = rule.event ?? method;
+    const result = await this.#raise(call, this.#inputOf(call, rule, args), {
+      event,
+      rule: ALL_EVENTS.get(event) as EventRule,
+      core: (descent) => this.#core(call, rule, descent),
+    });
+    return valueOf(method, rule.form, result, args);
+  }
+
+  #inputOf({ method, owner }: Call, rule: MethodRule, args: unknown[]): Data {
+    const { name, tier } = this.#mod.spec;
+    const input = withoutUndefined(
+      rule.toInput(args, { name, tier, cwd: this.#site.world.cwd, newId: randomUUID }),
+    );
+    const problem = object(rule.input)(input, `$.${method}: e`);
+    if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem.replace(': e.', ': '));
+    if (method === 'command.run' && owner?.dispatch?.event === 'command.run') {
+      throw new ModhostError('BAD_INPUT', '$.command.run cannot be called while a command is running');
+    }
+    return method === 'state.set' ? this.#site.state.prepareWrite(input, name, owner) : input;
+  }
+
+  #raise({ method, owner, context, signal, emit }: Call, input: Data, dispatch: Dispatch): Promise<unknown> {
+    const holders = [this.#mod.spec.name, ...(owner?.borrowers ?? [])];
+    return runChain({ ...dispatch, call: { caller: this.#mod, method } }, input, context, {
+      signal,
+      emit,
+      holders,
+    });
+  }
+
+  async #core({ method, owner }: Call, rule: MethodRule, descent: Descent): Promise<unknown> {
+    const { state, world } = this.#site;
+    const { dispatch, input, context, signal, emit, holders } = descent;
+    if (method === 'state.get') return { value: state.get(input, owner) };
+    if (method === 'state.set') return { value: await state.set(input, owner) };
+    const call = { mod: this.#mod.spec.name, method, holders: [...new Set(holders)] };
+    const answer = (): Promise<unknown> =>
+      world.answer({ event: dispatch.event, input, call, context, signal, emit });
+    // An engine event may lead to further calls of this mod's, which must not queue behind it.
+    return rule.form === 'event' || WAITS.has(method) ? answer() : this.#gate.run(answer);
+  }
+
+  #callAdded(call: Call, argument: unknown): Promise<unknown> {
+    const { method, context, owner } = call;
+    const { nouns, mods } = context.root.lineup;
+    const noun = ownValue(nouns, nounOf(method));
+    const provider = mods.find((mod) => mod.spec.name === noun?.by);
+    if (!provider || !ownValue(asData(noun?.methods), method))
+      throw new ModhostError('CALL_FAILED', `no mod provides $.${method}`);
+
+    const core = async (descent: Descent): Promise<unknown> => {
+      const work = { kind: 'method' as const, method, input: descent.input };
+      const lent = { context: descent.context, dispatch: owner?.dispatch, borrowers: descent.holders };
+      return { value: await runAsCore(provider, work, lent, descent) };
+    };
+    const rule = { input: {}, result: CALL_RESULT, chunk: call.emit && anything };
+    return this.#raise(call, argument as Data, { event: method, rule, core });
+  }
+}

@@ -1,0 +1,112 @@
+// `engine.create`: the fold in which mods add nouns to `$`, and managed mods withhold them.
+import { CORE_NOUNS, KNOWN_NOUNS } from '../../policy/catalog.ts';
+import { EVENTS } from '../../policy/events.ts';
+import type { MethodForm } from '../../policy/methods.ts';
+import { isCatchAll, nounOf } from '../../policy/patterns.ts';
+import { asData, isData, ownValue } from '../../policy/shapes.ts';
+import { isManaged } from '../../policy/tiers.ts';
+import type { NounEntry } from '../messages.ts';
+import { runChain } from './descend.ts';
+import { type ChainMod, type Dispatch, engineContext, type NounTable } from './dispatch.ts';
+import { BadResult } from './results.ts';
+import type { World } from './world.ts';
+
+export const CORE_TABLE: NounTable = Object.fromEntries(
+  [...CORE_NOUNS].map((noun) => [noun, { by: 'engine', methods: {} }]),
+);
+
+const NAME = /^(?!__proto__$)[A-Za-z_$][\w$]{0,63}$/;
+const NEVER_ABORTED = new AbortController().signal;
+
+export interface Composition {
+  nouns: NounTable;
+  /** What each step built on, so that it can be run again alone. */
+  bases: Map<ChainMod, NounTable>;
+  /** Mods whose step failed, and why. */
+  failed: Map<string, string>;
+  /** Mods that cannot load, because a managed mod took their noun or they hook one that nobody added. */
+  ousted: Map<string, string>;
+}
+
+function addedNoun(noun: string, described: unknown, by: string): NounEntry {
+  const methods = Object.entries(asData(described)).map(([verb, form]): [string, MethodForm] => {
+    if (!NAME.test(verb)) throw new BadResult(`"${verb}" cannot be the name of a method`);
+    return [`${noun}.${verb}`, form === 'stream' ? 'stream' : 'value'];
+  });
+  if (!NAME.test(noun)) throw new BadResult(`"${noun}" cannot be the name of a noun`);
+  return { by, methods: Object.fromEntries(methods) };
+}
+
+function applyStep(
+  base: NounTable,
+  step: unknown,
+  { spec }: ChainMod,
+  mayTakeFrom: (mod: string) => boolean,
+): NounTable {
+  if (!isData(step)) throw new BadResult('result must be $ as next gave it, with any nouns added');
+  const table: Record<string, NounEntry> = {};
+  for (const [noun, entry] of Object.entries(base)) {
+    const isLeftOut = !Object.hasOwn(step, noun) && entry.withheldBy === undefined;
+    if (isLeftOut && spec.tier === 'user') throw new BadResult(`a user mod may not withhold $.${noun}`);
+    table[noun] = isLeftOut ? { ...entry, withheldBy: spec.name } : entry;
+  }
+  for (const [noun, described] of Object.entries(step)) {
+    const taken = ownValue(base, noun);
+    if (described === true && taken) continue;
+    const isFree = taken ? isManaged(spec.tier) && mayTakeFrom(taken.by) : !KNOWN_NOUNS.has(noun);
+    if (!isFree)
+      throw new BadResult(`$.${noun} belongs to ${taken?.by ?? 'the engine'}, and may not be replaced`);
+    table[noun] = addedNoun(noun, described, spec.name);
+  }
+  return table;
+}
+
+/** `base` and `only` are for running one mod's step again, in the isolate that replaced its last. */
+export async function compose(
+  world: World,
+  mods: readonly ChainMod[],
+  base = CORE_TABLE,
+  only = mods,
+): Promise<Composition> {
+  const bases = new Map<ChainMod, NounTable>();
+  const ousted = new Map<string, string>();
+  const isUser = (name: string): boolean =>
+    mods.some(({ spec }) => spec.name === name && spec.tier === 'user');
+  const dispatch: Dispatch = {
+    event: 'engine.create',
+    rule: EVENTS['engine.create'],
+    only,
+    core: async () => base,
+    accept(step, mod, [fromBeneath = base]) {
+      const before = fromBeneath as NounTable;
+      const after = applyStep(before, step, mod, isUser);
+      bases.set(mod, before);
+      for (const [noun, { by }] of Object.entries(before)) {
+        if (after[noun]?.by !== by) ousted.set(by, `${mod.spec.name} also adds $.${noun}`);
+      }
+      return after;
+    },
+  };
+  const root = { world, lineup: { mods, nouns: base }, failures: [] };
+  const context = { ...engineContext(root), isStarting: true };
+  const input = { plugins: mods.map((mod) => mod.spec.name) };
+  const nouns = (await runChain(dispatch, input, context, { signal: NEVER_ABORTED })) as NounTable;
+
+  for (const { spec } of mods) {
+    const stray = spec.compiled.module?.uses.events.find((pattern) => !isProvided(pattern, nouns));
+    if (stray !== undefined) ousted.set(spec.name, `it hooks "${stray}", which no mod adds to $`);
+  }
+  const failed = new Map(
+    context.root.failures.map(({ mod, message }) => [mod, `engine.create failed: ${message}`]),
+  );
+  return { nouns, bases, failed, ousted };
+}
+
+function isProvided(pattern: string, nouns: NounTable): boolean {
+  if (isCatchAll(pattern) || KNOWN_NOUNS.has(nounOf(pattern))) return true;
+  const noun = ownValue(nouns, nounOf(pattern));
+  return noun !== undefined && (pattern.endsWith('.*') || Object.hasOwn(noun.methods, pattern));
+}
+
+export const addedMethods = (nouns: NounTable): Record<string, MethodForm> =>
+  Object.assign({}, ...Object.values(nouns).map((noun) => noun.methods));

@@ -1,0 +1,23 @@
+import { LIMITS } from '../../policy/limits.ts';
+import type { Place } from '../isolate/task.ts';
+import type { World } from './world.ts';
+
+/** Reports a mod's log lines, up to the rate that one mod may write. */
+export function logWriter(mod: string, world: World): (level: string, text: string, place: Place) => void {
+  let second = 0;
+  let lines = 0;
+  return (level, text, place) => {
+    const now = Math.floor(Date.now() / 1000);
+    lines = now === second ? lines + 1 : 1;
+    second = now;
+    if (lines <= LIMITS.logLinesPerSecond) world.report({ type: 'log', mod, level, text, ...place });
+    if (lines === LIMITS.logLinesPerSecond + 1) {
+      world.report({
+        type: 'log',
+        mod,
+        level: 'warn',
+        text: `Lines over ${LIMITS.logLinesPerSecond} a second are dropped.`,
+      });
+    }
+  };
+}

@@ -1,0 +1,90 @@
+import type { Data } from '../../policy/shapes.ts';
+import { ENGINE, type Origin } from '../../policy/tiers.ts';
+import type { Emit } from '../flow.ts';
+import { TaskFailure } from '../isolate/task.ts';
+import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatch.ts';
+import { Link } from './link.ts';
+import { findSeat, hears } from './seats.ts';
+
+export interface RaiseOptions {
+  signal: AbortSignal;
+  emit?: Emit;
+  holders?: readonly string[];
+  trace?: TraceEntry[];
+}
+
+/** Passes an event through the mods, outermost first, and then to core. */
+export function runChain(
+  dispatch: Dispatch,
+  input: Data,
+  context: Context,
+  options: RaiseOptions,
+): Promise<unknown> {
+  const { signal, emit, holders = [], trace = [] } = options;
+  return descend({ dispatch, context, input, signal, emit, holders, trace, index: 0 }, 0, 0);
+}
+
+function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: Origin): TraceEntry {
+  const entry: TraceEntry = {
+    index,
+    plugin,
+    tier,
+    event: dispatch.event,
+    outcome: 'skipped',
+    ms: 0,
+    received: input,
+    returned: undefined,
+  };
+  trace.push(entry);
+  return entry;
+}
+
+async function descend(descent: Descent, position: number, fromHook: number): Promise<unknown> {
+  descent.signal.throwIfAborted();
+  const { dispatch, context, passedOver } = descent;
+  const mods = dispatch.only ?? context.root.lineup.mods;
+  for (let at = position; at < mods.length; at++) {
+    const mod = mods[at] as ChainMod;
+    const from = at === position ? fromHook : 0;
+    const jumper = from === 0 ? passedOver?.[mod.spec.tier] : undefined;
+    if (mod.around && jumper === undefined && from === 0) {
+      return mod.around(descent, (input) => enter({ ...descent, input }, mod, at, 0));
+    }
+    if (!findSeat(mod, from, descent) || !hears(mod, descent)) continue;
+    if (jumper === undefined) return enter(descent, mod, at, from);
+    addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier }).reason = `passed over by ${jumper}`;
+    return descend({ ...descent, index: descent.index + 1 }, at + 1, 0);
+  }
+  return reachCore(descent);
+}
+
+async function enter(descent: Descent, mod: ChainMod, position: number, from: number): Promise<unknown> {
+  let seat = findSeat(mod, from, descent);
+  let absence: TaskFailure | undefined;
+  if (!mod.isReadyFor(descent.context)) {
+    try {
+      await mod.ready(descent.context, descent.dispatch.deadline);
+      seat = findSeat(mod, from, descent);
+    } catch (error) {
+      if (!(error instanceof TaskFailure)) throw error;
+      absence = error;
+    }
+  }
+  if (!seat) return descend(descent, position + 1, 0);
+  const nextHook = absence ? Infinity : (seat.hooks.at(-1) as number) + 1;
+  const entry = addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier });
+  return new Link(seat, descent, entry, (beneath) => descend(beneath, position, nextHook)).run(absence);
+}
+
+async function reachCore(descent: Descent): Promise<unknown> {
+  const entry = addEntry(descent, ENGINE);
+  const began = performance.now();
+  entry.outcome = 'rejected';
+  try {
+    entry.returned = await descent.dispatch.core(descent);
+    entry.outcome = 'returned';
+    return entry.returned;
+  } finally {
+    entry.ms = performance.now() - began;
+  }
+}

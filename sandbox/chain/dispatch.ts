@@ -1,0 +1,131 @@
+// The data that travels with an event: down one chain, and on into the calls made while serving it.
+import type { EventRule } from '../../policy/events.ts';
+import type { Failure } from '../../policy/failures.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { ENGINE, type Origin, type Tier } from '../../policy/tiers.ts';
+import type { Emit } from '../flow.ts';
+import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
+import type { NounEntry, Registration } from '../messages.ts';
+import type { StateEntry, ModSpec, World } from './world.ts';
+
+/** A mod as the chain sees it. */
+export interface ChainMod {
+  readonly spec: ModSpec;
+  readonly readsTrace: boolean;
+  /** In place of the event's own budget. */
+  readonly budgetMs?: number;
+  /** Until it is ready, the hooks that it is expected to have, so that their events wait for it. */
+  hooksFor(context: Context): readonly Registration[];
+  /** Whether its code can run for this context right now. */
+  isReadyFor(context: Context): boolean;
+  /** Waits for that, or throws a `TaskFailure`. */
+  ready(context: Context, deadline?: number): Promise<Guest<Owner>>;
+  /** Lets the mod stand in front of its own link. */
+  around?(descent: Descent, proceed: (input: Data) => Promise<unknown>): Promise<unknown>;
+}
+
+export type NounTable = Readonly<Record<string, NounEntry>>;
+
+/** The mods in chain order. A dispatch and those within it keep the lineup that they began with. */
+export interface Lineup {
+  readonly mods: readonly ChainMod[];
+  readonly nouns: NounTable;
+}
+
+/** Shared by an event from outside and everything that it leads to. */
+export interface Root {
+  readonly world: World;
+  readonly lineup: Lineup;
+  readonly failures: Failure[];
+  /** The client's dispatch, if there is one. */
+  readonly id?: string;
+  /** Collects the state that a drawing reads. */
+  readonly reads?: Set<string>;
+}
+
+/** Hooks that an event must not enter again, because it comes from inside one of their calls. */
+export interface Skip {
+  mod: string;
+  /** All of the mod's hooks if absent. */
+  hook?: number;
+  isByHandler?: boolean;
+  /** The call has been changed by a hook since. */
+  isRewritten?: boolean;
+}
+
+export interface Context {
+  readonly root: Root;
+  readonly origin: Origin;
+  readonly skips: readonly Skip[];
+  readonly depth: number;
+  /** A managed mod made the call, or one that this serves, so `user` mods do not hear it. */
+  readonly isManagedCall?: boolean;
+  /** The mod whose added method raised the event. */
+  readonly lender?: string;
+  /** It serves a `session.start`, so it cannot wait for one to end. */
+  readonly isStarting?: boolean;
+}
+
+export const engineContext = (root: Root): Context => ({ root, origin: ENGINE, skips: [], depth: 0 });
+
+export interface Dispatch {
+  readonly event: string;
+  readonly rule: EventRule;
+  readonly call?: { caller: ChainMod; method: string };
+  /** If set, no other mod hears the event. */
+  readonly only?: readonly ChainMod[];
+  /** When all its hooks together must be done, on the clock of `performance.now()`. */
+  readonly deadline?: number;
+  /** Answers beneath the last mod. */
+  core(descent: Descent): Promise<unknown>;
+  /** Takes the place of the rule's result check. Throws to refuse the result. */
+  accept?(result: unknown, mod: ChainMod, fromBeneath: readonly unknown[]): unknown;
+  /** For `ui.resolve`: the tree that the hook's table is to be applied to. */
+  readonly subject?: unknown;
+  /** What its hooks have read of `$.state`, which stays as they first saw it. */
+  stateSeen?: Map<string, StateEntry>;
+}
+
+export type TraceOutcome = 'returned' | 'skipped' | 'kept' | 'caught' | 'expired' | 'rejected' | 'refused';
+
+export interface TraceEntry {
+  index: number;
+  plugin: string;
+  tier: Tier;
+  event: string;
+  outcome: TraceOutcome;
+  reason?: string;
+  ms: number;
+  received: Data;
+  returned: unknown;
+}
+
+/** One way down a chain. Each call of `next` starts another from the link beneath. */
+export interface Descent {
+  readonly dispatch: Dispatch;
+  readonly context: Context;
+  readonly input: Data;
+  readonly signal: AbortSignal;
+  readonly emit?: Emit;
+  /** How many links lie above. */
+  readonly index: number;
+  /** The mods that made the call or changed it. */
+  readonly holders: readonly string[];
+  /** The tiers that a `next.to` passed over, and whose it was. */
+  readonly passedOver?: Partial<Record<Tier, string>>;
+  /** Filled with the links that ran, nearest first. */
+  readonly trace: TraceEntry[];
+}
+
+/** On whose behalf a task runs in an isolate. */
+export interface Owner {
+  readonly context: Context;
+  readonly dispatch?: Dispatch;
+  /** The registrations that the task may run. Absent for code that is no hook's. */
+  readonly hooks?: readonly number[];
+  readonly isHandler?: boolean;
+  /** Set for an added method: those who called it. */
+  readonly borrowers?: readonly string[];
+  /** Serves `next` and `yield`. */
+  serve?(request: OwnedRequest): Serving;
+}

@@ -1,0 +1,171 @@
+import { ALL_EVENTS } from '../../policy/catalog.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import type { EventRule } from '../../policy/events.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { isManaged } from '../../policy/tiers.ts';
+import { Admission, type Roster } from './admission.ts';
+import { addedMethods, compose, CORE_TABLE } from './composition.ts';
+import { type RaiseOptions, runChain } from './descend.ts';
+import {
+  type ChainMod,
+  type Context,
+  type Descent,
+  type Dispatch,
+  engineContext,
+  type Lineup,
+  type Root,
+} from './dispatch.ts';
+import type { Mod, ModSite } from './mod.ts';
+import { StateTable } from './state.ts';
+import type { ModSpec, StateEntry, World } from './world.ts';
+
+/** The mods of one session, and the events that pass through them. */
+export class Engine implements ModSite {
+  readonly world: World;
+  readonly state: StateTable;
+  /** Told the address of each `$.state` write. */
+  onStateWrite: (entry: StateEntry) => void = () => {};
+  /** Why each mod that is not running stayed out. */
+  refusals: ReadonlyMap<string, string> = new Map();
+  #roster: Roster = {
+    mods: [],
+    composition: { nouns: CORE_TABLE, bases: new Map(), failed: new Map(), ousted: new Map() },
+  };
+  #lineup: Lineup = { mods: [], nouns: CORE_TABLE };
+  readonly #open = new Set<Promise<unknown>>();
+  readonly #draining = new Set<Mod>();
+  readonly #closing = new AbortController();
+
+  constructor(world: World, savedState: readonly StateEntry[] = []) {
+    this.world = world;
+    this.state = new StateTable(savedState, (entry) => {
+      this.onStateWrite(entry);
+      return world.saveState(entry);
+    });
+  }
+
+  get mods(): readonly Mod[] {
+    return this.#roster.mods;
+  }
+
+  newRoot(id?: string): Root {
+    return { world: this.world, lineup: this.#lineup, failures: [], id };
+  }
+
+  track<T>(work: Promise<T>): Promise<T> {
+    const forget = (): boolean => this.#open.delete(work);
+    this.#open.add(work);
+    work.then(forget, forget);
+    return work;
+  }
+
+  /** Resolves when the events and calls that are under way now have ended. */
+  async drained(): Promise<void> {
+    await Promise.allSettled(this.#open);
+  }
+
+  /**
+   * Changes the session's mods, one call at a time, and resolves to those that now need their `session.start`.
+   * In a real session, a managed mod that does not load makes it throw, with nothing changed.
+   */
+  async load(
+    specs: readonly ModSpec[],
+    { isForced = false, guests = [] as ChainMod[] } = {},
+  ): Promise<Mod[]> {
+    const before = this.#roster;
+    const admission = new Admission(this, before, guests);
+    const roster = await admission.run(specs, isForced);
+    const newcomers = roster.mods.filter((mod) => mod.status === 'joining');
+
+    const isMissing = ({ name, tier }: ModSpec): boolean =>
+      isManaged(tier) && !roster.mods.some(({ spec }) => spec.name === name && spec.tier === tier);
+    const missing = this.world.hosting && specs.find(isMissing);
+    if (missing || this.#closing.signal.aborted) {
+      for (const mod of newcomers) mod.dispose();
+      if (!missing) throw this.#closing.signal.reason;
+      throw new ModhostError(
+        'UNAVAILABLE',
+        `The managed mod ${missing.name} did not load: ${admission.refusals.get(missing.name)}`,
+      );
+    }
+
+    this.#roster = roster;
+    this.#lineup = admission.lineupOf(roster);
+    this.refusals = admission.refusals;
+    if (roster.composition.nouns !== before.composition.nouns)
+      for (const mod of roster.mods) this.#tellNouns(mod);
+    for (const mod of before.mods) if (!roster.mods.includes(mod)) void this.#retire(mod);
+    for (const mod of newcomers) mod.setStatus(this.world.hosting ? 'starting' : 'active');
+    // An isolate that was lost while others were still loading has had nobody to notice.
+    for (const mod of newcomers)
+      if (mod.guest?.isAlive === false) mod.quarantine('its isolate ended while it was loading');
+    return newcomers;
+  }
+
+  async #retire(mod: Mod): Promise<void> {
+    mod.retire();
+    this.#draining.add(mod);
+    await this.drained();
+    this.#draining.delete(mod);
+    mod.dispose();
+  }
+
+  #tellNouns(mod: Mod): void {
+    mod.guest?.tell({ type: 'nouns', methods: addedMethods(this.#lineup.nouns) });
+  }
+
+  async recompose(mod: Mod): Promise<void> {
+    const base = this.#roster.composition.bases.get(mod);
+    // What the step added or withheld has stood all along. It runs again only to bring its functions back.
+    if (base) await compose(this.world, this.#lineup.mods, base, [mod]);
+    this.#tellNouns(mod);
+  }
+
+  /** Raises `session.start` for mods that have just loaded, which other events then wait for. */
+  async start(
+    mods: readonly Mod[],
+    root = this.newRoot(),
+    options: Partial<RaiseOptions> = {},
+  ): Promise<unknown> {
+    const generations = mods.map((mod) => mod.generation);
+    const input = this.world.hosting?.startInput;
+    const context = { ...engineContext(root), isStarting: true };
+    const own = { only: mods, core: async (): Promise<unknown> => ({ cwd: this.world.cwd }) };
+    try {
+      return (
+        input &&
+        (await this.raise('session.start', input, context, { signal: this.#closing.signal, ...options }, own))
+      );
+    } finally {
+      mods.forEach((mod, at) => mod.activate(generations[at] as number));
+    }
+  }
+
+  raise(
+    event: string,
+    input: Data,
+    context: Context,
+    options: RaiseOptions,
+    own: Partial<Dispatch> = {},
+  ): Promise<unknown> {
+    const { world } = this;
+    const sharedMs = event === 'session.end' ? world.hosting?.sessionEndMs : undefined;
+    const dispatch: Dispatch = {
+      event,
+      rule: ALL_EVENTS.get(event) as EventRule,
+      deadline: sharedMs === undefined ? undefined : performance.now() + sharedMs,
+      core: (descent) => this.reachWorld(descent),
+      ...own,
+    };
+    return this.track(runChain(dispatch, input, context, options));
+  }
+
+  reachWorld({ dispatch, input, context, signal, emit, index }: Descent): Promise<unknown> {
+    return this.world.answer({ event: dispatch.event, input, context, signal, emit, isTail: index === 0 });
+  }
+
+  close(): void {
+    this.#closing.abort(new ModhostError('GONE', 'the session has ended'));
+    for (const mod of [...this.#roster.mods, ...this.#draining]) mod.dispose();
+  }
+}

@@ -1,0 +1,268 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { blankedRow, type FailureOutcome, refusalReason, refuses } from '../../policy/failures.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
+import { Flow } from '../flow.ts';
+import type { OwnedRequest, Serving } from '../isolate/guest.ts';
+import { TaskFailure } from '../isolate/task.ts';
+import type { EventWork, HookError, Work } from '../messages.ts';
+import { Attempt } from './attempt.ts';
+import type { Descent, TraceEntry } from './dispatch.ts';
+import { Onward, settleInput } from './onward.ts';
+import { acceptResult, BadResult } from './results.ts';
+import { mayMatch, type Seat } from './seats.ts';
+
+const FAILURES_PER_DISPATCH = 100;
+
+/** A link whose hooks did not answer, through no fault: no RegExp matched, or a handler had no opinion. */
+const NO_ANSWER = Symbol('no answer');
+
+/** One mod's part in one descent: its hooks, then its handler if they fail, then what stands in for both. */
+export class Link {
+  readonly #seat: Seat;
+  readonly #descent: Descent;
+  readonly #entry: TraceEntry;
+  readonly #beneath: (descent: Descent) => Promise<unknown>;
+  readonly #calls: Onward[] = [];
+  #attempt = new Attempt();
+  #isInHandler = false;
+  #isTraced = true;
+
+  constructor(
+    seat: Seat,
+    descent: Descent,
+    entry: TraceEntry,
+    beneath: (descent: Descent) => Promise<unknown>,
+  ) {
+    this.#seat = seat;
+    this.#descent = descent;
+    this.#entry = entry;
+    this.#beneath = beneath;
+  }
+
+  get #last(): Onward | undefined {
+    return this.#calls.at(-1);
+  }
+
+  /** `absence` is why the mod cannot run at all. */
+  async run(absence?: TaskFailure): Promise<unknown> {
+    const { signal, trace } = this.#descent;
+    const abandon = (): void =>
+      this.#calls.forEach((call) => call.abandon(signal.aborted ? signal.reason : undefined));
+    signal.addEventListener('abort', abandon);
+    try {
+      const result = await (absence ? this.#standIn(absence) : this.#answer());
+      if (this.#entry.outcome !== 'skipped') this.#entry.returned = result;
+      return result;
+    } catch (error) {
+      this.#entry.outcome = 'rejected';
+      throw error;
+    } finally {
+      signal.removeEventListener('abort', abandon);
+      abandon();
+      if (!this.#isTraced) trace.pop();
+      if (this.#last) trace.push(...this.#last.trace);
+    }
+  }
+
+  async #answer(): Promise<unknown> {
+    const { reentry, hooks } = this.#seat;
+    try {
+      const result = await (reentry
+        ? this.#runHandler(hooks[0] as number, { kind: 're-entry', ...reentry })
+        : this.#runHooks());
+      if (result !== NO_ANSWER) {
+        this.#entry.outcome = reentry ? 'caught' : 'returned';
+        return result;
+      }
+    } catch (error) {
+      if (!(error instanceof TaskFailure)) throw error;
+      return reentry ? this.#standIn(error) : this.#recover(error);
+    }
+    this.#isTraced = false;
+    return this.#pass();
+  }
+
+  async #runHooks(): Promise<unknown> {
+    const budgetMs = this.#seat.mod.budgetMs ?? this.#descent.dispatch.rule.budgetMs ?? LIMITS.hookMs;
+    const work = { kind: 'hooks' as const, hooks: this.#seat.hooks, ...this.#eventWork() };
+    const patienceMs = budgetMs === LIMITS.promptEditMs ? LIMITS.promptEditWaitMs : undefined;
+    const result = await this.#perform(work, this.#seat.hooks, budgetMs, patienceMs);
+    return this.#attempt.task?.matched?.length === 0 ? NO_ANSWER : this.#accept(result);
+  }
+
+  async #runHandler(hook: number, error: Omit<HookError, 'budget'>): Promise<unknown> {
+    const budget = LIMITS.handlerMs;
+    const called = this.#last !== undefined;
+    this.#isInHandler = true;
+    this.#attempt = new Attempt();
+    const work = {
+      kind: 'handler' as const,
+      hook,
+      error: { ...error, budget },
+      called,
+      ...this.#eventWork(),
+    };
+    const result = await this.#perform(work, [hook], budget);
+    return result === undefined ? NO_ANSWER : this.#accept(result);
+  }
+
+  #eventWork(): EventWork {
+    const { dispatch, input, context, emit } = this.#descent;
+    const work = { event: dispatch.event, input, origin: context.origin, isStream: emit !== undefined };
+    return dispatch.subject === undefined ? work : { ...work, subject: dispatch.subject };
+  }
+
+  async #perform(work: Work, hooks: number[], budgetMs: number, patienceMs?: number): Promise<unknown> {
+    const { dispatch, context, signal } = this.#descent;
+    const { deadline } = dispatch;
+    if (deadline !== undefined && deadline <= performance.now()) {
+      throw new TaskFailure('timeout', 'the time that all hooks of this event share was spent');
+    }
+    const owner = { context, dispatch, hooks, isHandler: this.#isInHandler, serve: this.#serve };
+    try {
+      return await this.#attempt.run(this.#seat.mod, work, owner, { budgetMs, deadline, signal, patienceMs });
+    } finally {
+      this.#entry.ms += this.#attempt.task?.clock.spentMs ?? 0;
+    }
+  }
+
+  #accept(result: unknown): unknown {
+    return acceptResult(result, this.#seat.mod, this.#descent, this.#calls);
+  }
+
+  /** The first matching registration that has a handler, whichever hook failed. */
+  #findHandler(): number | undefined {
+    const { mod, hooks, registrations } = this.#seat;
+    const matched = this.#attempt.task?.matched;
+    if (this.#descent.dispatch.event === 'engine.create') return undefined;
+    return hooks.find(
+      (hook) =>
+        registrations[hook]?.hasCatch &&
+        (matched?.includes(hook) ?? mayMatch(mod, registrations[hook], this.#descent)),
+    );
+  }
+
+  async #recover(failure: TaskFailure): Promise<unknown> {
+    const handler = failure.kind === 'unavailable' ? undefined : this.#findHandler();
+    if (handler === undefined) return this.#standIn(failure);
+    try {
+      const kind = failure.kind === 'timeout' ? 'timeout' : 'throw';
+      const result = await this.#runHandler(handler, { kind, message: failure.message });
+      if (result === NO_ANSWER) return this.#standIn(failure);
+      this.#report(failure, 'caught');
+      this.#entry.outcome = 'caught';
+      return result;
+    } catch (error) {
+      if (!(error instanceof TaskFailure)) throw error;
+      // If modhost kept the handler from answering, the failure is modhost's, whoever began it.
+      const kind = error.kind === 'throw' || error.kind === 'timeout' ? failure.kind : error.kind;
+      return this.#standIn(
+        new TaskFailure(kind, `${failure.message}; its handler failed too: ${error.message}`, failure.place),
+      );
+    }
+  }
+
+  /** What stands for a link that failed with no answer from a handler. */
+  async #standIn(failure: TaskFailure): Promise<unknown> {
+    const { dispatch, context, input } = this.#descent;
+    const { spec } = this.#seat.mod;
+    const last = this.#last;
+    // The rejection came from beneath, and travels on.
+    if (last?.state === 'rejected') return last.result;
+
+    const canRefuse = dispatch.rule.refusal !== undefined || dispatch.event === 'session.append';
+    if (!canRefuse || !context.root.world.hosting || !refuses(spec, failure.kind)) {
+      const outcome = last ? 'kept' : 'skipped';
+      this.#report(failure, outcome);
+      this.#entry.outcome = failure.kind === 'timeout' ? 'expired' : outcome;
+      return this.#pass();
+    }
+
+    this.#report(failure, 'refused');
+    this.#entry.outcome = 'refused';
+    const reason = refusalReason(spec.name, failure.kind, last?.state === 'resolved');
+    if (dispatch.rule.refusal) return dispatch.rule.refusal(reason);
+    return last ? blankedRow(asData(await last.result), reason) : this.#go(blankedRow(input, reason)).result;
+  }
+
+  /** Nothing runs twice: the last call of `next` stands, and only if there was none is one made. */
+  #pass(): Promise<unknown> {
+    return (this.#last ?? this.#go(this.#descent.input)).finish(this.#descent.emit);
+  }
+
+  #report(cause: TaskFailure, outcome: FailureOutcome): void {
+    const { dispatch, context } = this.#descent;
+    const { failures, world } = context.root;
+    const failure = { mod: this.#seat.mod.spec.name, kind: cause.kind, message: cause.message, outcome };
+    if (failures.length < FAILURES_PER_DISPATCH || context.depth === 0) failures.push(failure);
+    world.report({
+      type: 'failure',
+      event: dispatch.event,
+      isBadResult: cause instanceof BadResult,
+      ...failure,
+      ...cause.place,
+    });
+  }
+
+  #go(input: Data, tier?: string): Onward {
+    this.#descent.signal.throwIfAborted();
+    const call = new Onward(this.#seat.mod, this.#descent, input, tier, this.#beneath);
+    for (const earlier of this.#calls) if (earlier.isLeft) earlier.abandon();
+    this.#calls.push(call);
+    return call;
+  }
+
+  readonly #serve = (request: OwnedRequest): Serving => {
+    if (request.type === 'yield') return { reply: this.#yield(request.chunk) };
+    if (request.type !== 'next') throw new ModhostError('BAD_INPUT', `a hook cannot ask for ${request.type}`);
+    if (!this.#descent.emit) {
+      const call = this.#next(request);
+      return { reply: call.result.then((result) => this.#replyWith(call, result)) };
+    }
+    try {
+      const call = this.#next(request);
+      const flow = call.flow as Flow;
+      const pull: Flow['pull'] = async (isStillWanted) => {
+        const piece = await flow.pull(isStillWanted);
+        return piece.done ? { done: true, value: this.#replyWith(call, piece.value) } : piece;
+      };
+      // A hook that throws closes its stream on the way out, and the rest must still go by.
+      return { stream: { pull }, endsWithTask: true, cancel: () => (call.isLeft = true) };
+    } catch (error) {
+      return { stream: new Flow(() => Promise.reject(error)), endsWithTask: true };
+    }
+  };
+
+  #next(request: OwnedRequest & { type: 'next' }): Onward {
+    const runsOnce = this.#isInHandler || this.#descent.dispatch.event === 'engine.create';
+    if (runsOnce && this.#last) return this.#last;
+    if (this.#calls.length >= LIMITS.nextCallsPerHook) {
+      throw new ModhostError(
+        'LIMIT_EXCEEDED',
+        `next was called over the limit of ${LIMITS.nextCallsPerHook} times`,
+      );
+    }
+    const input = 'input' in request ? settleInput(this.#descent, request.input) : this.#descent.input;
+    return this.#go(input, request.tier);
+  }
+
+  #replyWith(call: Onward, result: unknown): Data {
+    const { mod } = this.#seat;
+    const isHosted = this.#descent.context.root.world.hosting !== undefined;
+    return mod.readsTrace ? { result, trace: call.traceFor(mod, isHosted) } : { result };
+  }
+
+  async #yield(chunk: unknown): Promise<void> {
+    const { dispatch, emit } = this.#descent;
+    const problem = emit ? dispatch.rule.chunk?.(chunk, 'chunk') : 'this event is no stream';
+    const { task } = this.#attempt;
+    if (problem !== undefined) {
+      task?.cut(new BadResult(problem));
+      throw new ModhostError('BAD_INPUT', problem);
+    }
+    // A process may write for hours, so its hooks have their budget for each piece.
+    if (dispatch.event === 'process.spawn') task?.clock.refill();
+    await emit?.(chunk);
+  }
+}

@@ -1,0 +1,205 @@
+import { randomInt } from 'node:crypto';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { Guest } from '../isolate/guest.ts';
+import { TaskFailure } from '../isolate/task.ts';
+import { resolveOptions } from '../loader/options.ts';
+import type { LoadWork, Registration } from '../messages.ts';
+import { type CallSite, Calls, methodsOf } from './calls.ts';
+import { logWriter } from './console.ts';
+import { type ChainMod, type Context, type Owner } from './dispatch.ts';
+import { expectedHooks, jumpProblem, registrationProblem } from './registrations.ts';
+import type { ModSpec } from './world.ts';
+
+/**
+ * joining -> starting -> active. A lost isolate leads to reloading -> starting -> active, or, when that
+ * keeps happening, to quarantined, from which the first event after the pause reloads it.
+ */
+export type ModStatus = 'joining' | 'starting' | 'active' | 'reloading' | 'quarantined';
+
+export interface ModSite extends CallSite {
+  /** Gives a reloaded mod its `$` back. */
+  recompose(mod: Mod): Promise<void>;
+  start(mods: readonly Mod[]): Promise<unknown>;
+}
+
+/** One mod in one session: its isolate, and another whenever that is lost. */
+export class Mod implements ChainMod {
+  readonly spec: ModSpec;
+  readonly readsTrace: boolean;
+  status: ModStatus = 'joining';
+  reason: string | undefined;
+  /** Differs for each isolate, in any worker. What a mod registered belongs to the isolate that did so. */
+  generation = 0;
+  guest: Guest<Owner> | undefined;
+  /** Until it has been judged, it may not use `$`. */
+  isAdmitted = false;
+  readonly #site: ModSite;
+  readonly #calls: Calls;
+  #registered: Registration[] = [];
+  #expected: readonly Registration[];
+  #isRetired = false;
+  #losses: number[] = [];
+  #quarantinedUntil = 0;
+  #changed = Promise.withResolvers<void>();
+
+  constructor(spec: ModSpec, site: ModSite) {
+    this.spec = spec;
+    this.#site = site;
+    this.#calls = new Calls(this, site);
+    this.#expected = expectedHooks(spec);
+    // A trace holds every input and result beneath, so it is sent only to code that could ask for it.
+    this.readsTrace = spec.compiled.module?.bundle.code.includes('trace') ?? false;
+  }
+
+  get hooks(): readonly Registration[] {
+    return this.status === 'active' || this.status === 'joining' ? this.#registered : this.#expected;
+  }
+
+  hooksFor(context: Context): readonly Registration[] {
+    return this.isReadyFor(context) ? this.#registered : this.#expected;
+  }
+
+  isReadyFor({ isStarting }: Context): boolean {
+    if (this.status === 'active') return true;
+    return isStarting === true && (this.status === 'starting' || this.status === 'joining');
+  }
+
+  async ready(context: Context, deadline = performance.now() + LIMITS.wakeMs): Promise<Guest<Owner>> {
+    while (!this.isReadyFor(context) || !this.guest) {
+      if (this.status === 'quarantined' && Date.now() >= this.#quarantinedUntil && !this.#isRetired)
+        void this.#reload();
+      if (this.status === 'quarantined')
+        throw new TaskFailure('unavailable', `it is quarantined: ${this.reason}`);
+      if (!this.spec.compiled.module || performance.now() >= deadline)
+        throw new TaskFailure('unavailable', 'it did not wake in time');
+      const timer = setTimeout(() => this.#announce(), deadline - performance.now());
+      await this.#changed.promise;
+      clearTimeout(timer);
+    }
+    return this.guest;
+  }
+
+  callBan(owner: Owner | undefined): string | undefined {
+    if (!this.isAdmitted || owner?.dispatch?.event === 'engine.create')
+      return 'a mod cannot use $ until it has loaded';
+    return this.#isRetired && !owner ? 'this version of the mod has been replaced' : undefined;
+  }
+
+  /** Runs the mod's top level and its `register` in a new isolate. */
+  async load(): Promise<void> {
+    const { name, root, tier, digest, compiled } = this.spec;
+    const { module, manifest } = compiled;
+    const options = resolveOptions(manifest.userConfig, this.spec.options);
+    const problem = jumpProblem(this.spec);
+    if (problem !== undefined) throw new ModhostError('MOD_INVALID', problem);
+    if (!module) return;
+
+    const { world } = this.#site;
+    const registered: Registration[] = [];
+    let isRegistering = true;
+    const guest: Guest<Owner> = new Guest(module.bundle, digest, {
+      serve: (request, task) => this.#calls.serve(request, task),
+      onTask: (task) => this.#calls.noteTask(task),
+      onHook: (index, registration) => {
+        const isStarting = guest.owners.some((owner) => owner.dispatch?.event === 'session.start');
+        if (!isRegistering && !isStarting) return;
+        const refusal =
+          index > registered.length
+            ? 'its hooks came out of order'
+            : registrationProblem(registration, this.spec);
+        if (refusal !== undefined) throw new Error(refusal);
+        registered[index] = registration;
+        if (this.status === 'active') world.report({ type: 'mods' });
+      },
+      onLog: logWriter(name, world),
+      onLost: (reason) => this.#onLost(guest, reason),
+      onStuck: () => world.report({ type: 'stuck', mod: name }),
+    });
+    this.guest = guest;
+    this.generation = randomInt(1, 2 ** 47);
+    try {
+      await guest.boot('mod');
+      const work: LoadWork = {
+        kind: 'load',
+        name,
+        root,
+        tier,
+        options,
+        methods: methodsOf(module.uses.calls),
+      };
+      await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;
+    } catch (error) {
+      guest.dispose();
+      throw error;
+    }
+    isRegistering = false;
+    this.#registered = registered;
+  }
+
+  setStatus(status: ModStatus, reason?: string): void {
+    if (this.status === 'active') this.#expected = this.#registered;
+    this.status = status;
+    this.reason = reason;
+    this.#announce();
+    this.#site.world.report({ type: 'mods' });
+  }
+
+  /** Ends its `starting`, unless the isolate that started has been lost since. */
+  activate(generation: number): void {
+    if (this.status === 'starting' && this.generation === generation) this.setStatus('active');
+  }
+
+  quarantine(reason: string, until = Date.now() + LIMITS.quarantineMs): void {
+    this.guest?.dispose();
+    this.#quarantinedUntil = until;
+    this.setStatus('quarantined', reason);
+  }
+
+  /** It gets no new events, and makes no calls but for those that it is still serving. */
+  retire(): void {
+    this.#isRetired = true;
+  }
+
+  dispose(): void {
+    this.retire();
+    this.guest?.dispose();
+    this.status = 'quarantined';
+    this.reason = 'it has been unloaded';
+    this.#announce();
+  }
+
+  #announce(): void {
+    this.#changed.resolve();
+    this.#changed = Promise.withResolvers();
+  }
+
+  #onLost(guest: Guest<Owner>, reason: string): void {
+    if (guest !== this.guest || this.status === 'joining' || this.status === 'reloading') return;
+    this.#site.world.report({
+      type: 'log',
+      mod: this.spec.name,
+      level: 'error',
+      text: `Its isolate was ended: ${reason}.`,
+    });
+    const now = Date.now();
+    this.#losses = [...this.#losses.filter((at) => now - at < LIMITS.quarantineWindowMs), now];
+    if (this.#isRetired) this.dispose();
+    else if (this.#losses.length >= LIMITS.quarantineLosses)
+      this.quarantine(`it lost ${this.#losses.length} isolates; last, ${reason}`);
+    else void this.#reload(reason);
+  }
+
+  async #reload(reason?: string): Promise<void> {
+    this.setStatus('reloading', reason);
+    try {
+      await this.load();
+      if (this.#isRetired) return this.dispose();
+      this.setStatus('starting');
+      await this.#site.recompose(this);
+      await this.#site.start([this]);
+    } catch (error) {
+      this.quarantine(`it did not load again: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,111 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { acceptRewrite } from '../../policy/rewrites.ts';
+import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { depthOf, isManaged, mayJumpTo, type Tier, TIERS } from '../../policy/tiers.ts';
+import { type Emit, Flow, pour } from '../flow.ts';
+import type { ChainMod, Descent, TraceEntry } from './dispatch.ts';
+
+const REWRITES_THAT_GUARDS_ARE_TOLD_OF = new Set(['tool.call', 'classic.PreToolUse', 'agent.spawn']);
+
+/** Rules that a list of pinned fields cannot state. */
+const FURTHER_RULES: Record<string, (received: Data, offered: Data) => Data> = {
+  'session.append': (received, offered) => ({
+    ...offered,
+    message: { ...asData(received.message), content: asData(offered.message).content },
+  }),
+  'plugin.register'(received, offered) {
+    const shipped = asData(received.provides);
+    for (const [kind, parts] of Object.entries(asData(offered.provides))) {
+      const known = [shipped[kind]].flat();
+      if (!Array.isArray(parts) || !parts.every((part) => known.some((other) => isSame(part, other)))) {
+        throw new ModhostError('BAD_INPUT', `next: e.provides.${kind} may only lose entries`);
+      }
+    }
+    return { ...offered, provides: { ...shipped, ...asData(offered.provides) } };
+  },
+};
+
+export function settleInput({ dispatch, input }: Descent, offered: unknown): Data {
+  const accepted = acceptRewrite(dispatch.rule, input, offered);
+  return accepted === input ? input : (FURTHER_RULES[dispatch.event]?.(input, accepted) ?? accepted);
+}
+
+/** The same descent, once a hook has changed its tool call or agent. */
+export function markRewritten(descent: Descent): Descent {
+  const skips = descent.context.skips.map((skip) => ({ ...skip, isRewritten: true }));
+  return { ...descent, context: { ...descent.context, skips } };
+}
+
+function jump({ spec }: ChainMod, { passedOver }: Descent, target: string): Descent['passedOver'] {
+  if (!mayJumpTo(spec.tier, target)) {
+    throw new ModhostError('BAD_INPUT', `next.to: a ${spec.tier} mod may not go to "${target}"`);
+  }
+  // The caller's peers still run, except that the only mods between `prepend` and `user` are peers.
+  const first = target === 'user' ? 0 : depthOf(spec.tier) + 1;
+  const tiers = TIERS.slice(first, depthOf(target)).map((tier): [Tier, string] => [tier, spec.name]);
+  return { ...Object.fromEntries(tiers), ...passedOver };
+}
+
+/** One call of `next`: a run of everything beneath a link. */
+export class Onward {
+  readonly trace: TraceEntry[] = [];
+  readonly result: Promise<unknown>;
+  /** Set on a stream. */
+  readonly flow: Flow | undefined;
+  state: 'pending' | 'resolved' | 'rejected' = 'pending';
+  value: unknown;
+  /** The hook has stopped reading it. */
+  isLeft = false;
+  readonly #stop = new AbortController();
+
+  constructor(
+    mod: ChainMod,
+    from: Descent,
+    input: Data,
+    tier: string | undefined,
+    run: (descent: Descent) => Promise<unknown>,
+  ) {
+    const isChanged = input !== from.input;
+    const base =
+      isChanged && REWRITES_THAT_GUARDS_ARE_TOLD_OF.has(from.dispatch.event) ? markRewritten(from) : from;
+    const descent: Descent = {
+      ...base,
+      input,
+      signal: this.#stop.signal,
+      index: from.index + 1,
+      holders: isChanged ? [...from.holders, mod.spec.name] : from.holders,
+      passedOver: tier === undefined ? from.passedOver : jump(mod, from, tier),
+      trace: this.trace,
+    };
+    this.flow = from.emit && new Flow((emit) => run({ ...descent, emit }));
+    this.result = this.flow?.result ?? run(descent);
+    this.result.then(
+      (value) => {
+        this.state = 'resolved';
+        this.value = value;
+      },
+      () => (this.state = 'rejected'),
+    );
+  }
+
+  /** Its result, after what is left of its stream has gone by unchanged. */
+  finish(emit: Emit | undefined): Promise<unknown> {
+    const { flow } = this;
+    return flow && emit ? pour(() => flow.pull(), emit) : this.result;
+  }
+
+  abandon(reason?: unknown): void {
+    if (this.state !== 'pending') return;
+    this.#stop.abort(reason ?? new ModhostError('ABORTED', 'a hook above has answered'));
+    this.flow?.close();
+  }
+
+  /** `next.trace`. In a session, a `user` mod is not shown what a managed mod beneath it hid or added. */
+  traceFor({ spec }: ChainMod, isHosted: boolean): unknown[] {
+    const guard = this.trace.findIndex((entry) => isManaged(entry.tier));
+    if (!isHosted || spec.tier !== 'user' || guard < 0) return this.trace;
+    return this.trace.map((entry, at) =>
+      at > guard ? { ...entry, received: {}, returned: undefined } : entry,
+    );
+  }
+}

@@ -1,0 +1,53 @@
+import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { TaskFailure } from '../isolate/task.ts';
+import type { ChainMod, Descent } from './dispatch.ts';
+import type { Onward } from './onward.ts';
+
+/** A hook answered in a form that its event does not take. */
+export class BadResult extends TaskFailure {
+  constructor(problem: string) {
+    super('throw', problem);
+  }
+}
+
+/** Rules that depend on more than the result's own shape. */
+const FURTHER_RULES: Record<
+  string,
+  (result: Data, input: Data, last: Onward | undefined) => string | undefined
+> = {
+  'turn.step': (result, input) =>
+    result.turnId === input.turnId && result.index === input.index
+      ? undefined
+      : 'result must keep the turnId and index of its step',
+  'session.append'(result, input, last) {
+    const isAllowed = last ? isSame(result, last.value) : input.door === 'note' && result.deny !== undefined;
+    return isAllowed ? undefined : 'result must be what next gave: to change a row, pass it to next';
+  },
+};
+
+export function acceptResult(
+  result: unknown,
+  mod: ChainMod,
+  descent: Descent,
+  calls: readonly Onward[],
+): unknown {
+  const last = calls.at(-1);
+  const { dispatch, input, context } = descent;
+  if (result === undefined) throw new BadResult('the hook returned nothing: return next(e), or an answer');
+  if (dispatch.accept)
+    return dispatch.accept(
+      result,
+      mod,
+      calls.map(({ value }) => value),
+    );
+
+  const { event, rule } = dispatch;
+  const problem = rule.result(result, 'result') ?? FURTHER_RULES[event]?.(result as Data, input, last);
+  // A hook that only relays what came from beneath is not to blame for its shape.
+  if (problem !== undefined && !isSame(result, last?.value)) throw new BadResult(problem);
+
+  const isNewAsk =
+    event === 'tool.check' && asData(result).decision === 'ask' && asData(last?.value).decision !== 'ask';
+  if (isNewAsk && context.root.world.hosting) return { ...asData(result), plugin: mod.spec.name };
+  return rule.tidy && problem === undefined ? rule.tidy(result as Data) : result;
+}

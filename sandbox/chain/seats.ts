@@ -1,0 +1,65 @@
+// Which of a mod's hooks an event enters.
+import { selects } from '../../policy/catalog.ts';
+import { mayHear } from '../../policy/hearing.ts';
+import { hookMatches } from '../../policy/patterns.ts';
+import type { HookError, Registration } from '../messages.ts';
+import type { ChainMod, Context, Descent } from './dispatch.ts';
+
+/** The hooks of one link, or the one hook whose handler is asked about a re-entry. */
+export interface Seat {
+  mod: ChainMod;
+  hooks: number[];
+  /** All of the mod's hooks as they stood when the event came, since a reload replaces them. */
+  registrations: readonly Registration[];
+  reentry?: Pick<HookError, 'cause'>;
+}
+
+export function hears({ spec }: ChainMod, { dispatch, context, input }: Descent): boolean {
+  if (context.isManagedCall && spec.tier === 'user') return false;
+  const { call } = dispatch;
+  const { hosting } = context.root.world;
+  return (
+    !call ||
+    !hosting ||
+    mayHear(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves)
+  );
+}
+
+/** As far as the host can tell: a RegExp is taken to match. */
+export function mayMatch(
+  mod: ChainMod,
+  registration: Registration | undefined,
+  { dispatch, input }: Descent,
+): boolean {
+  return hookMatches(registration?.matcher, mod.spec.name, dispatch.event, input);
+}
+
+function reentryOf(mod: string, hook: number, context: Context): Seat['reentry'] | 'silent' {
+  const skips = context.skips.filter((skip) => skip.mod === mod && (skip.hook ?? hook) === hook);
+  if (skips.length === 0) return undefined;
+  if (skips.some((skip) => skip.isByHandler)) return 'silent';
+  if (skips.some((skip) => skip.isRewritten)) return { cause: 'rewritten' };
+  return context.lender !== undefined && context.lender !== mod ? { cause: 'lent' } : {};
+}
+
+/**
+ * The next seat among a mod's hooks from `from` on. All that match form one link, unless a re-entered
+ * hook with a handler stands between them: that handler is asked in its own place, under its own budget.
+ */
+export function findSeat(mod: ChainMod, from: number, descent: Descent): Seat | undefined {
+  const { name, tier } = mod.spec;
+  const registrations = mod.hooksFor(descent.context);
+  const isEntered = (hook: number): boolean => mayMatch(mod, registrations[hook], descent);
+  let hooks: number[] = [];
+  for (let hook = from; hook < registrations.length; hook++) {
+    const { pattern, hasCatch } = registrations[hook] as Registration;
+    if (!selects(pattern, descent.dispatch.event, tier)) continue;
+    const reentry = reentryOf(name, hook, descent.context);
+    if (reentry === undefined) hooks.push(hook);
+    if (reentry === undefined || reentry === 'silent' || !hasCatch) continue;
+    if (hooks.some(isEntered)) break;
+    if (isEntered(hook)) return { mod, hooks: [hook], registrations, reentry };
+    hooks = [];
+  }
+  return hooks.some(isEntered) ? { mod, hooks, registrations } : undefined;
+}

@@ -1,0 +1,81 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { toJson } from '../codec.ts';
+import type { Owner } from './dispatch.ts';
+import type { StateEntry } from './world.ts';
+
+type Address = Pick<StateEntry, 'plugin' | 'key' | 'id'>;
+
+export const stateKey = ({ plugin, key, id }: Address): string =>
+  JSON.stringify(id === undefined ? [plugin, key] : [plugin, key, id]);
+
+/** A session's `$.state`. It lives beside the chain, and each write is handed on to be kept. */
+export class StateTable {
+  readonly #entries = new Map<string, StateEntry & { chars: number }>();
+  readonly #charsByMod = new Map<string, number>();
+  readonly #onWrite: (entry: StateEntry) => Promise<void>;
+
+  constructor(saved: readonly StateEntry[], onWrite: (entry: StateEntry) => Promise<void>) {
+    this.#onWrite = onWrite;
+    for (const entry of saved) this.#put(entry, toJson(entry.value).length);
+  }
+
+  #current({ plugin, key, id }: Address): StateEntry {
+    return (
+      this.#entries.get(stateKey({ plugin, key, id })) ?? { plugin, key, id, value: undefined, version: 0 }
+    );
+  }
+
+  #put(entry: StateEntry, valueChars: number): void {
+    const key = stateKey(entry);
+    const chars = valueChars + key.length;
+    const total = (this.#charsByMod.get(entry.plugin) ?? 0) - (this.#entries.get(key)?.chars ?? 0) + chars;
+    if (total > LIMITS.stateChars) {
+      throw new ModhostError(
+        'LIMIT_EXCEEDED',
+        `the mod's state would be over the limit of ${LIMITS.stateChars} characters`,
+      );
+    }
+    this.#charsByMod.set(entry.plugin, total);
+    this.#entries.set(key, { ...entry, chars });
+  }
+
+  /** The input of `state.set` as hooks hear it. Throws if the caller may not write. */
+  prepareWrite(input: Data, caller: string, owner: Owner | undefined): Data {
+    if (input.plugin !== caller)
+      throw new ModhostError('BAD_INPUT', `only ${String(input.plugin)} writes its state`);
+    if (owner?.dispatch?.event === 'ui.render')
+      throw new ModhostError('BAD_INPUT', 'state cannot be written while drawing');
+    const { value: previous } = this.#current(input as Address);
+    return previous === undefined ? input : { ...input, previous };
+  }
+
+  get(input: Data, owner: Owner | undefined): Data {
+    const key = stateKey(input as Address);
+    const seen = owner?.dispatch && (owner.dispatch.stateSeen ??= new Map());
+    const entry: StateEntry = seen?.get(key) ?? this.#current(input as Address);
+    seen?.set(key, entry);
+    owner?.context.root.reads?.add(key);
+    return { value: entry.value, version: entry.version };
+  }
+
+  async set(input: Data, owner: Owner | undefined): Promise<Data> {
+    const { plugin, key, id, version } = this.#current(input as Address);
+    // Whether it lands or misses, the writer's next read must show where things stand.
+    owner?.dispatch?.stateSeen?.delete(stateKey({ plugin, key, id }));
+    if (input.ifVersion !== undefined && input.ifVersion !== version) return { isSet: false, version };
+
+    const json = toJson(input.value);
+    if (json.length > LIMITS.stateValueChars) {
+      throw new ModhostError(
+        'LIMIT_EXCEEDED',
+        `the value is over the limit of ${LIMITS.stateValueChars} characters`,
+      );
+    }
+    const entry = { plugin, key, id, value: JSON.parse(json), version: version + 1 };
+    this.#put(entry, json.length);
+    await this.#onWrite(entry);
+    return { isSet: true, version: entry.version };
+  }
+}

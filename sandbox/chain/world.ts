@@ -1,0 +1,66 @@
+// What lies beneath the chain. `test`, `run` and `serve` share the chain, and differ only in this.
+import type { Failure, OnFailure } from '../../policy/failures.ts';
+import type { Party } from '../../policy/hearing.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { ModTier } from '../../policy/tiers.ts';
+import type { CompiledMod } from '../bundle.ts';
+import type { Emit } from '../flow.ts';
+import type { Place } from '../isolate/task.ts';
+import type { Context } from './dispatch.ts';
+
+export interface ModSpec extends Party {
+  tier: ModTier;
+  /** Names the mod's code. */
+  digest: string;
+  root: string;
+  compiled: CompiledMod;
+  /** As given; defaults are filled in at load. */
+  options: Data;
+  onFailure?: OnFailure;
+  /** It ran in this session before, so if it does not load now, it is down rather than absent. */
+  wasActive?: boolean;
+  quarantinedUntil?: number;
+}
+
+/** An event that has reached the bottom of the chain. */
+export interface CoreRequest {
+  event: string;
+  input: Data;
+  /** Set when a mod's `$` call raised it. `holders` are all the mods that must hold its grant. */
+  call?: { mod: string; method: string; holders: string[] };
+  /** For events that are raised while this one is being answered. */
+  context: Context;
+  signal: AbortSignal;
+  emit?: Emit;
+  /** No link lies above, so nothing waits for the answer. */
+  isTail?: boolean;
+}
+
+export interface StateEntry {
+  plugin: string;
+  key: string;
+  id?: string;
+  value: unknown;
+  version: number;
+}
+
+export type Report =
+  | ({ type: 'log'; mod: string; level: string; text: string } & Place)
+  | ({ type: 'failure'; event: string; isBadResult: boolean } & Failure & Place)
+  /** A mod's status or hooks changed. */
+  | { type: 'mods' }
+  | { type: 'stuck'; mod: string };
+
+export interface World {
+  readonly cwd: string;
+  /** Set in a real session. Without it, the chain follows the mods contract alone, as `modhost test` does. */
+  readonly hosting?: {
+    readonly serves: readonly string[];
+    readonly startInput: Data;
+    readonly sessionEndMs: number;
+  };
+  answer(request: CoreRequest): Promise<unknown>;
+  unregister(mod: string, method: string, name: string): Promise<void>;
+  saveState(entry: StateEntry): Promise<void>;
+  report(report: Report): void;
+}

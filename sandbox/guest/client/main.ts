@@ -1,0 +1,40 @@
+// The prelude of a Client module's isolate, which has no `$` and no timers.
+import type { Data } from '../../../policy/shapes.ts';
+import type { ModuleFactory } from '../../bundle.ts';
+import type { LoadWork } from '../../messages.ts';
+import { type Entry, start } from '../boot.ts';
+import * as stateHelpers from '../state-helpers.ts';
+import { type Component, type Frame, Instance } from './instance.ts';
+
+const instances = new Map<unknown, Instance>();
+let create: (surface: string) => Instance;
+
+async function load({ name, root }: LoadWork, module: ModuleFactory): Promise<void> {
+  const exported = await module({ imports: { 'claude-code': { ...stateHelpers } }, root });
+  const named = Object.keys(exported).filter(
+    (key) => /^[A-Z]/.test(key) && typeof exported[key] === 'function',
+  );
+  const component = exported.default ?? (named.length === 1 ? exported[named[0] as string] : undefined);
+  if (typeof component !== 'function')
+    throw new TypeError('it needs a default export, or one function with a capitalized name');
+  create = (surface) => new Instance(component as Component, name, surface);
+}
+
+function step(kind: string, { instance: id, surface, detail }: Data): Frame {
+  if (kind === 'drop') return (instances.delete(id), {});
+  const instance = instances.get(id) ?? create(String(surface));
+  instances.set(id, instance);
+  return instance.take(kind, detail);
+}
+
+export const boot = (exit: (text: string) => void, randomSeed: string): Entry =>
+  start(
+    {
+      globals: {},
+      perform: (work, _task, module) =>
+        work.kind === 'own' ? step(work.name, work.input) : load(work as LoadWork, module),
+      notice() {},
+    },
+    exit,
+    randomSeed,
+  );

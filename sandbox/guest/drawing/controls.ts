@@ -1,0 +1,62 @@
+import { LIMITS } from '../../../policy/limits.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { nodesOf } from '../../ui/tree/walk.ts';
+import { currentScope } from '../scope.ts';
+import { createElements, type Handlers, type Owner, runHandler } from './elements.ts';
+import { ownNamedTags } from './jsx.ts';
+
+/** The handlers of the controls that a mod has drawn, kept under the handles that its trees carry. */
+export class Controls {
+  readonly owner: Owner;
+  readonly #tables = new Map<string, unknown>();
+  readonly #kept = new Map<number, { handlers: Handlers; task: number }>();
+  #lastHandle = 0;
+
+  constructor(plugin: string) {
+    this.owner = { plugin, keep: this.#keep };
+    ownNamedTags(this.owner);
+  }
+
+  readonly resolve = (e: unknown): unknown => {
+    const { surface } = asData(e);
+    if (typeof surface !== 'string')
+      throw new TypeError('$.ui.resolve needs the event that names the surface');
+    if (!this.#tables.has(surface)) {
+      this.#tables.set(surface, createElements(surface, this.owner));
+    }
+    return this.#tables.get(surface);
+  };
+
+  readonly #keep = (handlers: Handlers): number => {
+    this.#kept.set(++this.#lastHandle, { handlers, task: currentScope().task });
+    return this.#lastHandle;
+  };
+
+  /** Throws if a tree shows a control of this mod's that pressing would do nothing for. */
+  requireHandlers(tree: unknown): unknown {
+    let nodes = 0;
+    for (const node of nodesOf(tree)) {
+      // The host refuses a larger tree, and one that holds itself.
+      if (++nodes > LIMITS.treeNodes) break;
+      const { plugin, handle } = asData(node.press);
+      if (plugin === this.owner.plugin && !this.#kept.has(handle as number)) {
+        throw new Error(
+          `a ${String(node.type)} has no handler: build controls while drawing, with $.ui.resolve(e)`,
+        );
+      }
+    }
+    return tree;
+  }
+
+  run(handle: number, event: string, e: Data): unknown {
+    const control = this.#kept.get(handle);
+    if (!control) throw new Error('the control has no handler');
+    return runHandler(control.handlers, event as Parameters<typeof runHandler>[1], e);
+  }
+
+  retain(handles: readonly number[], before: number): void {
+    const shown = new Set(handles);
+    for (const [handle, { task }] of this.#kept)
+      if (task < before && !shown.has(handle)) this.#kept.delete(handle);
+  }
+}

@@ -1,0 +1,165 @@
+// Runs the hooks that one mod has on one event, each inside the one before.
+import { covers, hookMatches } from '../../policy/patterns.ts';
+import { asData } from '../../policy/shapes.ts';
+import { type Emit, type Piece, pour } from '../flow.ts';
+import type { EventWork, GuestRequest, HookError } from '../messages.ts';
+import { isAsyncGenerator } from './async-generators.ts';
+import { ask, send } from './port.ts';
+import type { Hook, HookFunction } from './registry.ts';
+import { inScope } from './scope.ts';
+import { drain, emitToHost, hostSource, localSource, type Source, streamOf } from './streams.ts';
+import type { Task } from './tasks.ts';
+
+export interface LinkSetting {
+  mod: string;
+  dollar: unknown;
+  /** Set when a `.catch` handler runs in place of its hook. */
+  caught?: { error: HookError; called: boolean };
+  /** Turns the host's answer to `next` into what the hook sees. */
+  revive?(result: unknown): unknown;
+}
+
+/** What `next` goes on with: the position of the following hook, and the tier named so far. */
+interface Onward {
+  from: number;
+  e: unknown;
+  tier: string | undefined;
+}
+
+const TIER_DEPTH: (string | undefined)[] = [undefined, 'user', 'append', 'builtin', 'core'];
+
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
+  for (const item of Object.values(Object.freeze(value))) deepFreeze(item);
+  return value;
+}
+
+export class Link {
+  readonly #work: EventWork;
+  readonly #hooks: Hook[];
+  readonly #task: Task;
+  readonly #setting: LinkSetting;
+  #trace: readonly unknown[] = Object.freeze([]);
+
+  constructor(work: EventWork, hooks: Hook[], task: Task, setting: LinkSetting) {
+    this.#work = work;
+    this.#hooks = hooks;
+    this.#task = task;
+    this.#setting = setting;
+    deepFreeze(work.input);
+    deepFreeze(work.origin);
+  }
+
+  run(): unknown {
+    const { input, isStream } = this.#work;
+    const emit = isStream ? emitToHost(this.#task.id) : undefined;
+    const start = { from: 0, e: input, tier: undefined };
+    const failure = this.#setting.caught?.error.kind;
+    // The host chose a failed hook's handler. Matching again could stall on the RegExp that failed it.
+    if (failure !== undefined && failure !== 're-entry') return this.#enter(0, start, emit);
+    const matched = this.#hooks.filter((hook) => this.#matches(hook, input));
+    if (this.#hooks.some((hook) => hook.hasRegExp)) {
+      send({ type: 'matched', task: this.#task.id, hooks: matched.map((hook) => hook.index) });
+    }
+    const [first] = matched;
+    return first && this.#enter(this.#hooks.indexOf(first), start, emit);
+  }
+
+  #matches(hook: Hook, e: unknown): boolean {
+    return hookMatches(hook.matcher, this.#setting.mod, this.#work.event, e);
+  }
+
+  #following({ from, e }: Onward): number {
+    return this.#hooks.findIndex((hook, position) => position >= from && this.#matches(hook, e));
+  }
+
+  async #enter(position: number, { e, tier }: Onward, emit: Emit | undefined): Promise<unknown> {
+    const hook = this.#hooks[position] as Hook;
+    const run = (this.#setting.caught ? hook.handler : hook.run) as HookFunction;
+    const isGenerator = emit !== undefined && isAsyncGenerator(run);
+    let isSettled = false;
+    let lastRead: unknown;
+
+    const go = (given: unknown, target?: string): unknown => {
+      const deeper = TIER_DEPTH.indexOf(target) > TIER_DEPTH.indexOf(tier) ? target : tier;
+      const onward = { from: position + 1, e: given, tier: deeper };
+      const misuse = this.#misuse(isSettled, given);
+      if (!isGenerator) return misuse ? Promise.reject(misuse) : this.#continue(onward, emit);
+      if (misuse) throw misuse;
+      return streamOf(this.#open(onward), (result) => (lastRead = result));
+    };
+
+    try {
+      return await inScope({ task: this.#task.id, hook: hook.index }, () => {
+        const returned = run(this.#setting.dollar, e, this.#next(go));
+        if (!isGenerator) return returned;
+        return drain(returned as AsyncIterator<unknown>, emit).then((result) => result ?? lastRead);
+      });
+    } finally {
+      isSettled = true;
+    }
+  }
+
+  #misuse(isSettled: boolean, e: unknown): Error | undefined {
+    if (isSettled) return new Error('next was called after its hook had ended');
+    const isReplay = this.#setting.caught?.called === true;
+    return e === undefined && !isReplay ? new TypeError('next needs the event: next(e)') : undefined;
+  }
+
+  #request({ e, tier }: Onward): GuestRequest {
+    const request: GuestRequest = { type: 'next' };
+    if (e !== this.#work.input) request.input = e;
+    if (tier !== undefined) request.tier = tier;
+    return request;
+  }
+
+  /** `next` for a plain hook. On a stream, the chunks go past it. */
+  async #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> {
+    const position = this.#following(onward);
+    if (position >= 0) return this.#enter(position, onward, emit);
+    if (!emit) return this.#resultOf(await ask(this.#request(onward), { task: this.#task.id }).reply);
+    const source = this.#open(onward);
+    return pour(() => source.pull(), emit);
+  }
+
+  /** `next` for a generator. */
+  #open(onward: Onward): Source {
+    const position = this.#following(onward);
+    if (position >= 0) return localSource((emit) => this.#enter(position, onward, emit));
+    const source = hostSource(this.#request(onward), { task: this.#task.id });
+    const unwrap = (piece: Piece): Piece =>
+      piece.done ? { done: true, value: this.#resultOf(piece.value) } : piece;
+    return { pull: () => source.pull().then(unwrap), close: () => source.close() };
+  }
+
+  #resultOf(reply: unknown): unknown {
+    const { result, trace } = asData(reply);
+    if (Array.isArray(trace)) this.#trace = deepFreeze(trace);
+    return this.#setting.revive ? this.#setting.revive(result) : result;
+  }
+
+  #next(go: (e: unknown, tier?: string) => unknown): unknown {
+    const task = this.#task;
+    const { event, origin } = this.#work;
+    const next = Object.assign((e: unknown) => go(e), {
+      to: go,
+      is: (pattern: string): boolean => covers(pattern, event),
+      event,
+      origin,
+      ...deepFreeze(this.#setting.caught),
+    });
+    const budget = {
+      ms: task.budgetMs,
+      get remainingMs(): number {
+        return task.remainingMs;
+      },
+    };
+    return Object.freeze(
+      Object.defineProperties(next, {
+        signal: { enumerable: true, get: () => task.signal },
+        trace: { enumerable: true, get: () => this.#trace },
+        budget: { enumerable: true, value: Object.freeze(budget) },
+      }),
+    );
+  }
+}

@@ -1,0 +1,31 @@
+// The prelude of a mod's isolate.
+import type { ModuleFactory } from '../bundle.ts';
+import type { LoadWork } from '../messages.ts';
+import { type Entry, start } from './boot.ts';
+import { deepFreeze } from './link.ts';
+import { Mod } from './mod.ts';
+import { Registry } from './registry.ts';
+import * as stateHelpers from './state-helpers.ts';
+import { TIMER_GLOBALS } from './timers.ts';
+
+let mod: Mod | undefined;
+
+async function load(work: LoadWork, module: ModuleFactory): Promise<void> {
+  const registry = new Registry();
+  mod = new Mod(work, registry);
+  const { register } = await module({ imports: { 'claude-code': { ...stateHelpers } }, root: work.root });
+  if (typeof register !== 'function') throw new TypeError('the export named register is not a function');
+  await register(registry.on, deepFreeze(work.options));
+  registry.isRegistering = false;
+}
+
+export const boot = (exit: (text: string) => void, randomSeed: string): Entry =>
+  start(
+    {
+      globals: TIMER_GLOBALS,
+      perform: (work, task, module) => (work.kind === 'load' ? load(work, module) : mod?.perform(work, task)),
+      notice: (message) => mod?.notice(message),
+    },
+    exit,
+    randomSeed,
+  );

@@ -1,0 +1,97 @@
+// The functions on `$`. Arguments are checked in the host; what is done here is what cannot cross the edge.
+import type { MethodForm } from '../../policy/methods.ts';
+import { asData, type Data, isData } from '../../policy/shapes.ts';
+import type { GuestRequest } from '../messages.ts';
+import { AbortSignal } from './environment/abort.ts';
+import { ask, cancel, describeError, log, post } from './port.ts';
+import { currentScope } from './scope.ts';
+import { hostSource, streamOf } from './streams.ts';
+import { startTimer } from './timers.ts';
+
+export type Method = (...args: unknown[]) => unknown;
+
+const asJson = (value: unknown): unknown => {
+  const text = JSON.stringify(value) as string | undefined;
+  return text === undefined ? undefined : JSON.parse(text);
+};
+
+const storing = ([address, value, ...rest]: unknown[]): unknown[] => [address, asJson(value), ...rest];
+const saying = ([text, ...rest]: unknown[]): unknown[] => [String(text), ...rest];
+
+const PREPARE: Record<string, (args: unknown[]) => unknown[]> = {
+  'store.set': storing,
+  'state.set': storing,
+  'ui.log': saying,
+  'ui.toast': saying,
+  'http.fetch': ([url, ...rest]) => [isData(url) && typeof url.href === 'string' ? url.href : url, ...rest],
+  'audio.play'(args) {
+    const { shouldLoop, signal } = asData(args[1]);
+    if (shouldLoop === true && !signal) throw new TypeError('$.audio.play: a loop needs a signal to stop it');
+    return args;
+  },
+};
+
+function prepare(
+  method: string,
+  given: unknown[],
+): { request: GuestRequest; signal: AbortSignal | undefined } {
+  let signal: AbortSignal | undefined;
+  const args = (PREPARE[method]?.(given) ?? given).map((argument, position) => {
+    const isOptions = position > 0 && isData(argument) && argument.signal instanceof AbortSignal;
+    if (!isOptions) return argument;
+    const { signal: found, ...rest } = argument;
+    signal = found as AbortSignal;
+    return rest;
+  });
+  return { request: { type: 'call', method, args }, signal };
+}
+
+async function call(method: string, args: unknown[]): Promise<unknown> {
+  const { request, signal } = prepare(method, args);
+  signal?.throwIfAborted();
+  const { id, reply } = ask(request, currentScope(), method === 'tool.call');
+  if (!signal) return reply;
+  const stop = (): void => cancel(id, signal.reason);
+  signal.addEventListener('abort', stop);
+  return reply.finally(() => signal.removeEventListener('abort', stop));
+}
+
+const timer =
+  (method: string): Method =>
+  (ms, callback) => {
+    if (typeof callback !== 'function') throw new TypeError(`$.${method}: the callback must be a function`);
+    return startTimer({ type: 'call', method, args: [ms] }, method === 'clock.every', () => callback());
+  };
+
+const registrar =
+  (method: string): Method =>
+  async (...args) => {
+    const registered = (await call(method, args)) as Data;
+    const dispose = async (): Promise<void> => {
+      await ask({ type: 'own', name: 'unregister', input: { method, name: asData(args[0]).name } }).reply;
+    };
+    return Object.defineProperty({ ...registered }, 'dispose', { value: dispose });
+  };
+
+const SPECIAL: Record<string, (method: string) => Method> = {
+  'clock.after': timer,
+  'clock.every': timer,
+  'command.register': registrar,
+  'tool.register': registrar,
+  'agent.register': registrar,
+};
+
+export function createMethod(method: string, form: MethodForm): Method {
+  const special = SPECIAL[method];
+  if (special) return special(method);
+  if (form === 'stream')
+    return (...args) => streamOf(hostSource(prepare(method, args).request, currentScope()));
+  if (form !== 'void') return (...args) => call(method, args);
+  return (...args) => {
+    try {
+      post(prepare(method, args).request);
+    } catch (error) {
+      log('warn', `$.${method} was dropped: ${describeError(error).message}`);
+    }
+  };
+}

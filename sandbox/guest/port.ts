@@ -1,0 +1,106 @@
+// The guest's end of the isolate's edge. Limits are applied here before sending, since the host's queue has
+// no bound of its own, and again in the host, which believes nothing from here.
+import { isRefusal, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { encode, FROM_GUEST } from '../codec.ts';
+import type { GuestMessage, GuestRequest, Scope, SentError } from '../messages.ts';
+import { inspect } from './environment/inspect.ts';
+import { beginTurn, currentScope } from './scope.ts';
+
+export interface Request {
+  id: number;
+  reply: Promise<unknown>;
+}
+
+interface Waiter extends PromiseWithResolvers<unknown> {
+  scope: Scope;
+}
+
+const STRICT = { ...FROM_GUEST, refusesFunctions: true };
+
+const waiters = new Map<number, Waiter>();
+const refusals = new WeakSet<object>();
+const sent = { messages: 0, chars: 0, logs: 0 };
+let exit: (text: string) => void;
+let lastId = 0;
+
+export function connect(send: (text: string) => void): void {
+  exit = send;
+}
+
+export function resetTurnAllowance(): void {
+  sent.messages = sent.chars = sent.logs = 0;
+}
+
+export function send(message: GuestMessage, refusesFunctions = false): void {
+  const text = encode(message, refusesFunctions ? STRICT : FROM_GUEST);
+  // There is one of each of these for something that the host already counts.
+  const isBounded = message.type === 'fail' || message.type === 'cancel';
+  if (
+    !isBounded &&
+    (++sent.messages > LIMITS.turnMessages || (sent.chars += text.length) > LIMITS.turnChars)
+  ) {
+    const limit = `${LIMITS.turnMessages} messages or ${LIMITS.turnChars} characters`;
+    throw new ModhostError('LIMIT_EXCEEDED', `the mod sent over the limit of ${limit} without waiting`);
+  }
+  exit(text);
+}
+
+/** Sends a request that gets no reply of its own: a void call, or the opening of a stream. */
+export function post(request: GuestRequest, scope = currentScope(), refusesFunctions = false): number {
+  send({ ...request, id: ++lastId, scope }, refusesFunctions);
+  return lastId;
+}
+
+export function ask(request: GuestRequest, scope = currentScope(), refusesFunctions = false): Request {
+  try {
+    const id = post(request, scope, refusesFunctions);
+    const waiter = { ...Promise.withResolvers<unknown>(), scope };
+    waiters.set(id, waiter);
+    return { id, reply: waiter.promise };
+  } catch (error) {
+    return { id: 0, reply: Promise.reject(error) };
+  }
+}
+
+/** With no reason, the request's promise never settles. */
+export function cancel(id: number, reason?: unknown): void {
+  const waiter = waiters.get(id);
+  if (!waiter) return;
+  waiters.delete(id);
+  send({ type: 'cancel', id });
+  if (reason !== undefined) waiter.reject(reason);
+}
+
+export function receiveReply(id: number, value: unknown, error: SentError | undefined): void {
+  const waiter = waiters.get(id);
+  if (!waiter) return;
+  waiters.delete(id);
+  beginTurn(waiter.scope);
+  if (!error) return waiter.resolve(value);
+  const failure = new Error(error.message);
+  if (error.isRefusal) refusals.add(failure);
+  waiter.reject(failure);
+}
+
+export function describeError(error: unknown): SentError & { stack: string } {
+  const cut = (text: unknown): string => (typeof text === 'string' ? text.slice(0, LIMITS.logLineChars) : '');
+  try {
+    if (!(error instanceof Error)) return { message: cut(inspect(error)), stack: '', isRefusal: false };
+    const wasRefused = refusals.has(error) || (error instanceof ModhostError && isRefusal(error));
+    return { message: cut(error.message), stack: cut(error.stack), isRefusal: wasRefused };
+  } catch {
+    return { message: 'an error that cannot be read', stack: '', isRefusal: false };
+  }
+}
+
+export function log(level: string, text: string, stack = ''): void {
+  if (++sent.logs > LIMITS.logLinesPerSecond + 1) return;
+  exit(encode({ type: 'log', level, text: text.slice(0, LIMITS.logLineChars), stack }, FROM_GUEST));
+}
+
+/** For an error that has no hook to fail: a timer's, a listener's. */
+export function reportError(error: unknown): void {
+  const { message, stack } = describeError(error);
+  log('error', `Uncaught: ${message}`, stack);
+}

@@ -1,0 +1,90 @@
+import { closedEarly, type Emit, Flow, type Piece } from '../flow.ts';
+import type { GuestRequest, Scope } from '../messages.ts';
+import { ask, post, send } from './port.ts';
+
+export interface Source {
+  pull(): Promise<Piece>;
+  close(): void;
+}
+
+/** What a mod reads chunks from: an async iterator that also keeps its result. */
+export interface Stream extends AsyncIterableIterator<unknown> {
+  result: Promise<unknown>;
+}
+
+export function streamOf(source: Source, onResult?: (value: unknown) => void): Stream {
+  const ending = Promise.withResolvers<unknown>();
+  ending.promise.catch(() => {});
+  let isOpen = true;
+  const close = (): void => {
+    if (isOpen) source.close();
+    isOpen = false;
+    ending.reject(closedEarly());
+  };
+  const stream: Stream = {
+    result: ending.promise,
+    async next() {
+      if (!isOpen) return { done: true, value: undefined };
+      try {
+        const piece = await source.pull();
+        if (!piece.done) return { done: false, value: piece.value };
+        isOpen = false;
+        onResult?.(piece.value);
+        ending.resolve(piece.value);
+        return { done: true, value: piece.value };
+      } catch (error) {
+        isOpen = false;
+        ending.reject(error);
+        throw error;
+      }
+    },
+    async return(value?: unknown) {
+      close();
+      return { done: true, value };
+    },
+    async throw(error?: unknown) {
+      close();
+      throw error;
+    },
+    [Symbol.asyncIterator]: () => stream,
+  };
+  return stream;
+}
+
+/** A stream that the host produces. */
+export function hostSource(request: GuestRequest, scope: Scope): Source {
+  try {
+    const id = post(request, scope);
+    return {
+      pull: () => ask({ type: 'pull', stream: id }).reply as Promise<Piece>,
+      close: () => send({ type: 'cancel', id }),
+    };
+  } catch (error) {
+    return { pull: () => Promise.reject(error), close() {} };
+  }
+}
+
+/** A stream that another hook of the same mod produces, from its first read on. */
+export function localSource(produce: (emit: Emit) => Promise<unknown>): Source {
+  let flow: Flow | undefined;
+  return { pull: () => (flow ??= new Flow(produce)).pull(), close: () => flow?.close() };
+}
+
+/** Hands on a generator's chunks and resolves to what it returns. If the reader leaves, it is closed. */
+export async function drain(generator: AsyncIterator<unknown>, emit: Emit): Promise<unknown> {
+  for (;;) {
+    const { done, value } = await generator.next();
+    if (done) return value;
+    try {
+      await emit(value);
+    } catch (error) {
+      await generator.return?.();
+      throw error;
+    }
+  }
+}
+
+export const emitToHost =
+  (task: number): Emit =>
+  (chunk) =>
+    ask({ type: 'yield', chunk }, { task }).reply as Promise<void>;

@@ -1,0 +1,65 @@
+import type { HostMessage, Work } from '../messages.ts';
+import { AbortController } from './environment/abort.ts';
+import { describeError, send } from './port.ts';
+import { beginTurn } from './scope.ts';
+
+const { now } = Date;
+const running = new Map<number, Task>();
+
+/** The guest's view of a piece of work. The clock that counts is the host's; this one is for `next.budget`. */
+export class Task {
+  readonly id: number;
+  readonly budgetMs: number;
+  #remainingMs: number;
+  #readAt = now();
+  #controller: AbortController | undefined;
+  #isAborted = false;
+
+  constructor(id: number, budgetMs: number) {
+    this.id = id;
+    this.budgetMs = this.#remainingMs = budgetMs;
+  }
+
+  get isRunning(): boolean {
+    return running.has(this.id);
+  }
+
+  get remainingMs(): number {
+    return Math.max(0, this.#remainingMs - (now() - this.#readAt));
+  }
+
+  set remainingMs(ms: number) {
+    this.#remainingMs = ms;
+    this.#readAt = now();
+  }
+
+  get signal(): AbortController['signal'] {
+    this.#controller ??= new AbortController();
+    if (this.#isAborted) this.#controller.abort();
+    return this.#controller.signal;
+  }
+
+  abort(): void {
+    running.delete(this.id);
+    this.#isAborted = true;
+    this.#controller?.abort();
+  }
+}
+
+export const findTask = (id: number): Task | undefined => running.get(id);
+
+export async function runTask(
+  message: HostMessage & { type: 'run' },
+  perform: (work: Work, task: Task) => unknown,
+): Promise<void> {
+  const task = new Task(message.task, message.budgetMs);
+  running.set(task.id, task);
+  beginTurn({ task: task.id });
+  try {
+    const value = await perform(message.work, task);
+    if (task.isRunning) send({ type: 'done', task: task.id, value }, true);
+  } catch (error) {
+    if (task.isRunning) send({ type: 'fail', task: task.id, ...describeError(error) });
+  }
+  running.delete(task.id);
+}

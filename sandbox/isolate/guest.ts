@@ -1,0 +1,231 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Bundle } from '../bundle.ts';
+import { encode, FROM_HOST } from '../codec.ts';
+import type { Flow } from '../flow.ts';
+import { mapStack } from '../loader/stacks.ts';
+import type { GuestMessage, GuestRequest, HostMessage, Registration, Scope, Work } from '../messages.ts';
+import { MAX_TIMER_MS } from './clock.ts';
+import { readGuestMessage } from './guest-messages.ts';
+import { Isolate, type Prelude } from './isolate.ts';
+import { type Place, Task, TaskFailure, type TaskLimits } from './task.ts';
+import { TurnQueue } from './turns.ts';
+
+export type OwnedRequest = Exclude<GuestRequest, { type: 'pull' | 'timer' }> & { scope: Scope };
+
+/** How a request is being served. */
+export type Serving = { cancel?(): void } & (
+  | { reply: Promise<unknown>; isOwnTime?: boolean }
+  /** A link that fails hands the rest of its stream on, so its own reads end with its task. */
+  | { stream: Pick<Flow, 'pull'>; endsWithTask?: boolean }
+  /** The guest expects no reply. */
+  | { unheard: Promise<unknown> }
+);
+
+export interface GuestHost<Owner> {
+  /** `task` is the open task that the request's scope names, if there is one. A throw is the reply. */
+  serve(request: OwnedRequest, task: Task<Owner> | undefined): Serving;
+  onTask?(task: Task<Owner>): void;
+  /** Throws if the registration is not allowed, which ends the isolate. */
+  onHook(index: number, registration: Registration): void;
+  onLog(level: string, text: string, place: Place): void;
+  onLost(reason: string): void;
+  /** The isolate's thread outlived it. */
+  onStuck(): void;
+}
+
+const MAX_OPEN_REQUESTS = LIMITS.queuedCalls + LIMITS.timersPerMod;
+
+/** One isolate with the tasks that it is running and the requests that it has made. */
+export class Guest<Owner> {
+  isAlive = true;
+  readonly #host: GuestHost<Owner>;
+  readonly #bundle: Bundle;
+  readonly #filename: string;
+  readonly #isolate: Isolate;
+  readonly #turns: TurnQueue;
+  readonly #tasks = new Map<number, Task<Owner>>();
+  readonly #requests = new Map<number, Serving>();
+
+  /** `key` names the bundle's contents. */
+  constructor(bundle: Bundle, key: string, host: GuestHost<Owner>) {
+    this.#host = host;
+    this.#bundle = bundle;
+    this.#filename = `mod:${key}`;
+    this.#isolate = new Isolate({
+      onMessage: (text) => this.#receive(text),
+      onStrayRejection: (error) => {
+        const stack = error instanceof Error ? error.stack : '';
+        this.#log('error', `Unhandled rejection: ${messageOf(error).slice(0, LIMITS.logLineChars)}`, stack);
+      },
+      onWrecked: () => this.#lose('it ran out of memory'),
+    });
+    this.#turns = new TurnQueue(this.#isolate, {
+      onLost: (reason) => this.#lose(reason),
+      onStuck: () => host.onStuck(),
+    });
+  }
+
+  boot(prelude: Prelude): Promise<void> {
+    return this.#isolate.boot(prelude, { code: this.#bundle.code, filename: this.#filename });
+  }
+
+  get owners(): Owner[] {
+    return [...this.#tasks.values()].flatMap((task) => task.owner ?? []);
+  }
+
+  run(work: Work, owner: Owner | undefined, limits: TaskLimits): Task<Owner> {
+    const task: Task<Owner> = new Task(owner, limits, (isCutShort) => {
+      this.#tasks.delete(task.id);
+      for (const id of task.streams) this.#requests.delete(id);
+      if (isCutShort && task.hasStarted) this.tell({ type: 'abort', task: task.id });
+    });
+    this.#tasks.set(task.id, task);
+    this.#host.onTask?.(task);
+    const budgetMs = Math.ceil(task.clock.remainingMs);
+    try {
+      if (!this.isAlive) throw new TaskFailure('lost', 'its isolate has ended');
+      this.#turns.add({
+        text: encode({ type: 'run', task: task.id, work, budgetMs }, FROM_HOST),
+        task,
+        isFirst: true,
+      });
+    } catch (error) {
+      task.fail(error instanceof TaskFailure ? error : new TaskFailure('refusal', messageOf(error)));
+    }
+    return task;
+  }
+
+  tell(message: HostMessage, task?: Task<Owner>): void {
+    this.#turns.add({ text: encode(message, FROM_HOST), task, isFirst: false });
+  }
+
+  idle(): Promise<unknown> {
+    return this.#turns.idle();
+  }
+
+  dispose(reason = 'it was unloaded'): void {
+    this.isAlive = false;
+    this.#turns.close();
+    for (const task of this.#tasks.values()) task.fail(new TaskFailure('lost', reason));
+    for (const id of this.#requests.keys()) this.#cancel(id);
+  }
+
+  #lose(reason: string): void {
+    if (!this.isAlive) return;
+    this.dispose(`its isolate was ended: ${reason}`);
+    this.#host.onLost(reason);
+  }
+
+  #placeOf(stack: string | undefined): Place {
+    return stack ? mapStack(stack.slice(0, LIMITS.logLineChars), this.#filename, this.#bundle) : {};
+  }
+
+  #log(level: string, text: string, stack: string | undefined): void {
+    if (this.isAlive) this.#host.onLog(level, text, this.#placeOf(stack));
+  }
+
+  #receive(text: unknown): void {
+    if (!this.isAlive) return;
+    try {
+      this.#handle(readGuestMessage(text));
+    } catch (error) {
+      this.#lose(messageOf(error));
+    }
+  }
+
+  #handle(message: GuestMessage): void {
+    const task = 'task' in message ? this.#tasks.get(message.task) : undefined;
+    switch (message.type) {
+      case 'done':
+        return task?.finish(message.value);
+      case 'fail': {
+        const kind = message.isRefusal ? 'refusal' : 'throw';
+        return task?.fail(new TaskFailure(kind, message.message, this.#placeOf(message.stack)));
+      }
+      case 'matched':
+        if (task) task.matched = message.hooks;
+        return;
+      case 'hook':
+        return this.#host.onHook(message.index, message.registration);
+      case 'log':
+        return this.#log(message.level, message.text, message.stack);
+      case 'cancel':
+        return this.#cancel(message.id);
+      default:
+        return this.#open(message);
+    }
+  }
+
+  #open(request: GuestRequest & { id: number; scope: Scope }): void {
+    const { id } = request;
+    if (this.#requests.has(id)) throw new Error('a request id was used twice');
+    const task = this.#tasks.get(request.scope.task);
+    let serving: Serving;
+    try {
+      serving = this.#serve(request, task);
+    } catch (error) {
+      serving = { reply: Promise.reject(error) };
+    }
+    this.#requests.set(id, serving);
+    if ('reply' in serving) void this.#reply(id, serving, task);
+    if ('stream' in serving && serving.endsWithTask) task?.streams.push(id);
+    if ('unheard' in serving) void serving.unheard.finally(() => this.#requests.delete(id));
+  }
+
+  #serve(request: GuestRequest & { scope: Scope }, task: Task<Owner> | undefined): Serving {
+    if (this.#requests.size >= MAX_OPEN_REQUESTS) {
+      throw new ModhostError(
+        'LIMIT_EXCEEDED',
+        `the mod has ${MAX_OPEN_REQUESTS} calls and timers open, which is the limit`,
+      );
+    }
+    if (request.type === 'pull') return { reply: this.#pull(request.stream, task) };
+    if (request.type !== 'timer') return this.#host.serve(request, task);
+    const stop = new AbortController();
+    const reply = sleep(Math.min(request.ms, MAX_TIMER_MS), null, { signal: stop.signal });
+    return { reply, isOwnTime: true, cancel: () => stop.abort() };
+  }
+
+  async #pull(id: number, task: Task<Owner> | undefined): Promise<unknown> {
+    const serving = this.#requests.get(id);
+    if (!serving || !('stream' in serving))
+      throw new ModhostError('LIMIT_EXCEEDED', 'the stream could not be opened');
+    const isStillWanted = (): boolean => !serving.endsWithTask || task?.isOpen === true;
+    let isOver = true;
+    try {
+      const piece = await serving.stream.pull(isStillWanted);
+      isOver = piece.done;
+      return piece;
+    } finally {
+      if (isOver) this.#requests.delete(id);
+    }
+  }
+
+  async #reply(
+    id: number,
+    serving: Extract<Serving, { reply: unknown }>,
+    task: Task<Owner> | undefined,
+  ): Promise<void> {
+    const clock = serving.isOwnTime ? undefined : task?.clock;
+    const send = (outcome: object): void => {
+      if (this.#requests.get(id) === serving) this.tell({ type: 'reply', id, ...outcome }, task);
+    };
+    clock?.beginWait();
+    try {
+      send({ value: await serving.reply });
+    } catch (error) {
+      const wasRefused = error instanceof ModhostError && isRefusal(error);
+      if (wasRefused && task) task.wasRefused = true;
+      send({ error: { message: messageOf(error), isRefusal: wasRefused } });
+    }
+    this.#requests.delete(id);
+    clock?.endWait();
+  }
+
+  #cancel(id: number): void {
+    this.#requests.get(id)?.cancel?.();
+    this.#requests.delete(id);
+  }
+}

@@ -1,0 +1,83 @@
+// The only file that uses isolated-vm. Nothing here is synchronous once a mod's code is in: a `*Sync` call
+// would block the whole worker for as long as that code spins.
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import ivm from 'isolated-vm';
+import { LRUCache } from 'lru-cache';
+import { LIMITS } from '../../policy/limits.ts';
+
+export type Prelude = 'mod' | 'test' | 'client';
+
+export interface Script {
+  code: string;
+  /** Shown in stacks. It also keys the code cache, so it must differ when the code does. */
+  filename: string;
+}
+
+export interface IsolateEvents {
+  onMessage(text: unknown): void;
+  onStrayRejection(error: unknown): void;
+  /** V8 has frozen the isolate's thread, which only the end of the process frees. */
+  onWrecked(): void;
+}
+
+const preludes = new Map<Prelude, Script>();
+const codeCaches = new LRUCache<string, ivm.ExternalCopy<ArrayBuffer>>({ max: 256 });
+
+function preludeScript(name: Prelude): Script {
+  const path = new URL(import.meta.resolve(`#dist/guest/${name}.js`));
+  const script = preludes.get(name) ?? { code: readFileSync(path, 'utf8'), filename: `modhost:${name}` };
+  preludes.set(name, script);
+  return script;
+}
+
+export class Isolate {
+  readonly #isolate: ivm.Isolate;
+  readonly #events: IsolateEvents;
+  #entry: ivm.Reference | undefined;
+  #module: ivm.Reference | undefined;
+
+  constructor(events: IsolateEvents) {
+    this.#events = events;
+    this.#isolate = new ivm.Isolate({
+      memoryLimit: LIMITS.isolateMemoryMiB,
+      onUnhandledRejection: (error: unknown) => events.onStrayRejection(error),
+      onCatastrophicError: () => events.onWrecked(),
+    });
+  }
+
+  /** Runs the prelude, and evaluates `module` to its factory, which runs none of the mod's code yet. */
+  async boot(prelude: Prelude, module: Script): Promise<void> {
+    const context = await this.#isolate.createContext();
+    const boot = await this.#evaluate(preludeScript(prelude), context);
+    const exit = new ivm.Callback((text: unknown) => this.#events.onMessage(text), { ignored: true });
+    const seed = randomBytes(32).toString('hex');
+    this.#entry = await boot.apply(undefined, [exit, seed], { result: { reference: true } });
+    this.#module = await this.#evaluate(module, context);
+    boot.release();
+    context.release();
+  }
+
+  async #evaluate({ code, filename }: Script, context: ivm.Context): Promise<ivm.Reference> {
+    const cachedData = codeCaches.get(filename);
+    const script = await this.#isolate.compileScript(code, {
+      filename,
+      cachedData,
+      produceCachedData: !cachedData,
+    });
+    const produced = (script as ivm.Script & ivm.CachedDataResult).cachedData;
+    if (produced) codeCaches.set(filename, produced);
+    return script.run(context, { reference: true, release: true });
+  }
+
+  /** One turn. It settles once the microtasks that it queued have drained. The first turn loads the module. */
+  async enter(text: string, task: number, remainingMs: number): Promise<void> {
+    const module = this.#module?.derefInto({ release: true });
+    this.#module = undefined;
+    await this.#entry?.apply(undefined, [text, task, remainingMs, module]);
+  }
+
+  dispose(): void {
+    if (!this.#isolate.isDisposed) this.#isolate.dispose();
+  }
+}

@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { after } from './clock.ts';
+import type { Isolate } from './isolate.ts';
+import type { Task } from './task.ts';
+
+interface Turn {
+  text: string;
+  /** The task that pays for it. With none, or one that has ended, it has a hook's budget to itself. */
+  task: Task | undefined;
+  /** Whether it starts its task, and so is pointless once that has ended. */
+  isFirst: boolean;
+}
+
+export interface TurnEvents {
+  onLost(reason: string): void;
+  onStuck(): void;
+}
+
+let busyQueues = 0;
+
+/** Whether no isolate of this process has a turn running or waiting. */
+export const isEveryIsolateIdle = (): boolean => busyQueues === 0;
+
+/** Gives an isolate one turn at a time, and ends it when a turn will not end. */
+export class TurnQueue {
+  readonly #isolate: Isolate;
+  readonly #events: TurnEvents;
+  #waiting: Turn[] = [];
+  #isBusy = false;
+  #working = Promise.resolve();
+  #isClosed = false;
+  #stuckTimer: NodeJS.Timeout | undefined;
+
+  constructor(isolate: Isolate, events: TurnEvents) {
+    this.#isolate = isolate;
+    this.#events = events;
+  }
+
+  add(turn: Turn): void {
+    if (this.#isClosed) return;
+    turn.task?.clock.beginWait();
+    this.#waiting.push(turn);
+    if (!this.#isBusy) this.#working = this.#work();
+  }
+
+  /** Resolves when no turn is left, or there has been time to end one that would not. */
+  idle(): Promise<unknown> {
+    const patienceMs = LIMITS.turnGraceMs + LIMITS.stuckThreadMs;
+    return Promise.race([this.#working, sleep(patienceMs, null, { ref: false })]);
+  }
+
+  close(): void {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#waiting = [];
+    this.#isolate.dispose();
+    // Some built-ins never look at the flag that `dispose` sets.
+    if (this.#isBusy) this.#stuckTimer = setTimeout(() => this.#events.onStuck(), LIMITS.stuckThreadMs);
+  }
+
+  async #work(): Promise<void> {
+    this.#isBusy = true;
+    busyQueues++;
+    for (let turn = this.#waiting.shift(); turn; turn = this.#waiting.shift()) await this.#take(turn);
+    busyQueues--;
+    this.#isBusy = false;
+    clearTimeout(this.#stuckTimer);
+  }
+
+  async #take({ text, task: payer, isFirst }: Turn): Promise<void> {
+    const task = payer?.isOpen ? payer : undefined;
+    if (isFirst && !task) return;
+    task?.beginTurn();
+    const remainingMs = task?.clock.remainingMs ?? LIMITS.hookMs;
+    const overdue = after(remainingMs + LIMITS.turnGraceMs, () => {
+      this.#events.onLost('its code kept running after its time was up');
+    });
+    try {
+      await this.#isolate.enter(text, task?.id ?? 0, remainingMs);
+    } catch (error) {
+      const isMemory = messageOf(error).includes('memory limit');
+      this.#events.onLost(
+        isMemory ? `it went over the ${LIMITS.isolateMemoryMiB} MiB memory limit` : messageOf(error),
+      );
+    }
+    clearTimeout(overdue);
+    task?.clock.setInTurn(false);
+  }
+}

@@ -1,0 +1,121 @@
+import { messageOf } from '../../policy/errors.ts';
+import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { engineContext } from '../chain/dispatch.ts';
+import type { Engine } from '../chain/engine.ts';
+import type { Mod } from '../chain/mod.ts';
+import type { ClientModule } from './client-module.ts';
+import { type Control, controlsOf, type Site } from './site.ts';
+import { treeProblem } from './tree/check.ts';
+import { presentTree } from './tree/present.ts';
+import { forgeryProblem, stampTree } from './tree/stamp.ts';
+
+/** How many times in a row a post may be answered with props that lead to another post. */
+const REPLIES_IN_A_ROW = 8;
+
+const NEVER_ABORTED = new AbortController().signal;
+let lastId = 0;
+
+export interface ClientAddress extends Site {
+  element: string;
+  module: string;
+}
+
+/** One drawn `<Client>`, as the host sees it. A fault ends this instance alone. */
+export class ClientInstance {
+  readonly mod: Mod;
+  readonly address: ClientAddress;
+  tree: Data | undefined;
+  controls: Control[] = [];
+  fault: string | undefined;
+  /** How long after its last input a timer of its is due. */
+  dueMs: number | undefined;
+  readonly #id = ++lastId;
+  readonly #engine: Engine;
+  readonly #module: ClientModule;
+  #given: { props: unknown } | undefined;
+
+  constructor(engine: Engine, mod: Mod, module: ClientModule, address: ClientAddress) {
+    this.#engine = engine;
+    this.mod = mod;
+    this.#module = module;
+    this.address = address;
+  }
+
+  /** The props in the mod's tree. While they stay the same, those that a `ui.message` hook gave stand. */
+  async give(props: unknown): Promise<void> {
+    if (this.#given && isSame(this.#given.props, props)) return;
+    this.#given = { props };
+    await this.take('props', props);
+  }
+
+  /** Resolves to whether what it shows has changed. */
+  async take(kind: string, detail: unknown, replies = 0): Promise<boolean> {
+    if (this.fault !== undefined) return false;
+    const before = this.tree;
+    let phase = 'load';
+    try {
+      await this.#module.loaded;
+      phase = kind === 'props' ? 'render' : 'run';
+      const frame = asData(
+        await this.#module.run(kind, { instance: this.#id, surface: this.address.surface, detail }),
+      );
+      if (frame.fault)
+        return await this.#fail(
+          asData(frame.fault).phase === 'run' ? 'run' : 'render',
+          String(asData(frame.fault).reason),
+        );
+      phase = 'render';
+      if (frame.tree !== undefined) this.#show(frame.tree);
+      this.dueMs = typeof frame.dueMs === 'number' ? frame.dueMs : undefined;
+      const { props } = frame.post
+        ? await this.#tell('ui.message', { data: asData(frame.post).data })
+        : { props: undefined };
+      if (props !== undefined && replies < REPLIES_IN_A_ROW) await this.take('props', props, replies + 1);
+    } catch (error) {
+      return this.#fail(phase, messageOf(error));
+    }
+    return !isSame(before, this.tree);
+  }
+
+  drop(): void {
+    this.fault ??= 'it is no longer drawn';
+    this.dueMs = undefined;
+    this.#module.loaded.then(() => this.#module.run('drop', { instance: this.#id })).catch(() => {});
+  }
+
+  #show(tree: unknown): void {
+    const { name } = this.mod.spec;
+    const { surface } = this.address;
+    const problem = treeProblem(tree, surface, 'Client') ?? forgeryProblem(tree as Data, name, []);
+    if (problem !== undefined) throw new Error(`its tree was refused at ${problem}`);
+    this.tree = presentTree(stampTree(tree as Data, name), surface);
+    this.controls = controlsOf(this.tree);
+  }
+
+  async #fail(phase: string, reason: string): Promise<true> {
+    this.fault = reason;
+    this.tree = undefined;
+    this.controls = [];
+    this.drop();
+    const text = `The Client module ${this.address.module} failed (${phase}): ${reason}`;
+    this.#engine.world.report({ type: 'log', mod: this.mod.spec.name, level: 'error', text });
+    await this.#tell('ui.fault', { phase, reason });
+    return true;
+  }
+
+  /** Only the mod that drew it hears of it, and beneath that a test's own hooks. */
+  async #tell(event: 'ui.message' | 'ui.fault', fields: Data): Promise<Data> {
+    const root = this.#engine.newRoot();
+    const only = root.lineup.mods.filter((mod) => mod === this.mod || mod.around !== undefined);
+    const own = { only, core: async (): Promise<Data> => ({}) };
+    return asData(
+      await this.#engine.raise(
+        event,
+        { ...this.address, ...fields },
+        engineContext(root),
+        { signal: NEVER_ABORTED },
+        own,
+      ),
+    );
+  }
+}

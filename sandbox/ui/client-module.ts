@@ -1,0 +1,42 @@
+import { LIMITS } from '../../policy/limits.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Bundle } from '../bundle.ts';
+import { logWriter } from '../chain/console.ts';
+import type { ModSpec, World } from '../chain/world.ts';
+import { Guest } from '../isolate/guest.ts';
+
+/** One of a mod's Client modules, in an isolate that all its instances share. */
+export class ClientModule {
+  readonly loaded: Promise<unknown>;
+  readonly #guest: Guest<never>;
+
+  constructor({ name, root, tier, digest }: ModSpec, path: string, bundle: Bundle, world: World) {
+    const guest = (this.#guest = new Guest<never>(bundle, `${digest}:${path}`, {
+      serve() {
+        throw new ModhostError('NOT_SERVED', 'a Client module has no $');
+      },
+      onHook() {},
+      onLog: logWriter(name, world),
+      onLost() {},
+      onStuck: () => world.report({ type: 'stuck', mod: name }),
+    }));
+    const work = { kind: 'load' as const, name, root, tier, options: {}, methods: {} };
+    this.loaded = guest
+      .boot('client')
+      .then(() => guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result);
+  }
+
+  get isAlive(): boolean {
+    return this.#guest.isAlive;
+  }
+
+  run(kind: string, input: Data): Promise<unknown> {
+    return this.#guest.run({ kind: 'own', name: kind, input }, undefined, { budgetMs: LIMITS.handlerMs })
+      .result;
+  }
+
+  dispose(): void {
+    this.#guest.dispose();
+  }
+}

@@ -1,0 +1,177 @@
+import { LRUCache } from 'lru-cache';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { runAsCore } from '../chain/attempt.ts';
+import type { RaiseOptions } from '../chain/descend.ts';
+import type { Context, Dispatch } from '../chain/dispatch.ts';
+import type { Engine } from '../chain/engine.ts';
+import { stateKey } from '../chain/state.ts';
+import { nextTaskId } from '../isolate/task.ts';
+import { Clients } from './clients.ts';
+import { renderTree } from './render.ts';
+import { type Control, controlsOf, findControl, type Site, siteKey, siteOf } from './site.ts';
+
+export interface Drawing {
+  site: Site;
+  /** The first task that could have had a hand in it. */
+  since: number;
+  /** The `$.state` values that it read. */
+  reads: Set<string>;
+  /** The mods that drew it, each with the isolate that holds its handlers. */
+  generations: Map<string, number>;
+  controls: Control[];
+}
+
+const answerOf = (event: string, { element, value }: Data): Data =>
+  event === 'ui.press' ? { element } : { element, value };
+
+/** What is drawn in a session: whose handler each control runs, and what makes each drawing stale. */
+export class Drawings {
+  readonly clients: Clients;
+  readonly #engine: Engine;
+  readonly #onStale: (site: Site, cause: string) => void;
+  readonly #underWay = new Set<Drawing>();
+  readonly #shown = new LRUCache<string, Drawing>({
+    maxSize: LIMITS.drawings,
+    sizeCalculation: () => 1,
+    dispose: ({ site }, _key, reason) => reason !== 'set' && this.clients.forget(site),
+  });
+
+  constructor(engine: Engine, onStale: (site: Site, cause: string) => void) {
+    this.#engine = engine;
+    this.#onStale = onStale;
+    this.clients = new Clients(engine);
+    engine.onStateWrite = (entry) => {
+      const key = stateKey(entry);
+      this.#markStale(
+        ({ reads }) => reads.has(key),
+        `state ${[entry.plugin, entry.key, entry.id ?? []].flat().join('.')}`,
+      );
+    };
+  }
+
+  get all(): Drawing[] {
+    return [...this.#shown.values()];
+  }
+
+  async render(
+    input: Data,
+    context: Context,
+    options: RaiseOptions,
+  ): Promise<{ tree: Data; drawing: Drawing }> {
+    const site = siteOf(input);
+    const drawing: Drawing = {
+      site,
+      since: nextTaskId(),
+      reads: new Set(),
+      generations: new Map(),
+      controls: [],
+    };
+    const trace = options.trace ?? [];
+    this.#underWay.add(drawing);
+    try {
+      const root = { ...context.root, reads: drawing.reads };
+      const tree = await renderTree(this.#engine, input, { ...context, root }, { ...options, trace });
+      drawing.controls = controlsOf(tree);
+      const authors = new Set([...trace, ...drawing.controls].map(({ plugin }) => plugin));
+      for (const { spec, generation } of this.#engine.mods)
+        if (authors.has(spec.name)) drawing.generations.set(spec.name, generation);
+
+      // Of two renders that overlap, the one that began later stands.
+      const before = this.#shown.get(siteKey(site));
+      if (before && before.since > drawing.since) return { tree, drawing };
+      this.#shown.set(siteKey(site), drawing);
+      this.#freeHandlers([...drawing.generations.keys(), ...(before?.generations.keys() ?? [])], drawing);
+      await this.clients.follow(site, tree);
+      return { tree, drawing };
+    } finally {
+      this.#underWay.delete(drawing);
+    }
+  }
+
+  /** A press, an input or a pick. Beneath the hooks is the control's own handler. */
+  async act(event: string, input: Data, context: Context, options: RaiseOptions): Promise<unknown> {
+    const site = siteOf(input);
+    const drawing = this.#shown.get(siteKey(site));
+    const control = findControl(drawing?.controls ?? [], event, input);
+    if (!drawing || !control) return this.#actInClient(event, input);
+
+    const mod = this.#engine.mods.find(({ spec }) => spec.name === control.plugin);
+    if (mod && mod.generation !== drawing.generations.get(control.plugin)) throw notDrawn(input);
+    if (control.type === 'Markdown' && input.link === undefined)
+      throw new ModhostError('BAD_INPUT', 'A press on Markdown needs its link.');
+    if (control.choices?.includes(input.value) === false)
+      throw new ModhostError('BAD_INPUT', 'That value is not one of the options.');
+
+    const core: Dispatch['core'] = async (descent) => {
+      // A control that core drew is the client's to run.
+      const author = mod ?? context.root.lineup.mods.find(({ spec }) => spec.name === control.plugin);
+      if (!author) return this.#engine.reachWorld(descent);
+      // A redraw may have freed the handler while the hooks ran.
+      const { handle } =
+        findControl(this.#shown.peek(siteKey(site))?.controls ?? [], event, input) ?? control;
+      const work = { kind: 'control' as const, handle, event, input: descent.input };
+      await runAsCore(author, work, { context: descent.context, dispatch: descent.dispatch }, descent);
+      return answerOf(event, descent.input);
+    };
+    return this.#engine.raise(event, input, context, options, { core });
+  }
+
+  /** A drawing that is still under way may already have read what changed. */
+  invalidate(mod: string): void {
+    this.#markStale(
+      (drawing) => drawing.generations.has(mod) || this.#underWay.has(drawing),
+      `invalidate ${mod}`,
+    );
+  }
+
+  noteModsChanged(): void {
+    const { mods } = this.#engine;
+    this.clients.keepOnly(mods);
+    const isRunning = ([name, generation]: [string, number]): boolean =>
+      mods.some((mod) => mod.spec.name === name && mod.generation === generation);
+    this.#markStale(({ generations }) => ![...generations].every(isRunning), 'reload');
+  }
+
+  forget(site: Site): void {
+    const drawing = this.#shown.peek(siteKey(site));
+    this.#shown.delete(siteKey(site));
+    this.#freeHandlers([...(drawing?.generations.keys() ?? [])]);
+  }
+
+  close(): void {
+    this.clients.keepOnly([]);
+  }
+
+  async #actInClient(event: string, input: Data): Promise<Data> {
+    const site = siteOf(input);
+    for (const instance of this.clients.at(site)) {
+      const control = findControl(instance.controls, event, input);
+      if (!control) continue;
+      if (await instance.take('control', { handle: control.handle, event, input }))
+        this.#onStale(site, 'client');
+      return answerOf(event, input);
+    }
+    throw notDrawn(input);
+  }
+
+  #markStale(isStale: (drawing: Drawing) => boolean, cause: string): void {
+    for (const drawing of new Set([...this.#shown.values(), ...this.#underWay]))
+      if (isStale(drawing)) this.#onStale(drawing.site, cause);
+  }
+
+  #freeHandlers(names: readonly string[], finished?: Drawing): void {
+    const open = [...this.#underWay].filter((drawing) => drawing !== finished);
+    const before = Math.min(nextTaskId(), ...open.map(({ since }) => since));
+    for (const mod of this.#engine.mods.filter(({ spec }) => names.includes(spec.name))) {
+      const handles = this.all.flatMap(({ controls }) =>
+        controls.filter(({ plugin }) => plugin === mod.spec.name).map(({ handle }) => handle),
+      );
+      mod.guest?.tell({ type: 'retain', handles, before });
+    }
+  }
+}
+
+const notDrawn = ({ element, plugin }: Data): ModhostError =>
+  new ModhostError('GONE', `No control "${String(element)}" of ${String(plugin)} is drawn there.`);

@@ -1,0 +1,125 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { RaiseOptions } from '../chain/descend.ts';
+import type { Context } from '../chain/dispatch.ts';
+import type { Engine } from '../chain/engine.ts';
+import type { CoreRequest } from '../chain/world.ts';
+import { after } from '../isolate/clock.ts';
+import type { ClientInstance } from './client-instance.ts';
+import { Drawings } from './drawings.ts';
+import { type Site, siteKey, siteOf } from './site.ts';
+import { mapChildren } from './tree/walk.ts';
+
+export type DrawingNews = Site & ({ type: 'redraw'; cause: string } | { type: 'drawn'; reads: unknown[] });
+
+const CAUSES_TOLD = 8;
+
+function redrawMs({ surface, component }: Site): number {
+  const isTerminalPane = surface === 'terminal' && component === 'Pane';
+  return 1000 / (isTerminalPane ? LIMITS.terminalPaneRedrawsPerSecond : LIMITS.redrawsPerSecond);
+}
+
+/** Drawings in real time: a client is told when to draw again, at a bounded rate, and Client modules tick. */
+export class LiveDrawings {
+  readonly #drawings: Drawings;
+  readonly #tell: (news: DrawingNews) => void;
+  /** Sites that were announced a moment ago, with the causes that have come since. */
+  readonly #resting = new Map<string, { causes: Set<string>; timer: NodeJS.Timeout }>();
+  readonly #clocks = new WeakMap<ClientInstance, { readAt: number; timer?: NodeJS.Timeout }>();
+
+  constructor(engine: Engine, tell: (news: DrawingNews) => void) {
+    this.#drawings = new Drawings(engine, (site, cause) => this.#redraw(site, cause));
+    this.#tell = tell;
+  }
+
+  async render(input: Data, context: Context, options: RaiseOptions): Promise<Data> {
+    const { tree, drawing } = await this.#drawings.render(input, context, options);
+    const { site, reads, generations } = drawing;
+    if (generations.size > 0) {
+      const addresses = [...reads]
+        .map((key) => JSON.parse(key) as string[])
+        .map(([plugin, key, id]) => ({ plugin, key, id }));
+      this.#tell({ type: 'drawn', ...site, reads: addresses });
+    }
+    const instances = this.#drawings.clients.at(site);
+    for (const instance of instances) this.#wind(instance);
+    return instances.length === 0 ? tree : this.#withClientTrees(site, tree);
+  }
+
+  act(event: string, input: Data, context: Context, options: RaiseOptions): Promise<unknown> {
+    return this.#drawings.act(event, input, context, options);
+  }
+
+  async toClientModule(input: Data): Promise<void> {
+    const site = siteOf(input);
+    const isMeant = ({ mod, address }: ClientInstance): boolean =>
+      mod.spec.name === input.plugin && address.element === input.element;
+    const instance = this.#drawings.clients.at(site).find(isMeant);
+    if (!instance) throw new ModhostError('GONE', `No Client "${String(input.element)}" is drawn there.`);
+    await this.#pass(instance, String(input.kind), input.detail);
+  }
+
+  noteAnswered({ event, input, call }: CoreRequest): void {
+    if (call && event === 'ui.invalidate' && input.event === 'ui.render') this.#drawings.invalidate(call.mod);
+    if (event !== 'ui.close') return;
+    for (const { site, generations } of this.#drawings.all) {
+      const isClosers = !call || generations.has(call.mod);
+      if (site.component === 'Pane' && site.requestId === input.id && isClosers) this.#drawings.forget(site);
+    }
+  }
+
+  noteModsChanged(): void {
+    this.#drawings.noteModsChanged();
+  }
+
+  close(): void {
+    for (const { timer } of this.#resting.values()) clearTimeout(timer);
+    this.#drawings.close();
+  }
+
+  #withClientTrees(site: Site, node: Data): Data {
+    if (node.type !== 'Client') return mapChildren(node, (child) => this.#withClientTrees(site, child));
+    const instance = this.#drawings.clients.behind(site, node);
+    return { ...node, drawn: instance?.tree, fault: instance?.fault };
+  }
+
+  async #pass(instance: ClientInstance, kind: string, detail: unknown): Promise<void> {
+    // After a change its clock waits for the next render, so that nothing is animated with nobody looking.
+    if (await instance.take(kind, detail)) this.#redraw(siteOf(instance.address), 'client');
+    else this.#wind(instance);
+  }
+
+  #wind(instance: ClientInstance): void {
+    const clock = this.#clocks.get(instance) ?? { readAt: performance.now() };
+    this.#clocks.set(instance, clock);
+    if (instance.dueMs === undefined) clock.readAt = performance.now();
+    if (clock.timer || instance.dueMs === undefined) return;
+    const delay = Math.max(clock.readAt + instance.dueMs - performance.now(), redrawMs(instance.address));
+    clock.timer = after(delay, () => {
+      const elapsed = performance.now() - clock.readAt;
+      clock.readAt += elapsed;
+      clock.timer = undefined;
+      void this.#pass(instance, 'advance', elapsed);
+    }).unref();
+  }
+
+  #redraw(site: Site, cause: string): void {
+    const key = siteKey(site);
+    const resting = this.#resting.get(key);
+    if (resting) {
+      if (resting.causes.size < CAUSES_TOLD) resting.causes.add(cause);
+      return;
+    }
+    const causes = new Set<string>();
+    const timer = setTimeout(
+      () => {
+        this.#resting.delete(key);
+        if (causes.size > 0) this.#redraw(site, [...causes].join(', '));
+      },
+      Math.ceil(redrawMs(site)),
+    );
+    this.#resting.set(key, { causes, timer });
+    this.#tell({ type: 'redraw', ...site, cause });
+  }
+}

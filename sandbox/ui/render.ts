@@ -1,0 +1,58 @@
+import { EVENTS } from '../../policy/events.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
+import { type RaiseOptions, runChain } from '../chain/descend.ts';
+import type { ChainMod, Context, Dispatch } from '../chain/dispatch.ts';
+import type { Engine } from '../chain/engine.ts';
+import { BadResult } from '../chain/results.ts';
+import { siteOf } from './site.ts';
+import { treeProblem } from './tree/check.ts';
+import { presentTree } from './tree/present.ts';
+import { forgeryProblem, stampTree } from './tree/stamp.ts';
+
+export const REFUSED_TREE = 'its tree was refused at ';
+
+/** Raises `ui.render`, checks what each mod draws, and resolves to the tree as its surface takes it. */
+export async function renderTree(
+  engine: Engine,
+  input: Data,
+  context: Context,
+  options: RaiseOptions,
+): Promise<Data> {
+  const { surface, component } = siteOf(input);
+
+  const accept = (tree: unknown, { spec }: ChainMod, fromBeneath: readonly unknown[]): Data => {
+    if (typeof asData(tree).type !== 'string')
+      throw new BadResult('result must be an element, or what next(e) gave');
+    const refusal = treeProblem(tree, surface, component);
+    const problem =
+      refusal === undefined ? forgeryProblem(tree as Data, spec.name, fromBeneath) : REFUSED_TREE + refusal;
+    if (problem !== undefined) throw new BadResult(problem);
+    return stampTree(tree as Data, spec.name);
+  };
+  const core: Dispatch['core'] = async (descent) => {
+    const tree = await engine.reachWorld({ ...descent, index: 1 });
+    const problem = asData(tree).type === 'engine' ? undefined : treeProblem(tree, surface, component);
+    if (problem !== undefined)
+      throw new ModhostError('CORE_FAILED', `The tree that core gave is refused at ${problem}`);
+    return tree;
+  };
+  let tree = await engine.raise('ui.render', input, context, options, { accept, core });
+
+  const restyles = ({ spec }: ChainMod): boolean =>
+    spec.compiled.module?.uses.events.some((pattern) => pattern === 'ui.resolve' || pattern === 'ui.*') ??
+    false;
+  for (const mod of asData(tree).type === 'engine' ? [] : context.root.lineup.mods.filter(restyles)) {
+    const subject = tree;
+    const dispatch: Dispatch = {
+      event: 'ui.resolve',
+      rule: EVENTS['ui.resolve'],
+      only: [mod],
+      subject,
+      accept: (restyled) => accept(restyled, mod, [subject]),
+      core: async () => subject,
+    };
+    tree = await runChain(dispatch, { surface, component }, context, { signal: options.signal });
+  }
+  return presentTree(tree as Data, surface);
+}
