@@ -1,0 +1,149 @@
+import { randomUUID } from 'node:crypto';
+import { ALL_EVENTS } from '../../policy/catalog.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { EVENTS } from '../../policy/events.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
+import { Calls } from '../chain/calls.ts';
+import { engineContext, type Owner } from '../chain/dispatch.ts';
+import { Engine } from '../chain/engine.ts';
+import type { CoreRequest, ModSpec, Report, World } from '../chain/world.ts';
+import { type Emit, Flow } from '../flow.ts';
+import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
+import type { Task } from '../isolate/task.ts';
+import { REFUSED_TREE } from '../ui/render.ts';
+import { Mounts } from './mounts.ts';
+import { untilQuiet } from './quiet.ts';
+import { TEST_MOD, TestHooks } from './test-hooks.ts';
+
+/** How long an answer to the test waits for what it set off, such as a toast, to arrive first. */
+const LINGER_MS = 100;
+
+export interface BenchSetting {
+  guest: Guest<Owner>;
+  index: number;
+  root: string;
+  timeoutMs: number;
+  specs(): Promise<ModSpec[]>;
+}
+
+/** The world of one test: fresh mods, with nothing beneath them but the test's own hooks. */
+export class Bench implements World {
+  readonly cwd: string;
+  readonly hooks: TestHooks;
+  /** What the engine saw go wrong, shown if the test fails. */
+  readonly notes: string[] = [];
+  /** What fails the test even if its body ends well. */
+  readonly faults: string[] = [];
+  readonly #setting: BenchSetting;
+  readonly #ended = new AbortController();
+  readonly #engine = new Engine(this);
+  readonly #mounts = new Mounts(this.#engine, this.#ended.signal);
+  readonly #calls: Calls;
+  readonly #sessionId = randomUUID();
+  #loaded: Promise<void> | undefined;
+  /** Loads and answers that are on their way, and that no isolate shows. */
+  #underWay = 0;
+
+  constructor(setting: BenchSetting) {
+    this.#setting = setting;
+    this.cwd = setting.root;
+    this.hooks = new TestHooks(setting.guest, setting.root, setting.timeoutMs, this.#ended.signal);
+    this.#calls = new Calls(this.hooks, this.#engine);
+  }
+
+  async answer({ event, input, call }: CoreRequest): Promise<unknown> {
+    if (event === 'session.append' || event === 'plugin.register') return EVENTS[event].answer(input);
+    if (event === 'ui.render') return EVENTS[event].answer();
+    if (call && event === 'ui.invalidate' && input.event === 'ui.render') {
+      this.#mounts.drawings.invalidate(call.mod);
+      return { value: undefined };
+    }
+    throw new ModhostError(
+      'CALL_FAILED',
+      `no implementation for ${event}: answer it with on('${event}', ...) in the test`,
+    );
+  }
+
+  async unregister(): Promise<void> {}
+
+  async saveState(): Promise<void> {}
+
+  report(report: Report): void {
+    if (report.type === 'log' && report.level === 'error') this.notes.push(`${report.mod}: ${report.text}`);
+    if (report.type !== 'failure') return;
+    const place = report.file === undefined ? '' : ` (${report.file}:${report.line})`;
+    const line = `${report.mod}'s ${report.event} hook failed: ${report.message}${place}`;
+    const isTestsOwn = report.mod === TEST_MOD && report.isBadResult;
+    const isFault =
+      report.outcome !== 'caught' &&
+      (isTestsOwn || (report.event === 'ui.render' && !report.message.startsWith(REFUSED_TREE)));
+    (isFault ? this.faults : this.notes).push(line);
+  }
+
+  serve(request: OwnedRequest, task: Task<Owner> | undefined): Serving {
+    if (request.type !== 'own' || request.name === 'unregister') return this.#calls.serve(request, task);
+    const { name, input } = request;
+    if (name === 'settle')
+      return {
+        reply: untilQuiet(
+          () => this.#underWay > 0,
+          () => this.#ended.signal.aborted,
+        ),
+      };
+    if (input.test !== this.#setting.index) throw new ModhostError('ABORTED', 'the test has ended');
+    if (name !== 'stream') return { reply: this.#perform(name, input) };
+
+    const stop = new AbortController();
+    const signal = AbortSignal.any([stop.signal, this.#ended.signal]);
+    const stream = new Flow((emit) => this.#load().then(() => this.#raise(input, signal, emit)));
+    return { stream, cancel: () => (stop.abort(), stream.close()) };
+  }
+
+  close(): void {
+    this.#ended.abort(new ModhostError('ABORTED', 'the test has ended'));
+    this.#mounts.drawings.close();
+    this.#engine.close();
+  }
+
+  async #whileUnderWay(work: Promise<unknown>): Promise<void> {
+    this.#underWay++;
+    await work.finally(() => this.#underWay--);
+  }
+
+  #load(): Promise<void> {
+    const load = async (): Promise<void> => {
+      await this.#engine.load(await this.#setting.specs(), { guests: [this.hooks] });
+      const [refusal] = this.#engine.refusals;
+      if (refusal) throw new ModhostError('MOD_INVALID', `${refusal[0]} did not load: ${refusal[1]}`);
+    };
+    return (this.#loaded ??= this.#whileUnderWay(load()));
+  }
+
+  async #perform(name: string, input: Data): Promise<unknown> {
+    await this.#load();
+    try {
+      return await (name === 'raise'
+        ? this.#raise(input, this.#ended.signal)
+        : this.#mounts.perform(name, input));
+    } finally {
+      const until = performance.now() + LINGER_MS;
+      await this.#whileUnderWay(
+        untilQuiet(
+          () => false,
+          () => performance.now() > until,
+        ),
+      );
+    }
+  }
+
+  #raise(request: Data, signal: AbortSignal, emit?: Emit): Promise<unknown> {
+    const event = String(request.event);
+    const rule = ALL_EVENTS.get(event);
+    if (!rule) throw new ModhostError('BAD_INPUT', `${event} is no event`);
+    const facts = { sessionId: this.#sessionId, cwd: this.cwd, newId: randomUUID };
+    const hasDefaults = event === 'tool.call' || event.startsWith('classic.');
+    const input = { ...(hasDefaults ? rule.defaults?.(facts) : {}), ...asData(request.input) };
+    if (event === 'ui.render') return this.#mounts.render(input);
+    return this.#engine.raise(event, input, engineContext(this.#engine.newRoot()), { signal, emit });
+  }
+}

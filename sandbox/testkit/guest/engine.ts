@@ -1,0 +1,37 @@
+// A test's `$`, which raises events as the engine would.
+import type { Data } from '../../../policy/shapes.ts';
+import { ask } from '../../guest/port.ts';
+import { currentScope } from '../../guest/scope.ts';
+import { hostSource, streamOf } from '../../guest/streams.ts';
+import { mount } from './mounted.ts';
+
+export type AskBench = (name: string, input: Data) => Promise<unknown>;
+
+export function createEngine(test: number, events: readonly string[], onFirstUse: () => void): unknown {
+  const request = (name: string, input: Data): { type: 'own'; name: string; input: Data } => {
+    onFirstUse();
+    return { type: 'own', name, input: { ...input, test } };
+  };
+  const askBench: AskBench = (name, input) => ask(request(name, input)).reply;
+
+  const nouns: Record<string, Data> = {};
+  for (const event of events) {
+    const [noun = '', verb = ''] = event.split('.');
+    (nouns[noun] ??= {})[verb] = (input: unknown = {}) => askBench('raise', { event, input });
+  }
+  Object.assign(nouns.turn as Data, {
+    step(input: unknown): unknown {
+      const { result: _result, ...stream } = streamOf(
+        hostSource(request('stream', { event: 'turn.step', input }), currentScope()),
+      );
+      return stream;
+    },
+  });
+  Object.assign(nouns.ui as Data, {
+    mount: (target: Data) => mount(askBench, target),
+    press: (target: Data) => askBench('act', { event: 'ui.press', target }),
+    input: (target: Data) => askBench('act', { event: 'ui.input', target }),
+    select: (target: Data) => askBench('act', { event: 'ui.select', target }),
+  });
+  return nouns;
+}

@@ -1,0 +1,14 @@
+// The process that `modhost test` runs tests in. Its parent prints the news and then kills it, since a
+// process with a stuck isolate cannot exit by itself.
+import { messageOf } from '../../policy/errors.ts';
+import { runTests, type TestNews } from './run-tests.ts';
+
+export type RunnerMessage = TestNews | { type: 'end'; error?: string };
+
+const send = (message: RunnerMessage): void => void process.send?.(message);
+
+process.on('disconnect', () => process.kill(process.pid, 'SIGKILL'));
+runTests(process.argv[2] as string, send).then(
+  () => send({ type: 'end' }),
+  (error: unknown) => send({ type: 'end', error: messageOf(error) }),
+);

@@ -1,0 +1,58 @@
+import { createHash } from 'node:crypto';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { ModTier } from '../../policy/tiers.ts';
+import { type Compilation, describeFinding } from '../bundle.ts';
+import type { ModSpec } from '../chain/world.ts';
+import { compileInline, compileMod } from '../loader/compile.ts';
+import { readModFolder } from '../loader/folder.ts';
+import { bundleTest } from '../loader/test-bundle.ts';
+import type { PlannedTest, TestPlan } from './plan.ts';
+import { describeFailure, TestFile, type TestOutcome } from './test-file.ts';
+
+export type TestNews =
+  | { type: 'file'; path: string }
+  | { type: 'output'; text: string }
+  | ({ type: 'test' } & TestOutcome);
+
+const TEST_FILE = /\.test\.[cm]?[jt]sx?$/;
+
+function specOf(
+  name: string,
+  { mod, errors }: Compilation,
+  root: string,
+  tier: ModTier,
+  options: Data,
+): ModSpec {
+  if (!mod)
+    throw new ModhostError('MOD_INVALID', `${name} did not load: ${errors.map(describeFinding).join('; ')}`);
+  const digest = createHash('sha256')
+    .update(mod.module?.bundle.code ?? '')
+    .digest('hex');
+  return { name: mod.manifest.name, tier, digest, root, compiled: mod, options, grants: {}, envNames: [] };
+}
+
+export async function runTests(root: string, tell: (news: TestNews) => void): Promise<void> {
+  const files = await readModFolder(root);
+  const underTest = await compileMod(files, { isForTest: true });
+
+  const specsFor = async ({ tier }: TestPlan, { options, plugins }: PlannedTest): Promise<ModSpec[]> => [
+    specOf(root, underTest, root, tier, options),
+    ...(await Promise.all(
+      plugins.map(async ({ name, source, tier: seat }) =>
+        specOf(name, await compileInline(name, source), root, seat, {}),
+      ),
+    )),
+  ];
+  const print = (text: string): void => tell({ type: 'output', text });
+
+  for (const path of [...files.keys()].filter((name) => TEST_FILE.test(name)).toSorted()) {
+    tell({ type: 'file', path });
+    try {
+      const file = new TestFile({ path, root, bundle: await bundleTest(files, path), specsFor, print });
+      for await (const outcome of file.run()) tell({ type: 'test', ...outcome });
+    } catch (error) {
+      tell({ type: 'test', title: `${path} did not load`, ms: 0, problems: [describeFailure(error)] });
+    }
+  }
+}

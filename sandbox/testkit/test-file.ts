@@ -1,0 +1,106 @@
+import { ALL_EVENTS, ALL_METHODS, isCallEvent } from '../../policy/catalog.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Bundle } from '../bundle.ts';
+import { methodsOf } from '../chain/calls.ts';
+import type { Owner } from '../chain/dispatch.ts';
+import type { ModSpec } from '../chain/world.ts';
+import { Guest } from '../isolate/guest.ts';
+import { TaskFailure } from '../isolate/task.ts';
+import type { LoadWork } from '../messages.ts';
+import { Bench } from './bench.ts';
+import { checkPlan, type PlannedTest, type TestPlan } from './plan.ts';
+import { TEST_MOD } from './test-hooks.ts';
+
+export interface TestOutcome {
+  title: string;
+  ms: number;
+  /** Empty if it passed. */
+  problems: string[];
+}
+
+export interface TestFileSetting {
+  path: string;
+  root: string;
+  bundle: Bundle;
+  specsFor(plan: TestPlan, test: PlannedTest): Promise<ModSpec[]>;
+  print(text: string): void;
+}
+
+const ENGINE_EVENTS = [...ALL_EVENTS.keys()].filter(
+  (event) => !isCallEvent(event) || event.startsWith('telemetry.'),
+);
+
+export function describeFailure(error: unknown): string {
+  const stack = error instanceof TaskFailure ? error.place.stack : undefined;
+  const frames = stack?.split('\n').filter((line) => /^\s+at /.test(line)) ?? [];
+  return [messageOf(error), ...frames].join('\n');
+}
+
+export class TestFile {
+  readonly #setting: TestFileSetting;
+  #guest: Guest<Owner> | undefined;
+  #bench: Bench | undefined;
+
+  constructor(setting: TestFileSetting) {
+    this.#setting = setting;
+  }
+
+  async *run(): AsyncGenerator<TestOutcome> {
+    try {
+      const plan = await this.#load();
+      for (const [index, test] of plan.tests.entries()) {
+        // A test that spun took the file's isolate with it.
+        if (!this.#guest?.isAlive) await this.#load();
+        yield await this.#runTest(plan, test, index);
+      }
+    } finally {
+      this.#guest?.dispose();
+    }
+  }
+
+  async #load(): Promise<TestPlan> {
+    const { path, root, bundle } = this.#setting;
+    const guest = (this.#guest = new Guest<Owner>(bundle, path, {
+      serve: (request, task) => {
+        if (!this.#bench) throw new ModhostError('ABORTED', 'no test is running');
+        return this.#bench.serve(request, task);
+      },
+      onHook: (index, registration) => {
+        if (this.#bench) this.#bench.hooks.registrations[index] = registration;
+      },
+      onLog: (_level, text) => this.#setting.print(text),
+      onLost() {},
+      onStuck() {},
+    }));
+    await guest.boot('test');
+    const methods = methodsOf([...ALL_METHODS.keys()]);
+    const work: LoadWork = { kind: 'load', name: TEST_MOD, root, tier: 'builtin', options: {}, methods };
+    const plan = await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;
+    const problem = checkPlan(plan, 'file');
+    if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
+    return plan as TestPlan;
+  }
+
+  async #runTest(plan: TestPlan, test: PlannedTest, index: number): Promise<TestOutcome> {
+    const { title, timeoutMs = LIMITS.testMs } = test;
+    const guest = this.#guest as Guest<Owner>;
+    const specs = (): Promise<ModSpec[]> => this.#setting.specsFor(plan, test);
+    const bench = (this.#bench = new Bench({ guest, index, root: this.#setting.root, timeoutMs, specs }));
+    const began = performance.now();
+    const problems: string[] = [];
+    try {
+      const work = { kind: 'own' as const, name: 'test', input: { index, events: ENGINE_EVENTS } };
+      await guest.run(work, undefined, { budgetMs: timeoutMs, deadline: began + timeoutMs }).result;
+    } catch (error) {
+      const isLate = error instanceof TaskFailure && error.kind === 'timeout';
+      problems.push(isLate ? `timed out after ${timeoutMs} ms` : describeFailure(error));
+    }
+    const ms = performance.now() - began;
+    problems.push(...bench.faults);
+    if (problems.length > 0) problems.push(...bench.notes);
+    bench.close();
+    await guest.idle();
+    return { title, ms, problems };
+  }
+}
