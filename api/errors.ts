@@ -1,0 +1,48 @@
+import type { FastifyError, FastifyReply, FastifyRequest, FastifySchemaValidationError } from 'fastify';
+import { type ErrorBody, ERRORS, ModhostError, toErrorBody } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
+
+/** Names the field, which Ajv's own wording often leaves out. */
+export function describeInvalid([error]: FastifySchemaValidationError[], part: string): Error {
+  const { additionalProperty, allowedValues } = error?.params ?? {};
+  const field = `${part}${error?.instancePath.replaceAll('/', '.')}`;
+  if (typeof additionalProperty === 'string')
+    return new ModhostError(
+      'BAD_REQUEST',
+      `${field} has the unknown key "${additionalProperty.slice(0, 100)}"`,
+    );
+  return new ModhostError(
+    'BAD_REQUEST',
+    `${field} ${error?.message}${allowedValues ? `: ${JSON.stringify(allowedValues)}` : ''}`,
+  );
+}
+
+export function sendError(
+  reply: FastifyReply,
+  error: ErrorBody,
+  status: number = ERRORS[error.code].status,
+): FastifyReply {
+  if (status === 429 || status === 503) reply.header('retry-after', '1');
+  if (status === 401) reply.header('www-authenticate', 'Bearer');
+  return reply.code(status).type('application/json').send({ error });
+}
+
+export function handleError(error: FastifyError, request: FastifyRequest, reply: FastifyReply): FastifyReply {
+  if (error instanceof ModhostError && error.code !== 'INTERNAL') {
+    return sendError(reply, toErrorBody(error));
+  }
+  const { code, statusCode = 500, message } = error as FastifyError;
+  if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
+    const limit = request.routeOptions.bodyLimit ?? LIMITS.requestBytes;
+    return sendError(reply, {
+      code: 'TOO_LARGE',
+      message: `The body is over the limit of ${limit} bytes (${limit / 2 ** 20} MiB).`,
+    });
+  }
+  if (statusCode < 500) return sendError(reply, { code: 'BAD_REQUEST', message }, statusCode);
+  request.log.error({ err: error }, 'A request failed');
+  return sendError(reply, {
+    code: 'INTERNAL',
+    message: `The server failed. Its log has the cause, under the request id ${request.id}.`,
+  });
+}

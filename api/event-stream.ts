@@ -1,0 +1,36 @@
+import { once } from 'node:events';
+import type { FastifyReply } from 'fastify';
+
+export interface StreamEvent {
+  id?: number;
+  event?: string;
+  data: unknown;
+}
+
+const HEARTBEAT_MS = 15_000;
+
+/** Starts Server-Sent Events. A send waits for a slow reader, and stops waiting when that reader has `gone`. */
+export function openEventStream(
+  reply: FastifyReply,
+  gone: AbortSignal,
+): (event: StreamEvent) => Promise<void> {
+  const { raw } = reply.hijack();
+  raw.writeHead(200, {
+    'content-type': 'text/event-stream',
+    'cache-control': 'no-store',
+    'x-accel-buffering': 'no',
+  });
+  raw.write(': open\n\n');
+  const heartbeat = setInterval(
+    () => raw.writableNeedDrain || raw.writableEnded || raw.write(': alive\n\n'),
+    HEARTBEAT_MS,
+  );
+  raw.on('close', () => clearInterval(heartbeat));
+
+  // JSON has no raw line break, so a mod's text cannot start a field of its own.
+  return async ({ id, event, data }) => {
+    const head = `${id === undefined ? '' : `id: ${id}\n`}${event === undefined ? '' : `event: ${event}\n`}`;
+    if (!gone.aborted && !raw.write(`${head}data: ${JSON.stringify(data)}\n\n`))
+      await once(raw, 'drain', { signal: gone }).catch(() => {});
+  };
+}

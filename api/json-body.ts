@@ -1,0 +1,42 @@
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA] = new TextEncoder().encode(
+  '"\\[]{},',
+);
+
+/** Looks at the bytes before the parse, because the parse is the cost that these limits guard. */
+function requireModest(json: Buffer): void {
+  let depth = 0;
+  let values = 0;
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) {
+      for (at++; at < json.length && json[at] !== QUOTE; at++) if (json[at] === BACKSLASH) at++;
+    } else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) {
+      depth--;
+    } else if ((byte === OPEN_LIST || byte === OPEN_OBJECT) && ++depth > LIMITS.requestDepth) {
+      throw new ModhostError(
+        'BAD_REQUEST',
+        `The body is nested over the depth limit of ${LIMITS.requestDepth} levels.`,
+      );
+    } else if (
+      (byte === COMMA || byte === OPEN_LIST || byte === OPEN_OBJECT) &&
+      ++values > LIMITS.requestValues
+    ) {
+      throw new ModhostError('TOO_LARGE', `The body is over the limit of ${LIMITS.requestValues} values.`);
+    }
+  }
+}
+
+/** A `__proto__` key stays an own key, as a tool's input may hold one. Nothing here merges objects by assignment. */
+export function parseJsonBody(bytes: Buffer): unknown {
+  if (bytes.length === 0) return undefined;
+  requireModest(bytes);
+  try {
+    return JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    throw new ModhostError('BAD_REQUEST', `The body is not JSON in UTF-8: ${messageOf(error)}`);
+  }
+}

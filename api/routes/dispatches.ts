@@ -1,0 +1,101 @@
+import { Type } from 'typebox';
+import { ModhostError } from '../../policy/errors.ts';
+import { isControlEvent } from '../../policy/patterns.ts';
+import type { Host } from '../../server/host.ts';
+import { type App, sessionOf } from '../route.ts';
+import { Answers, Closed, Data, Name, Raising, SessionParams, Step, Surface } from '../schemas.ts';
+
+const DispatchParams = Closed({ id: Name, dispatch: Name });
+const Nothing = Type.Object({}, { description: 'Taken' });
+
+export function dispatchRoutes(app: App, host: Host): void {
+  app.post(
+    '/v1/sessions/:id/events/:event',
+    {
+      schema: {
+        summary: 'Raise an event',
+        params: Closed({ id: Name, event: Name }),
+        headers: Type.Object({ 'idempotency-key': Type.Optional(Name) }),
+        body: Raising,
+        response: { 200: Step },
+      },
+    },
+    async (request) => {
+      const { params, body, headers } = request;
+      const step = await sessionOf(host, request)
+        .raise(params.event, body, { key: headers['idempotency-key'] })
+        .step(0);
+      const isNoSuchControl =
+        isControlEvent(params.event) && (step.error?.code === 'GONE' || step.error?.code === 'BAD_INPUT');
+      if (step.error && isNoSuchControl) throw new ModhostError(step.error.code, step.error.message);
+      return step;
+    },
+  );
+
+  app.post(
+    '/v1/sessions/:id/dispatches/:dispatch',
+    {
+      schema: {
+        summary: "Answer a dispatch's requests, and get its next step",
+        params: DispatchParams,
+        body: Closed({ answers: Type.Optional(Answers), after: Type.Optional(Type.Integer({ minimum: 0 })) }),
+        response: { 200: Step },
+      },
+    },
+    (request) => {
+      const session = sessionOf(host, request, true);
+      session.requests.answer(request.body.answers ?? []);
+      return session.dispatches.get(request.params.dispatch).step(request.body.after);
+    },
+  );
+
+  app.delete(
+    '/v1/sessions/:id/dispatches/:dispatch',
+    { schema: { summary: 'Abort a dispatch', params: DispatchParams, response: { 200: Step } } },
+    (request) => {
+      const dispatch = sessionOf(host, request, true).dispatches.get(request.params.dispatch);
+      dispatch.abort('The client aborted it.');
+      return dispatch.step();
+    },
+  );
+
+  app.post(
+    '/v1/sessions/:id/answers',
+    {
+      schema: {
+        summary: "Answer the session's own requests",
+        params: SessionParams,
+        body: Closed({ answers: Answers }),
+        response: { 200: Nothing },
+      },
+    },
+    async (request) => {
+      sessionOf(host, request, true).requests.answer(request.body.answers);
+      return {};
+    },
+  );
+
+  app.post(
+    '/v1/sessions/:id/clients',
+    {
+      schema: {
+        summary: 'Send a key, a pointer event or a new size to a drawn Client module',
+        params: SessionParams,
+        body: Closed({
+          surface: Surface,
+          component: Name,
+          requestId: Name,
+          plugin: Name,
+          element: Name,
+          kind: Type.String({ enum: ['key', 'pointer', 'resize'] }),
+          detail: Data,
+        }),
+        response: { 200: Nothing },
+      },
+    },
+    async (request) => {
+      await sessionOf(host, request).runner.toClientModule(request.body);
+      return {};
+    },
+  );
+}

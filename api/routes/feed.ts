@@ -1,0 +1,84 @@
+import type { FastifyReply } from 'fastify';
+import { Type } from 'typebox';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Host } from '../../server/host.ts';
+import { newId } from '../../server/ids.ts';
+import { readFeed } from '../../server/sessions/feed-reader.ts';
+import type { Session } from '../../server/sessions/session.ts';
+import { openEventStream } from '../event-stream.ts';
+import { type App, sessionOf } from '../route.ts';
+import { Closed, FeedPage, Name, SessionParams, Surface } from '../schemas.ts';
+
+const Seq = Type.Optional(Type.Integer({ minimum: 0 }));
+
+const FeedQuery = Closed({
+  after: Seq,
+  wait: Type.Optional(
+    Type.Number({
+      minimum: 0,
+      description: `Seconds to wait for news; no more than ${LIMITS.pollMs / 1000} are used`,
+    }),
+  ),
+  client: Type.Optional(Name),
+  surface: Type.Optional(Surface),
+  watch: Type.Optional(Type.Boolean({ description: 'Read only: take no requests' })),
+});
+
+async function stream(
+  session: Session,
+  after: number,
+  client: string | undefined,
+  reply: FastifyReply,
+  gone: AbortSignal,
+): Promise<void> {
+  const send = openEventStream(reply, gone);
+  let cursor = after;
+  while (!gone.aborted && !(session.feed.hasEnded && cursor >= session.feed.cursor)) {
+    const page = await readFeed(session, cursor, client, gone);
+    for (const item of page.items) await send({ id: item.seq, data: item });
+    for (const request of page.fresh) await send({ event: 'request', data: request });
+    cursor = page.cursor;
+  }
+  reply.raw.end();
+}
+
+export function feedRoutes(app: App, host: Host): void {
+  app.get(
+    '/v1/sessions/:id/feed',
+    {
+      exposeHeadRoute: false,
+      schema: {
+        summary: "Follow a session's feed",
+        params: SessionParams,
+        querystring: FeedQuery,
+        headers: Type.Object({ 'last-event-id': Seq }),
+        response: { 200: FeedPage },
+      },
+    },
+    async (request, reply) => {
+      const session = sessionOf(host, request, true);
+      const { query, headers } = request;
+      const isStream = headers.accept?.includes('text/event-stream') === true;
+      const after = Math.min(headers['last-event-id'] ?? query.after ?? 0, session.feed.cursor);
+      const clientId = query.watch ? undefined : (query.client ?? (isStream ? newId('c') : 'default'));
+      const leave =
+        clientId === undefined
+          ? undefined
+          : session.presence.enter({ clientId, surface: query.surface }, !isStream);
+      const until = new AbortController();
+      const stop = (): void => until.abort();
+      const timer = isStream
+        ? undefined
+        : setTimeout(stop, Math.min((query.wait ?? 0) * 1000, LIMITS.pollMs));
+      reply.raw.on('close', stop);
+      try {
+        if (isStream) return await stream(session, after, clientId, reply, until.signal);
+        const { items, cursor, requests } = await readFeed(session, after, clientId, until.signal);
+        return { items, cursor, requests };
+      } finally {
+        clearTimeout(timer);
+        leave?.();
+      }
+    },
+  );
+}

@@ -1,0 +1,32 @@
+import { Type } from 'typebox';
+import type { Host } from '../../server/host.ts';
+import type { App } from '../route.ts';
+
+const config = { isPublic: true };
+
+export function healthRoutes(app: App, host: Host): void {
+  const Alive = Type.Object({ status: Type.String() }, { description: 'The process answers' });
+  app.get(
+    '/healthz',
+    { config, schema: { summary: 'Liveness', security: [], response: { 200: Alive } } },
+    async () => ({ status: 'ok' }),
+  );
+
+  const Ready = Type.Object(
+    { status: Type.String(), confinement: Type.String() },
+    { description: 'It takes sessions' },
+  );
+  app.get(
+    '/readyz',
+    {
+      config,
+      schema: { summary: 'Readiness, and what confines the workers', security: [], response: { 200: Ready } },
+    },
+    async () => ({
+      status: 'ready',
+      confinement: host.confinement,
+    }),
+  );
+
+  app.get('/openapi.json', { config, schema: { hide: true } }, async () => app.swagger());
+}

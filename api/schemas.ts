@@ -1,0 +1,138 @@
+// The shapes of requests and replies. They check what comes in, and are the source of /openapi.json.
+import { type Static, type TObject, type TProperties, Type } from 'typebox';
+import { ERRORS } from '../policy/errors.ts';
+import { SURFACES } from '../policy/drawing.ts';
+
+const { Array: List, Boolean: Flag, Integer, Optional, String: Text, Unknown } = Type;
+
+export const Closed = <Fields extends TProperties>(fields: Fields): TObject<Fields> =>
+  Type.Object(fields, { additionalProperties: false });
+
+const Open = <Fields extends TProperties>(fields: Fields, description?: string): TObject<Fields> =>
+  Type.Object(fields, { additionalProperties: true, description });
+
+export const Data = Type.Unsafe<Record<string, unknown>>({ type: 'object', additionalProperties: true });
+export const Name = Text({ minLength: 1, maxLength: 256 });
+export const Surface = Type.Unsafe<string>({ type: 'string', enum: [...SURFACES] });
+
+export const ErrorBody = Open({
+  code: Text({ enum: Object.keys(ERRORS) }),
+  message: Text(),
+  details: Optional(Unknown()),
+});
+export const ErrorReply = Open({ error: ErrorBody }, 'What went wrong');
+
+export const SessionParams = Closed({ id: Name });
+
+export const NewSession = Closed({
+  cwd: Optional(Text({ minLength: 1, maxLength: 4096, description: "The agent's working directory" })),
+  surface: Optional(Type.Unsafe<string | null>({ enum: [...SURFACES, null] })),
+  isInteractive: Optional(Flag()),
+  user: Optional(Name),
+  serves: Optional(
+    List(Name, { maxItems: 256, description: 'The namespaces or methods of `$` that this client answers' }),
+  ),
+});
+
+export const Raising = Closed({
+  input: Data,
+  core: Optional(
+    Type.Unsafe<'ask' | { result: unknown }>({
+      description: '"ask", or the result that stands for core',
+      if: { type: 'object' },
+      // oxlint-disable-next-line unicorn/no-thenable
+      then: Closed({ result: Unknown() }),
+      else: { enum: ['ask'] },
+    }),
+  ),
+  tail: Optional(Flag({ description: 'Accept a `continue` step' })),
+  trace: Optional(Flag()),
+  within: Optional(Text({ description: 'The request that the client is serving' })),
+});
+
+const Answer = Closed({
+  id: Name,
+  value: Optional(Unknown()),
+  error: Optional(Text()),
+  chunks: Optional(List(Unknown(), { maxItems: 4096 })),
+  at: Optional(Integer({ minimum: 0, description: 'How many chunks were sent before these' })),
+});
+
+export const Answers = List(Answer, { maxItems: 8192 });
+
+export const Request = Open({
+  id: Text(),
+  kind: Text({ enum: ['core', 'call'] }),
+  event: Text(),
+  input: Data,
+  mod: Optional(Text()),
+});
+
+export const Step = Open(
+  {
+    dispatch: Text(),
+    seq: Integer(),
+    status: Text({ enum: ['pending', 'done', 'continue', 'error'] }),
+    requests: Optional(List(Request)),
+    result: Optional(Unknown()),
+    reached: Optional(List(Data)),
+    input: Optional(Data),
+    error: Optional(ErrorBody),
+    chunks: Optional(List(Unknown())),
+    failures: List(
+      Open({
+        mod: Text(),
+        kind: Text(),
+        message: Text(),
+        outcome: Text({ enum: ['skipped', 'kept', 'caught', 'refused'] }),
+      }),
+    ),
+    trace: Optional(
+      List(Open({ mod: Text(), tier: Text(), outcome: Text(), ms: Type.Number(), changed: List(Text()) })),
+    ),
+  },
+  'A step of a dispatch',
+);
+
+export const SessionView = Open(
+  {
+    id: Text(),
+    user: Text(),
+    cwd: Text(),
+    createdAt: Text(),
+    mods: List(
+      Open({
+        name: Text(),
+        version: Optional(Text()),
+        digest: Optional(Text()),
+        tier: Text(),
+        status: Text({ enum: ['active', 'reloading', 'quarantined', 'failed'] }),
+        reason: Optional(Text()),
+      }),
+    ),
+    listens: Type.Record(Text(), List(Data)),
+    commands: List(Data),
+    tools: List(Data),
+    agents: List(Data),
+    panes: List(Data),
+    statuses: List(Data),
+    start: Optional(Step),
+  },
+  'A session',
+);
+
+export const FeedPage = Open(
+  {
+    items: List(Open({ seq: Integer(), at: Text(), type: Text() })),
+    cursor: Integer(),
+    requests: List(Request),
+  },
+  'Items of the feed; with `Accept: text/event-stream`, an event stream of them',
+);
+
+export const PageQuery = { limit: Optional(Integer({ minimum: 1, maximum: 1000 })), cursor: Optional(Name) };
+
+export const pageOf = <Item extends TObject>(item: Item): TObject =>
+  Open({ items: List(item), cursor: Optional(Text()) }, 'A page of a list');
+
+export type NewSession = Static<typeof NewSession>;

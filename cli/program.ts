@@ -1,0 +1,78 @@
+// Each command's code loads only when it runs, so that `validate` does not wait for a server's.
+import { Command, Option } from 'commander';
+import packageJson from '../package.json' with { type: 'json' };
+import { ModhostError } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
+import { listSetting, pluginDirSetting, setting, wholeNumber } from './settings.ts';
+import { printable } from './terminal.ts';
+
+const exitingWith =
+  <Args extends unknown[]>(command: (...args: Args) => Promise<number>) =>
+  async (...args: Args): Promise<void> => {
+    try {
+      process.exitCode = await command(...args);
+    } catch (error) {
+      const isExpected = error instanceof ModhostError || (error instanceof Error && 'syscall' in error);
+      console.error(isExpected ? `modhost: ${printable(error.message)}` : error);
+      process.exitCode = 1;
+    }
+  };
+
+const policySetting = (): Option => setting('--policy <file>', 'tiers, options and grants');
+const egressSetting = (): Option =>
+  listSetting('--allow-private-egress <cidr>', 'a private range that mods may fetch from; repeatable', ',');
+
+export const program = new Command('modhost')
+  .description(packageJson.description)
+  .version(packageJson.version);
+
+program
+  .command('serve')
+  .description('run the server')
+  .addOption(setting('--host <address>', 'where to listen').default('127.0.0.1'))
+  .addOption(setting('--port <port>', 'where to listen').default(7420).argParser(wholeNumber(65_535)))
+  .addOption(setting('--data <dir>', 'the database, keys and workspaces').default('.data'))
+  .addOption(pluginDirSetting())
+  .option('--watch', 'reload mods and the policy file on save (env: MODHOST_WATCH)')
+  .addOption(policySetting())
+  .addOption(setting('--workspaces <dir>', "sessions' private files, if not in the data folder"))
+  .addOption(egressSetting())
+  .addOption(
+    setting('--session-end-ms <ms>', 'the time that all session.end hooks share')
+      .default(LIMITS.sessionEndMs)
+      .argParser(wholeNumber(600_000)),
+  )
+  .addOption(
+    setting('--log-level <level>', 'the least that is logged')
+      .choices(['debug', 'info', 'warn', 'error', 'silent'])
+      .default('info'),
+  )
+  .action(exitingWith(async (flags) => (await import('./serve.ts')).serve(flags as never)));
+
+program
+  .command('validate')
+  .description('check a mod without running it')
+  .argument('[dir]', 'the mod', '.')
+  .option('--strict', 'fail on warnings too')
+  .option('--json', 'print the report as JSON')
+  .action(
+    exitingWith(async (dir: string, flags) => (await import('./validate.ts')).validate(dir, flags as never)),
+  );
+
+program
+  .command('test')
+  .description("run a mod's tests")
+  .argument('[dir]', 'the mod', '.')
+  .action(exitingWith(async (dir: string) => (await import('./test.ts')).test(dir)));
+
+program
+  .command('run')
+  .description('pass one event through mods, with no server')
+  .argument('<event>', 'such as tool.call')
+  .addOption(pluginDirSetting())
+  .option('--input <json>', "the event's e", '{}')
+  .option('--core <json>', 'what the agent itself answers, beneath the last mod')
+  .addOption(policySetting())
+  .addOption(egressSetting())
+  .option('--json', 'print the final step as JSON')
+  .action(exitingWith(async (event: string, flags) => (await import('./run.ts')).run(event, flags as never)));

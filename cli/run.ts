@@ -1,0 +1,116 @@
+import { mkdtempDisposable } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
+import { type Data, isData } from '../policy/shapes.ts';
+import { startHost } from '../server/host.ts';
+import type { Dispatch, Step } from '../server/sessions/dispatch.ts';
+import type { Session } from '../server/sessions/session.ts';
+import { pluginDirsOf } from './settings.ts';
+import { printable } from './terminal.ts';
+
+export interface RunFlags {
+  pluginDir?: string[];
+  input: string;
+  core?: string;
+  policy?: string;
+  allowPrivateEgress?: string[];
+  json?: boolean;
+}
+
+function parseObject(flag: string, json: string): Data {
+  try {
+    const value: unknown = JSON.parse(json);
+    if (isData(value)) return value;
+    throw new Error('it is not an object');
+  } catch (error) {
+    throw new ModhostError('BAD_INPUT', `${flag} must be a JSON object: ${messageOf(error)}`);
+  }
+}
+
+/** There is no agent here, so where core has no answer of its own, the run shows what got that far. */
+async function follow(session: Session, dispatch: Dispatch): Promise<Step> {
+  const chunks: unknown[] = [];
+  const reached: Data[] = [];
+  for (;;) {
+    const step = await dispatch.step();
+    chunks.push(...(step.chunks ?? []));
+    if (step.status !== 'pending')
+      return { ...step, reached: [...reached, ...dispatch.reached], chunks: step.chunks && chunks };
+    for (const { id, input } of step.requests ?? []) {
+      reached.push(input);
+      const stub = { result: '(modhost run does not run tools; pass --core to say what this one gave)' };
+      session.requests.answer([
+        dispatch.event === 'tool.call'
+          ? { id, value: stub }
+          : { id, error: 'The event reached core. Pass --core to give its answer.' },
+      ]);
+    }
+  }
+}
+
+function report(
+  session: Session,
+  { result, error, reached = [], chunks = [], trace = [], failures }: Step,
+): string[] {
+  const parts = trace.map(
+    ({ mod, tier, outcome, ms, changed }) =>
+      `  ${mod} (${tier}): ${outcome} in ${ms} ms${changed.length > 0 ? `, changed ${changed.join(', ')}` : ''}`,
+  );
+  const said = session.feed.read(0).flatMap(({ type, mod, event, input, text }) => {
+    if (type === 'ui') return `${String(mod)} ${String(event)}: ${JSON.stringify(input)}`;
+    return type === 'log' ? `${String(mod)}: ${String(text)}` : [];
+  });
+  return [
+    error ? `Error: ${error.message}` : `Result: ${JSON.stringify(result, null, 2)}`,
+    ...chunks.map((chunk) => `Chunk: ${JSON.stringify(chunk)}`),
+    ...(reached.length > 0
+      ? reached.map((input) => `Reached core: ${JSON.stringify(input)}`)
+      : ['Core was not reached.']),
+    ...(parts.length > 0 ? ['Mods:', ...parts] : ['No mod hooks this event.']),
+    ...failures.map(({ mod, kind, outcome, message }) => `Failure: ${mod} (${kind}, ${outcome}): ${message}`),
+    ...said,
+  ];
+}
+
+export async function run(event: string, flags: RunFlags): Promise<number> {
+  const input = parseObject('--input', flags.input);
+  const core = flags.core === undefined ? undefined : { result: parseObject('--core', flags.core) };
+  const pluginDirs = pluginDirsOf(flags);
+  if (pluginDirs.length === 0) throw new ModhostError('BAD_INPUT', 'Name a mod with --plugin-dir.');
+
+  await using scratch = await mkdtempDisposable(join(tmpdir(), 'modhost-run-'));
+  const host = await startHost({
+    dataDir: scratch.path,
+    log: pino({ enabled: false }),
+    pluginDirs,
+    policyFile: flags.policy,
+    watch: false,
+    allowedCidrs: flags.allowPrivateEgress ?? [],
+    sessionEndMs: LIMITS.sessionEndMs,
+  });
+  try {
+    const session = await host.sessions.open(host.tenant, {
+      user: 'local',
+      cwd: '/workspace',
+      surface: null,
+      isInteractive: false,
+      serves: [],
+    });
+    const mods = session.roster.describe();
+    const broken = mods
+      .filter(({ status }) => status !== 'active')
+      .map(({ name, reason }) => `${name} did not load: ${reason}`);
+    if (mods.length === 0)
+      throw new ModhostError('NOT_FOUND', `There is no mod in ${pluginDirs.join(', ')}.`);
+    for (const line of broken) console.error(printable(line));
+    const step = await follow(session, session.raise(event, { input, core, trace: true }));
+    await session.runner.close();
+    console.log(printable(flags.json ? JSON.stringify(step) : report(session, step).join('\n')));
+    return step.status === 'done' && broken.length === 0 ? 0 : 1;
+  } finally {
+    await host.close();
+  }
+}

@@ -1,0 +1,90 @@
+import { once } from 'node:events';
+import { relative, resolve } from 'node:path';
+import { pino } from 'pino';
+import { buildApp } from '../api/app.ts';
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import { shellWord } from '../policy/shell.ts';
+import { type Host, startHost } from '../server/host.ts';
+import { loadOperatorKey, operatorKeyPath } from '../server/operator-key.ts';
+import { isOn, pluginDirsOf } from './settings.ts';
+import { printable } from './terminal.ts';
+
+export interface ServeFlags {
+  host: string;
+  port: number;
+  data: string;
+  pluginDir?: string[];
+  watch?: boolean;
+  policy?: string;
+  workspaces?: string;
+  allowPrivateEgress?: string[];
+  sessionEndMs: number;
+  logLevel: string;
+}
+
+function greeting(url: string, host: Host, keyFile: string | undefined): string {
+  const key = keyFile === undefined ? '$MODHOST_OPERATOR_KEY' : `$(cat ${shellWord(keyFile)})`;
+  const mods = host.tenant.mods.map(({ name, version }) =>
+    version ? name : `${name} (refused: see the log)`,
+  );
+  return `
+modhost is listening on ${url}
+  Mods: ${mods.join(', ') || 'none'}
+  Key:  ${keyFile === undefined ? 'from MODHOST_OPERATOR_KEY' : `in ${keyFile}`}
+
+Open a session, and raise an event in it:
+  AUTH="Authorization: Bearer ${key}"
+  SESSION=${url}/v1/sessions/$(curl -s -X POST ${url}/v1/sessions -H "$AUTH" | cut -d'"' -f4)
+  curl -s $SESSION/events/tool.call -H "$AUTH" -d '{"input":{"tool":"Bash","command":"rm -rf /"}}'
+`;
+}
+
+export async function serve(flags: ServeFlags): Promise<number> {
+  const { env } = process;
+  const log = pino({ level: flags.logLevel });
+  const dataDir = resolve(flags.data);
+  const givenKey = env.MODHOST_OPERATOR_KEY || undefined;
+  if (givenKey !== undefined && /\s/.test(givenKey))
+    throw new ModhostError('BAD_CONFIG', 'MODHOST_OPERATOR_KEY may not hold white space.');
+  const stopped = Promise.race(['SIGINT', 'SIGTERM'].map((signal) => once(process, signal)));
+
+  const host = await startHost({
+    dataDir,
+    log,
+    pluginDirs: pluginDirsOf(flags),
+    policyFile: flags.policy,
+    workspaces: flags.workspaces && resolve(flags.workspaces),
+    watch: flags.watch ?? isOn(env.MODHOST_WATCH ?? env.CLAUDE_CODE_PLUGIN_DIR_WATCH),
+    allowedCidrs: flags.allowPrivateEgress ?? [],
+    sessionEndMs: flags.sessionEndMs,
+  });
+  try {
+    const app = await buildApp({ host, log, operatorKey: givenKey ?? (await loadOperatorKey(dataDir)) });
+    const url = await app.listen({ host: flags.host, port: flags.port }).catch((error: unknown) => {
+      throw new ModhostError(
+        'BAD_CONFIG',
+        `Cannot listen on ${flags.host}:${flags.port}: ${messageOf(error)}`,
+      );
+    });
+    log.info(
+      { confinement: host.confinement },
+      `Workers run under Node's permissions${host.confinement === 'bubblewrap' ? ', inside bubblewrap' : ' alone: bubblewrap does not work here'}`,
+    );
+    const keyFile = operatorKeyPath(dataDir);
+    const nearby = relative('.', keyFile);
+    console.error(
+      printable(
+        greeting(
+          url,
+          host,
+          givenKey === undefined ? (nearby.startsWith('..') ? keyFile : nearby) : undefined,
+        ),
+      ),
+    );
+    await stopped;
+    await app.close();
+  } finally {
+    await host.close();
+  }
+  return 0;
+}

@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LRUCache } from 'lru-cache';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { isControlEvent } from '../../policy/patterns.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { CompiledMod } from '../bundle.ts';
+import { type Context, engineContext } from '../chain/dispatch.ts';
+import { Engine } from '../chain/engine.ts';
+import type { Mod } from '../chain/mod.ts';
+import type { ModSpec } from '../chain/world.ts';
+import { LiveDrawings } from '../ui/live.ts';
+import { outcomeOf } from './outcomes.ts';
+import type { Exchange, Peer } from './peer.ts';
+import type { ModOrder, ModReport, OpenParams, Outcome, RaiseParams, ServerCalls } from './protocol.ts';
+import { RemoteWorld } from './remote-world.ts';
+
+const compiledMods = new LRUCache<string, CompiledMod>({ max: 128 });
+
+/** A session as its worker has it. Each public method serves the server's call of the same name. */
+export class HostedSession {
+  readonly #world: RemoteWorld;
+  readonly #engine: Engine;
+  readonly #drawings: LiveDrawings;
+  #ordered: readonly ModOrder[] = [];
+  #unstarted: Mod[] = [];
+
+  constructor(id: string, params: OpenParams, peer: Peer) {
+    this.#world = new RemoteWorld(id, params, peer, {
+      onModsChanged: () => this.#reportMods(),
+      onAnswered: (request) => this.#drawings.noteAnswered(request),
+    });
+    this.#engine = new Engine(this.#world, params.state);
+    this.#drawings = new LiveDrawings(this.#engine, (news) => this.#world.tell(news));
+  }
+
+  async load({ mods, isForced }: ServerCalls['load']): Promise<void> {
+    const specs = await Promise.all(mods.map((order) => this.#specOf(order)));
+    this.#unstarted.push(...(await this.#engine.load(specs, { isForced })));
+    this.#ordered = mods;
+    this.#reportMods();
+  }
+
+  start({ dispatch }: ServerCalls['start'], { signal }: Exchange): Promise<Outcome> {
+    const root = this.#engine.newRoot(dispatch);
+    return outcomeOf(root, (trace) => this.#engine.start(this.#unstarted.splice(0), root, { signal, trace }));
+  }
+
+  raise(params: RaiseParams, exchange: Exchange): Promise<Outcome> {
+    const { event, input } = params;
+    const context = this.#contextOf(params);
+    return outcomeOf(context.root, async (trace) => {
+      const options = { ...exchange, trace };
+      if (event === 'ui.render') return this.#drawings.render(input, context, options);
+      if (isControlEvent(event)) return this.#drawings.act(event, input, context, options);
+      return this.#engine.raise(event, input, context, options);
+    });
+  }
+
+  client(input: Data): Promise<void> {
+    return this.#drawings.toClientModule(input);
+  }
+
+  async close(): Promise<void> {
+    // A write that a hook did not wait for is given a moment to land.
+    await Promise.race([this.#engine.drained(), sleep(LIMITS.sessionEndMs, null, { ref: false })]);
+    this.#drawings.close();
+    this.#engine.close();
+  }
+
+  #contextOf({ dispatch, within, depth = 0 }: RaiseParams): Context {
+    const root = this.#engine.newRoot(dispatch);
+    if (within === undefined) return { ...engineContext(root), depth };
+    const outer = this.#world.asked.get(within);
+    if (!outer) throw new ModhostError('GONE', 'The request named by "within" is no longer open.');
+    return { ...outer, root: { ...root, lineup: outer.root.lineup } };
+  }
+
+  async #specOf(order: ModOrder): Promise<ModSpec> {
+    const { digest } = order;
+    const compiled =
+      compiledMods.get(digest) ?? ((await this.#world.ask('compiled', { digest })) as CompiledMod);
+    compiledMods.set(digest, compiled);
+    return { ...order, onFailure: order.onFailure, compiled };
+  }
+
+  #reportMods(): void {
+    const { mods, refusals } = this.#engine;
+    const running = mods.map(
+      ({ spec: { name, digest, tier }, status, reason, generation, hooks }): ModReport => ({
+        name,
+        digest,
+        tier,
+        generation,
+        status: status === 'quarantined' || status === 'reloading' ? status : 'active',
+        reason:
+          reason ?? (refusals.has(name) ? `Its new version did not load: ${refusals.get(name)}` : undefined),
+        hooks: hooks.map(({ pattern, matcher }) => ({ pattern, matcher })),
+      }),
+    );
+    const failed = this.#ordered
+      .filter(({ name }) => refusals.has(name) && !running.some((mod) => mod.name === name))
+      .map(({ name, digest, tier }): ModReport => ({
+        name,
+        digest,
+        tier,
+        status: 'failed',
+        reason: refusals.get(name),
+        generation: 0,
+        hooks: [],
+      }));
+    this.#world.tell({ type: 'mods', mods: [...running, ...failed] });
+    this.#drawings.noteModsChanged();
+  }
+}

@@ -1,0 +1,151 @@
+// What the server and a worker say to each other. The server checks all that a worker says.
+import { ERRORS, type ErrorBody } from '../../policy/errors.ts';
+import type { Failure } from '../../policy/failures.ts';
+import {
+  anything,
+  type Check,
+  type Data,
+  flag,
+  listOf,
+  number,
+  object,
+  oneOf,
+  optional,
+  tagged,
+  text,
+  texts,
+  whole,
+} from '../../policy/shapes.ts';
+import type { ModTier } from '../../policy/tiers.ts';
+import type { ModSpec, StateEntry } from '../chain/world.ts';
+import type { DrawingNews } from '../ui/live.ts';
+
+/** A worker asks for a mod's code by its digest, so that it crosses the pipe once. */
+export type ModOrder = Omit<ModSpec, 'compiled'>;
+
+export interface OpenParams {
+  cwd: string;
+  serves: string[];
+  startInput: Data;
+  sessionEndMs: number;
+  state: StateEntry[];
+}
+
+export interface RaiseParams {
+  dispatch?: string;
+  event: string;
+  input: Data;
+  /** The token of the question that the client was answering when it raised this. */
+  within?: number;
+  /** How deep the call was that raised it from another session. */
+  depth?: number;
+}
+
+/** Each is about one session, whose id comes with it. */
+export interface ServerCalls {
+  open: OpenParams;
+  load: { mods: ModOrder[]; isForced: boolean };
+  /** Raises `session.start` for the mods that the last `load` brought in. */
+  start: { dispatch?: string };
+  raise: RaiseParams;
+  /** Input for a Client module. */
+  client: Data;
+  close: Record<string, never>;
+}
+
+export interface TraceRow {
+  mod: string;
+  tier: string;
+  outcome: string;
+  /** Its own time. */
+  ms: number;
+  /** The fields of the input that it rewrote, and `result` if it changed the result. */
+  changed: string[];
+}
+
+export interface Outcome {
+  result?: unknown;
+  error?: ErrorBody;
+  failures: Failure[];
+  trace: TraceRow[];
+}
+
+/** An event that has reached the bottom of a worker's chain. */
+export interface Question {
+  token: number;
+  dispatch?: string;
+  event: string;
+  input: Data;
+  call?: { mod: string; method: string; holders: string[] };
+  depth: number;
+  /** No mod waits for the answer. */
+  isTail: boolean;
+}
+
+export interface ModReport {
+  name: string;
+  digest: string;
+  tier: ModTier;
+  status: 'active' | 'reloading' | 'quarantined' | 'failed';
+  reason?: string;
+  generation: number;
+  hooks: { pattern: string; matcher?: Data }[];
+}
+
+export type News =
+  | { type: 'log'; mod: string; level: string; text: string; file?: string; line?: number; stack?: string }
+  | { type: 'mods'; mods: ModReport[] }
+  | DrawingNews
+  | { type: 'stuck'; mod: string };
+
+const site = { surface: text, component: text, requestId: text };
+
+export const checkOutcome = object({
+  error: optional(object({ code: oneOf(...Object.keys(ERRORS)), message: text })),
+  failures: listOf(
+    object({ mod: text, kind: text, message: text, outcome: oneOf('skipped', 'kept', 'caught', 'refused') }),
+  ),
+  trace: listOf(object({ mod: text, tier: text, outcome: text, ms: number, changed: texts })),
+});
+
+export const checkNews = tagged('type', {
+  log: { mod: text, level: text, text, file: optional(text), line: optional(number), stack: optional(text) },
+  mods: {
+    mods: listOf(
+      object({
+        name: text,
+        digest: text,
+        tier: oneOf('prepend', 'user', 'append', 'builtin'),
+        status: oneOf('active', 'reloading', 'quarantined', 'failed'),
+        reason: optional(text),
+        generation: whole(),
+        hooks: listOf(object({ pattern: text, matcher: optional(object()) })),
+      }),
+    ),
+  },
+  redraw: { ...site, cause: text },
+  drawn: { ...site, reads: listOf(anything) },
+  stuck: { mod: text },
+});
+
+export interface WorkerCalls {
+  answer: Question;
+  compiled: { digest: string };
+  unregister: { mod: string; method: string; name: string };
+  saveState: { entry: StateEntry };
+}
+
+export const WORKER_CALLS: Record<keyof WorkerCalls, Check> = {
+  answer: object({
+    token: whole(),
+    dispatch: optional(text),
+    event: text,
+    input: object(),
+    depth: whole(),
+    isTail: flag,
+    call: optional(object({ mod: text, method: text, holders: texts })),
+  }),
+  compiled: object({ digest: text }),
+  unregister: object({ mod: text, method: text, name: text }),
+  saveState: object({ entry: object({ plugin: text, key: text, id: optional(text), version: whole(1) }) }),
+};

@@ -1,0 +1,100 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { withUndefinedRestored } from '../../policy/wire.ts';
+import type { Context } from '../chain/dispatch.ts';
+import type { CoreRequest, Report, StateEntry, World } from '../chain/world.ts';
+import { MAX_TIMER_MS } from '../isolate/clock.ts';
+import type { Exchange, Peer } from './peer.ts';
+import type { News, OpenParams, Question, WorkerCalls } from './protocol.ts';
+
+export interface LocalEffects {
+  onModsChanged(): void;
+  /** A `$` call has reached the bottom, and has been answered. */
+  onAnswered(request: CoreRequest): void;
+}
+
+let lastToken = 0;
+
+/** The world of a real session: time is kept here, and all else is asked of the server. */
+export class RemoteWorld implements World {
+  readonly cwd: string;
+  readonly hosting: NonNullable<World['hosting']>;
+  /** The contexts of the questions that are out, for events that a client raises while it answers one. */
+  readonly asked = new Map<number, Context>();
+  readonly #session: string;
+  readonly #peer: Peer;
+  readonly #effects: LocalEffects;
+
+  constructor(
+    session: string,
+    { cwd, serves, startInput, sessionEndMs }: OpenParams,
+    peer: Peer,
+    effects: LocalEffects,
+  ) {
+    this.cwd = cwd;
+    this.hosting = { serves, startInput, sessionEndMs };
+    this.#session = session;
+    this.#peer = peer;
+    this.#effects = effects;
+  }
+
+  ask<Name extends keyof WorkerCalls>(
+    method: Name,
+    params: WorkerCalls[Name],
+    exchange?: Exchange,
+  ): Promise<unknown> {
+    return this.#peer.call(method, { ...params, session: this.#session }, exchange);
+  }
+
+  tell(news: News): void {
+    this.#peer.notify('news', { ...news, session: this.#session });
+  }
+
+  async answer(request: CoreRequest): Promise<unknown> {
+    const { event, input, call, context, signal, emit, isTail = false } = request;
+    if (call && event === 'clock.now') return { value: Date.now() };
+    if (call && event.startsWith('clock.')) {
+      return sleep(Math.min(input.ms as number, MAX_TIMER_MS), { value: undefined }, { signal });
+    }
+    const token = ++lastToken;
+    const question: Question = {
+      token,
+      dispatch: context.root.id,
+      event,
+      input,
+      call,
+      depth: context.depth,
+      isTail,
+    };
+    this.asked.set(token, context);
+    try {
+      const result = await this.ask('answer', question, { signal, emit });
+      this.#effects.onAnswered(request);
+      return withUndefinedRestored(event, result);
+    } finally {
+      this.asked.delete(token);
+    }
+  }
+
+  async unregister(mod: string, method: string, name: string): Promise<void> {
+    await this.ask('unregister', { mod, method, name });
+  }
+
+  async saveState(entry: StateEntry): Promise<void> {
+    await this.ask('saveState', { entry });
+  }
+
+  report(report: Report): void {
+    if (report.type === 'mods') return this.#effects.onModsChanged();
+    if (report.type !== 'failure') return this.tell(report);
+    const { mod, event, outcome, message, file, line, stack } = report;
+    this.tell({
+      type: 'log',
+      mod,
+      level: 'error',
+      text: `Its ${event} hook failed (${outcome}): ${message}`,
+      file,
+      line,
+      stack,
+    });
+  }
+}

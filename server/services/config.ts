@@ -1,0 +1,71 @@
+// A mod's own options and the tenant's settings, with nothing sensitive in either.
+import { optionsOf } from '../../policy/document.ts';
+import { messageOf } from '../../policy/errors.ts';
+import { type Data, isSame } from '../../policy/shapes.ts';
+import type { OptionField } from '../../sandbox/bundle.ts';
+import { resolveOptions } from '../../sandbox/loader/options.ts';
+import { withClients } from './registrations.ts';
+import type { Services, SessionCall } from './session-services.ts';
+
+const shownFields = ({ mod }: SessionCall): [string, OptionField][] =>
+  Object.entries(mod.manifest.userConfig).filter(([, field]) => !field.sensitive);
+
+const isLocked = ({ session, mod }: SessionCall, name: string): boolean =>
+  Object.hasOwn(optionsOf(session.tenant.policy, mod.name), name);
+
+function kindOf({ type, options }: OptionField): string {
+  if (options) return 'choice';
+  return type === 'boolean' || type === 'number' ? type : 'text';
+}
+
+function setOption(name: string, value: unknown, call: SessionCall): Data {
+  const { session, mod } = call;
+  if (isLocked(call, name)) return { deny: `The policy sets ${name}.` };
+  const chosen = { ...session.roster.chosenOptions.get(mod.name), [name]: value };
+  try {
+    const resolved = resolveOptions(mod.manifest.userConfig, {
+      ...session.roster.optionsOf(mod.name),
+      ...chosen,
+    });
+    if (!isSame(resolved[name], value)) return { deny: `That is not one of the choices for ${name}.` };
+  } catch (error) {
+    return { deny: messageOf(error) };
+  }
+  session.roster.chosenOptions.set(mod.name, chosen);
+  session.refresh();
+  return { value };
+}
+
+export const CONFIG: Services = {
+  'config.list'(_, call) {
+    const { name: plugin, options } = call.mod;
+    const provider = { plugin, tier: call.session.roster.reports.find((mod) => mod.name === plugin)?.tier };
+    const rows = shownFields(call).map(([name, field]) => ({
+      key: `${plugin}.${name}`,
+      label: field.title,
+      description: field.description,
+      kind: kindOf(field),
+      value: options[name],
+      options: field.options,
+      provider,
+      isLocked: isLocked(call, name),
+    }));
+    return withClients(call, 'key', rows);
+  },
+  'config.set'({ key, value }, call) {
+    const [name] = shownFields(call).find(([field]) => key === `${call.mod.name}.${field}`) ?? [];
+    return name === undefined ? call.toClient() : setOption(name, value, call);
+  },
+  'settings.read'({ source = 'policy' }, call) {
+    if (source !== 'policy') return {};
+    const { policy } = call.session.tenant;
+    const set = optionsOf(policy, call.mod.name);
+    const options = Object.fromEntries(
+      shownFields(call)
+        .filter(([name]) => Object.hasOwn(set, name))
+        .map(([name]) => [name, set[name]]),
+    );
+    const { prependPlugins, appendPlugins } = policy;
+    return { prependPlugins, appendPlugins, pluginConfigs: { [call.mod.name]: { options } } };
+  },
+};

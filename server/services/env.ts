@@ -1,0 +1,41 @@
+// The server's own environment is never read.
+import { policyOf } from '../../policy/document.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { ownValue, withoutUndefined } from '../../policy/shapes.ts';
+import type { Services, SessionCall, SessionServices } from './session-services.ts';
+
+const tenantsValues = ({ session }: SessionServices, mod: string): Record<string, string> =>
+  policyOf(session.tenant.policy, mod).env ?? {};
+
+export const envOf = (services: SessionServices, mod: string): Record<string, string> =>
+  withoutUndefined({
+    ...tenantsValues(services, mod),
+    ...Object.fromEntries(services.env.get(mod) ?? []),
+  }) as Record<string, string>;
+
+const isClients = (name: string, { services, mod, isServedByClient }: SessionCall): boolean =>
+  isServedByClient &&
+  !Object.hasOwn(tenantsValues(services, mod.name), name) &&
+  !services.env.get(mod.name)?.has(name);
+
+export const ENV: Services = {
+  'env.get'(input, call) {
+    const name = String(input.name);
+    return isClients(name, call) ? call.toClient() : ownValue(envOf(call.services, call.mod.name), name);
+  },
+  'env.set'(input, call) {
+    const name = String(input.name);
+    if (isClients(name, call)) return call.toClient();
+    const { env } = call.services;
+    const values = new Map(env.get(call.mod.name)).set(name, input.value as string | undefined);
+    if (JSON.stringify([...values]).length > LIMITS.envChars) {
+      throw new ModhostError(
+        'LIMIT_EXCEEDED',
+        `A mod's variables are limited to ${LIMITS.envChars} characters in all.`,
+      );
+    }
+    env.set(call.mod.name, values);
+    return {};
+  },
+};

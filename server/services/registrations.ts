@@ -1,0 +1,93 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { asData, type Data, ownValue } from '../../policy/shapes.ts';
+import type { AdditionKind } from '../sessions/additions.ts';
+import type { Session } from '../sessions/session.ts';
+import type { Services, SessionCall } from './session-services.ts';
+
+/** Commands that every Claude Code has, which a mod may not stand in for. */
+const BUILT_IN_COMMANDS = new Set([
+  'add-dir',
+  'agents',
+  'branch',
+  'clear',
+  'compact',
+  'config',
+  'context',
+  'doctor',
+  'exit',
+  'export',
+  'help',
+  'hooks',
+  'init',
+  'login',
+  'logout',
+  'mcp',
+  'memory',
+  'model',
+  'permissions',
+  'plugin',
+  'reload-plugins',
+  'resume',
+  'rewind',
+  'status',
+  'usage',
+]);
+
+interface Registry {
+  kind: AdditionKind;
+  /** The field of the call's value that holds the full name. */
+  field: string;
+  fullName(mod: string, name: string): string;
+}
+
+const REGISTRIES = {
+  'command.register': { kind: 'commands', field: 'command', fullName: (_, name) => name },
+  'tool.register': { kind: 'tools', field: 'tool', fullName: (mod, name) => `mcp__${mod}__${name}` },
+  'agent.register': { kind: 'agents', field: 'agent', fullName: (mod, name) => `${mod}:${name}` },
+} satisfies Record<string, Registry>;
+
+const register =
+  (registry: Registry) =>
+  (input: Data, { session, mod }: SessionCall): Data => {
+    const name = registry.fullName(mod.name, String(input.name));
+    if (BUILT_IN_COMMANDS.has(name)) throw new ModhostError('CALL_FAILED', `/${name} is a built-in command.`);
+    session.additions.set(registry.kind, name, { ...input, name, mod: mod.name });
+    session.announceMods();
+    return { [registry.field]: name };
+  };
+
+export function unregister(session: Session, mod: string, method: string, name: string): void {
+  const registry = ownValue<Registry>(REGISTRIES, method);
+  if (registry && session.additions.delete(registry.kind, registry.fullName(mod, name), mod))
+    session.announceMods();
+}
+
+/** The client's list, if it keeps one, with what the server has in place of any entry of the same name. */
+export async function withClients(call: SessionCall, key: string, own: Data[]): Promise<unknown[]> {
+  const theirs = call.isServedByClient ? await call.toClient() : [];
+  if (!Array.isArray(theirs))
+    throw new ModhostError('CALL_FAILED', `The client's answer to $.${call.method} is not a list.`);
+  return [...theirs.filter((entry) => !own.some((added) => added[key] === asData(entry)[key])), ...own];
+}
+
+export const REGISTRATIONS: Services = {
+  'command.register': register(REGISTRIES['command.register']),
+  'tool.register': register(REGISTRIES['tool.register']),
+  'agent.register': register(REGISTRIES['agent.register']),
+  'command.list'(_, call) {
+    const added = call.session.additions.list('commands');
+    return withClients(
+      call,
+      'name',
+      added.map(({ name, description, mod }) => ({ name, description, source: 'plugin', plugin: mod })),
+    );
+  },
+  'tool.list'(_, call) {
+    const added = call.session.additions.list('tools');
+    return withClients(
+      call,
+      'name',
+      added.map(({ mod: _mod, ...tool }) => ({ ...tool, mcp: true })),
+    );
+  },
+};

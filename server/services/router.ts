@@ -1,0 +1,145 @@
+// Trust boundary: worker -> server. A call is checked again here, and so is each grant.
+import { ALL_METHODS } from '../../policy/catalog.ts';
+import { policyOf } from '../../policy/document.ts';
+import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
+import { isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
+import type { MethodRule } from '../../policy/methods.ts';
+import { anything, asData, type Check, type Data, object, ownValue, text } from '../../policy/shapes.ts';
+import { resolveOptions } from '../../sandbox/loader/options.ts';
+import type { Exchange } from '../../sandbox/worker/peer.ts';
+import type { Question } from '../../sandbox/worker/protocol.ts';
+import { checkResultOf } from '../sessions/raising.ts';
+import { rootOf } from '../tenants/mod-version.ts';
+import { envOf } from './env.ts';
+import type { CallingMod } from './service.ts';
+import type { SessionCall, SessionServices } from './session-services.ts';
+import { SERVICES } from './table.ts';
+
+type CallQuestion = Question & { call: NonNullable<Question['call']> };
+
+function callerOf(services: SessionServices, { call }: CallQuestion): CallingMod {
+  const { roster } = services.session;
+  const version = roster.versionOf(call.mod);
+  const isListed = roster
+    .versionsOf(call.mod)
+    .some(({ compiled }) => compiled.module?.uses.calls.includes(call.method));
+  if (!version || !isListed)
+    throw new ModhostError('NOT_SERVED', `No mod named ${call.mod} in this session calls $.${call.method}.`);
+  const { name, digest, files, compiled } = version;
+  // A call that another mod has shaped could be turned to read out the caller's secrets.
+  const isOwn = call.holders.every((holder) => holder === name || roster.isManaged(holder));
+  return {
+    name,
+    digest,
+    files,
+    root: rootOf(name),
+    manifest: compiled.manifest,
+    get options(): Data {
+      return resolveOptions(compiled.manifest.userConfig, roster.optionsOf(name));
+    },
+    env: isOwn ? envOf(services, name) : {},
+  };
+}
+
+function checkOf(method: string, rule: MethodRule): Check {
+  if (method === 'ui.ask') return text;
+  return rule.form === 'event' ? checkResultOf(method) : anything;
+}
+
+function createCall(
+  services: SessionServices,
+  question: CallQuestion,
+  rule: MethodRule,
+  { signal, emit }: Exchange,
+): SessionCall {
+  const { session } = services;
+  const { input, token, depth } = question;
+  const { method, mod, holders } = question.call;
+  const isServedByClient = isServed(session.terms.serves, method);
+
+  const require = (need: Need): void => {
+    const lacking = [mod, ...holders].find(
+      (holder) => !isGranted(policyOf(session.tenant.policy, holder).grants ?? {}, need),
+    );
+    if (lacking !== undefined) throw notGranted(lacking, need);
+  };
+  const requireGrant = (): void => {
+    const need = needOf(method, input);
+    if (need) require(need);
+  };
+  const toClient = async (): Promise<unknown> => {
+    requireGrant();
+    if (!isServedByClient) {
+      throw new ModhostError(
+        'NOT_SERVED',
+        `Nobody serves $.${method}: it needs the client, which did not list it in "serves".`,
+      );
+    }
+    const terms = {
+      kind: 'call' as const,
+      event: method,
+      input,
+      mod,
+      token,
+      emit,
+      checkValue: checkOf(method, rule),
+      checkChunk: rule.chunk,
+    };
+    return session.requests.ask(
+      terms,
+      session.dispatches.open.get(question.dispatch ?? '') ?? session.requests.own,
+      signal,
+    );
+  };
+  return {
+    method,
+    session,
+    services,
+    depth,
+    signal,
+    isServedByClient,
+    require,
+    requireGrant,
+    toClient,
+    mod: callerOf(services, question),
+    emit: async (chunk) => emit?.(chunk),
+  };
+}
+
+/** Turns what a call resolves to into the result of its event. */
+function resultOf(method: string, rule: MethodRule, input: Data, value: unknown): unknown {
+  if (method === 'ui.ask') {
+    const [first] = [input.questions].flat();
+    return { result: { questions: input.questions, answers: { [String(asData(first).question)]: value } } };
+  }
+  if (method === 'store.get' && input.isVersioned === true) return value;
+  return rule.form === 'event' ? value : { value };
+}
+
+/** Serves a `$` call that has passed every mod. */
+export async function serveCall(
+  services: SessionServices,
+  question: Question,
+  exchange: Exchange,
+): Promise<unknown> {
+  const { input, call: asked } = question as CallQuestion;
+  const { method, mod } = asked;
+  const rule = ALL_METHODS.get(method);
+  const problem = rule ? object(rule.input)(input, 'e') : 'there is no such method';
+  if (!rule || problem !== undefined) throw new ModhostError('BAD_INPUT', `$.${method}: ${problem}`);
+  try {
+    const call = createCall(services, question as CallQuestion, rule, exchange);
+    const service = ownValue(SERVICES, method);
+    return resultOf(method, rule, input, await (service ? service(input, call) : call.toClient()));
+  } catch (error) {
+    // On record even if the mod catches it.
+    if (isRefusal(error) && !exchange.signal.aborted) {
+      services.session.feed.add('log', {
+        mod,
+        level: 'warn',
+        text: `A call of $.${method} was refused: ${messageOf(error)}`,
+      });
+    }
+    throw error;
+  }
+}

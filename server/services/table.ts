@@ -1,0 +1,104 @@
+// Who serves what. A method with no entry here goes to the client.
+import { ModhostError } from '../../policy/errors.ts';
+import { isLoopbackUrl } from '../../policy/addresses.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { AUDIO } from './audio.ts';
+import { CONFIG } from './config.ts';
+import { ENV } from './env.ts';
+import { isOwnFile, serveFs } from './fs.ts';
+import { serveFetch } from './http.ts';
+import { Models } from './model.ts';
+import { runProcess, spawnProcess } from './process.ts';
+import { REGISTRATIONS } from './registrations.ts';
+import type { Services, SessionCall } from './session-services.ts';
+import { SESSION } from './session.ts';
+import { UI } from './ui.ts';
+
+type Service = NonNullable<Services[keyof Services]>;
+
+/** For calls that need their grant wherever they run. */
+const granted =
+  (isServers: (input: Data, call: SessionCall) => boolean, serve: Service): Service =>
+  (input, call) => {
+    call.requireGrant();
+    return isServers(input, call) ? serve(input, call) : call.toClient();
+  };
+
+const store =
+  (verb: 'get' | 'set' | 'delete' | 'keys'): Service =>
+  (input, { services, session, mod }) =>
+    services.facilities.store[verb](
+      { tenant: session.tenant.name, user: session.terms.user, mod: mod.name },
+      input,
+    );
+
+const files: Service = (input, call) =>
+  call.isServedByClient && !isOwnFile(call.method, input, call.mod)
+    ? call.toClient()
+    : serveFs(call.services.workspace, call.method, input, call);
+
+const jailed = (run: typeof runProcess | typeof spawnProcess): Service =>
+  granted(
+    (_, call) => !call.isServedByClient,
+    (input, call) => run(call.services.facilities.jail, call.services.workspace, input, call),
+  );
+
+const model = (verb: 'complete' | 'classify'): Service =>
+  granted(
+    // A request that continues the agent's own conversation needs the agent.
+    (input, { session, isServedByClient }) =>
+      !isServedByClient || (session.tenant.policy.modelProvider !== undefined && input.from === undefined),
+    (input, call) => {
+      const { modelProvider } = call.session.tenant.policy;
+      if (!modelProvider) {
+        throw new ModhostError(
+          'NOT_SERVED',
+          `Nobody serves $.${call.method}: the policy has no modelProvider, and the client does not serve it.`,
+        );
+      }
+      return new Models(modelProvider, call.services.facilities.egress.fetch)[verb](input, call);
+    },
+  );
+
+const mcp = (verb: 'connect' | 'call'): Service =>
+  granted(
+    (input, call) => !call.isServedByClient || call.services.mcp.knows(String(input.server), call.mod),
+    (input, call) => call.services.mcp[verb](input, call),
+  );
+
+function isClientsLoopback(input: Data, call: SessionCall): boolean {
+  const url = URL.parse(String(input.url));
+  return call.isServedByClient && url !== null && isLoopbackUrl(url);
+}
+
+const fetch: Service = (input, call) =>
+  isClientsLoopback(input, call) ? call.toClient() : serveFetch(call.services.facilities.egress, input, call);
+
+export const SERVICES: Services = {
+  ...AUDIO,
+  ...CONFIG,
+  ...ENV,
+  ...REGISTRATIONS,
+  ...SESSION,
+  ...UI,
+  'store.get': store('get'),
+  'store.set': store('set'),
+  'store.delete': store('delete'),
+  'store.keys': store('keys'),
+  'fs.read': files,
+  'fs.write': files,
+  'fs.list': files,
+  'fs.exists': files,
+  'fs.stat': files,
+  'fs.ancestors': files,
+  'http.fetch': fetch,
+  'process.run': jailed(runProcess),
+  'process.spawn': jailed(spawnProcess),
+  'model.complete': model('complete'),
+  'model.classify': model('classify'),
+  'mcp.connect': mcp('connect'),
+  'mcp.call': mcp('call'),
+  // Only the engine's records and those of built-in mods are kept, and no mod of a tenant's is either.
+  'telemetry.log': () => undefined,
+  'telemetry.mark': () => undefined,
+};

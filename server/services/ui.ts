@@ -1,0 +1,52 @@
+// What mods show. The server keeps what stays on screen, and the feed carries it all to clients.
+import type { Data } from '../../policy/shapes.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Services, SessionCall } from './session-services.ts';
+
+export function show(input: Data, { session, mod, method }: SessionCall): undefined {
+  session.feed.add('ui', { mod: mod.name, event: method, input });
+}
+
+const hasSurface = ({ session }: SessionCall): boolean => session.surfaces.length > 0;
+
+export const UI: Services = {
+  'ui.log': show,
+  'ui.notice': show,
+  'ui.invalidate': show,
+  'ui.toast': (input, call) => show({ timeoutMs: LIMITS.toastMs, ...input }, call),
+  'ui.status'(input, call) {
+    const { additions } = call.session;
+    const mod = call.mod.name;
+    if (input.text === undefined) additions.delete('statuses', mod);
+    else additions.set('statuses', mod, { mod, text: input.text });
+    show(input, call);
+  },
+  'ui.notify'(input, call) {
+    if (!hasSurface(call)) return { isSent: false, reason: 'no-surface' };
+    show(input, call);
+    return { isSent: true, channel: 'client' };
+  },
+  'ui.open'(input, call) {
+    const { additions } = call.session;
+    const isFocused = input.focus === true;
+    additions.set('panes', String(input.id), { title: input.id, ...input, isFocused, mod: call.mod.name });
+    if (isFocused) for (const pane of additions.list('panes')) pane.isFocused = pane.id === input.id;
+    show(input, call);
+    return hasSurface(call)
+      ? { isPlaced: true }
+      : { isPlaced: false, reason: 'No client that draws is attached.' };
+  },
+  'ui.close'(input, call) {
+    if (call.session.additions.delete('panes', String(input.id), call.mod.name)) show(input, call);
+  },
+  'ui.panes'(_, call) {
+    const isPlaced = hasSurface(call);
+    const own = call.session.additions.list('panes').filter(({ mod }) => mod === call.mod.name);
+    return own.map(({ id, title, isFocused }) => ({ id, title, isShown: isPlaced, isFocused, isPlaced }));
+  },
+  'ui.blit'(input, call) {
+    if (!hasSurface(call)) return { deny: 'No client that draws is attached.' };
+    show(input, call);
+    return {};
+  },
+};

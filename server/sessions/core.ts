@@ -1,0 +1,54 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
+import type { Exchange } from '../../sandbox/worker/peer.ts';
+import type { Question } from '../../sandbox/worker/protocol.ts';
+import { checkResultOf, ruleOf } from './raising.ts';
+import type { Session } from './session.ts';
+
+/** What the server notes when one of a client's events gets past the mods. */
+const EFFECTS: Record<string, (session: Session, input: Data) => void> = {
+  'session.attach': (session, { clientId, surface }) =>
+    session.attached.set(String(clientId), String(surface)),
+  'session.detach': (session, { clientId }) => session.attached.delete(String(clientId)),
+  'ui.close'(session, input) {
+    if (session.additions.delete('panes', String(input.id)))
+      session.feed.add('ui', { event: 'ui.close', input });
+  },
+  'ui.focus'(session, { requestId }) {
+    for (const pane of session.additions.list('panes')) pane.isFocused = pane.id === requestId;
+  },
+};
+
+/** Answers an event of the client's that has passed every mod. */
+export async function answerAsCore(
+  session: Session,
+  question: Question,
+  { signal, emit }: Exchange,
+): Promise<unknown> {
+  const { event, input, token } = question;
+  const dispatch = session.dispatches.open.get(question.dispatch ?? '');
+  if (dispatch?.event !== event) throw new ModhostError('ABORTED', 'The dispatch has ended.');
+  const rule = ruleOf(event);
+  const { core, tail } = dispatch.raising;
+  dispatch.hasReachedCore = true;
+
+  let result: unknown;
+  if (core === 'ask' || (core === undefined && !rule.answer)) {
+    if (tail && question.isTail) return dispatch.handOver(input);
+    const terms = {
+      kind: 'core' as const,
+      event,
+      input,
+      token,
+      emit,
+      checkValue: checkResultOf(event),
+      checkChunk: rule.chunk,
+    };
+    result = await session.requests.ask(terms, dispatch, signal);
+  } else {
+    dispatch.reached.push(input);
+    result = core ? core.result : rule.answer?.(input);
+  }
+  if (asData(result).deny === undefined) EFFECTS[event]?.(session, input);
+  return result;
+}

@@ -1,0 +1,159 @@
+import { type ErrorBody, ModhostError } from '../../policy/errors.ts';
+import { type Failure, isDenial } from '../../policy/failures.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { TraceRow } from '../../sandbox/worker/protocol.ts';
+import { newId } from '../ids.ts';
+import type { ClientRequest, RequestView } from './request.ts';
+import type { Listing } from './requests.ts';
+
+/** What a client says when it raises an event. */
+export interface Raising {
+  input: Data;
+  core?: 'ask' | { result: unknown };
+  tail?: boolean;
+  trace?: boolean;
+  within?: string;
+}
+
+export type Ending = { failures: Failure[]; trace: TraceRow[] } & (
+  | { status: 'done'; result: unknown }
+  | { status: 'continue'; input: Data }
+  | { status: 'error'; error: ErrorBody }
+);
+
+export interface Step {
+  dispatch: string;
+  seq: number;
+  status: 'pending' | Ending['status'];
+  requests?: RequestView[];
+  result?: unknown;
+  reached?: Data[];
+  input?: Data;
+  error?: ErrorBody;
+  chunks?: unknown[];
+  failures: Failure[];
+  trace?: TraceRow[];
+}
+
+/** One event on its way through a session's mods, told to the client as numbered steps. */
+export class Dispatch implements Listing {
+  readonly id = newId('d');
+  readonly event: string;
+  readonly raising: Raising;
+  readonly requests = new Set<ClientRequest>();
+  /** The inputs that got to a default or given core. */
+  readonly reached: Data[] = [];
+  readonly stop = new AbortController();
+  readonly ended: Promise<Ending>;
+  ending: Ending | undefined;
+  hasReachedCore = false;
+  readonly #isStream: boolean;
+  readonly #end = Promise.withResolvers<Ending>();
+  readonly #idleTimer: NodeJS.Timeout;
+  #seq = 0;
+  #hasNews = false;
+  /** Kept until a later POST shows that the client has the step that they went out with. */
+  #chunks: { chunk: unknown; seq: number | undefined }[] = [];
+  #room: PromiseWithResolvers<void> | undefined;
+  #release: (() => void) | undefined;
+
+  constructor(event: string, raising: Raising, isStream: boolean) {
+    this.event = event;
+    this.raising = raising;
+    this.ended = this.#end.promise;
+    this.#isStream = isStream;
+    const giveUp = (): void => this.abort(`The client left it alone for ${LIMITS.dispatchIdleMs} ms.`);
+    this.#idleTimer = setTimeout(giveUp, LIMITS.dispatchIdleMs).unref();
+  }
+
+  announce(): void {
+    // Waiting a moment lets what a mod asked for in one go travel in one step.
+    if (!this.#hasNews) setImmediate(() => this.#hasNews && this.#release?.());
+    this.#hasNews = true;
+  }
+
+  readonly emit = async (chunk: unknown): Promise<void> => {
+    while (this.#chunks.length >= LIMITS.streamWindowChunks && !this.ending) {
+      await (this.#room ??= Promise.withResolvers()).promise;
+    }
+    if (this.ending) return;
+    this.#chunks.push({ chunk, seq: undefined });
+    this.announce();
+  };
+
+  /** The first ending stands. */
+  end(ending: Ending): void {
+    if (this.ending) return;
+    this.ending = ending;
+    this.#hasNews = true;
+    clearTimeout(this.#idleTimer);
+    this.#end.resolve(ending);
+    this.#makeRoom();
+    this.#release?.();
+  }
+
+  /** Ends it by leaving core to the client, whose answer no mod waits for. */
+  handOver(input: Data): never {
+    this.end({ status: 'continue', input, failures: [], trace: [] });
+    throw new ModhostError('ABORTED', 'The client keeps the answer.');
+  }
+
+  /** How it ended, in one word that gives away no payload. */
+  get outcome(): string | undefined {
+    if (this.ending?.status !== 'done') return this.ending?.status;
+    const { result, failures } = this.ending;
+    if (isDenial(this.event, result))
+      return failures.some(({ outcome }) => outcome === 'refused') ? 'refused' : 'denied';
+    return this.hasReachedCore ? 'passed' : 'answered';
+  }
+
+  abort(message: string): void {
+    if (this.ending) return;
+    this.end({ status: 'error', error: { code: 'ABORTED', message }, failures: [], trace: [] });
+    this.stop.abort(new ModhostError('ABORTED', message));
+  }
+
+  /** The step after `after`. Waits for one, until a newer call takes its place or the poll's time is up. */
+  step(after = this.#seq): Promise<Step> {
+    this.#release?.();
+    this.#chunks = this.#chunks.filter(({ seq }) => seq === undefined || seq > after);
+    this.#makeRoom();
+    if (this.ending) return Promise.resolve(this.#snapshot());
+    this.#idleTimer.refresh();
+    if (this.#hasNews || after < this.#seq) return Promise.resolve(this.#snapshot());
+    return new Promise((resolve) => {
+      const timer = setTimeout(() => this.#release?.(), LIMITS.pollMs);
+      this.#release = (): void => {
+        this.#release = undefined;
+        clearTimeout(timer);
+        resolve(this.#snapshot());
+      };
+    });
+  }
+
+  #makeRoom(): void {
+    this.#room?.resolve();
+    this.#room = undefined;
+  }
+
+  #snapshot(): Step {
+    if (this.#hasNews || this.#seq === 0) this.#seq++;
+    this.#hasNews = false;
+    for (const entry of this.#chunks) entry.seq ??= this.#seq;
+    const head = { dispatch: this.id, seq: this.#seq };
+    const chunks = this.#isStream ? this.#chunks.map(({ chunk }) => chunk) : undefined;
+    if (!this.ending) {
+      return {
+        ...head,
+        status: 'pending',
+        requests: [...this.requests].map(({ view }) => view),
+        chunks,
+        failures: [],
+      };
+    }
+    const { trace, ...ending } = this.ending;
+    const reached = ending.status === 'done' ? this.reached : undefined;
+    return { ...head, ...ending, reached, chunks, trace: this.raising.trace ? trace : undefined };
+  }
+}

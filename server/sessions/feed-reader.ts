@@ -1,0 +1,34 @@
+import { once } from 'node:events';
+import type { FeedItem } from './feed.ts';
+import type { RequestView } from './request.ts';
+import type { Session } from './session.ts';
+
+export interface FeedPage {
+  items: FeedItem[];
+  cursor: number;
+  /** The session's own unanswered requests that are this client's to answer. */
+  requests: RequestView[];
+  /** Those of them that it has not been offered before. */
+  fresh: RequestView[];
+}
+
+/** Waits until there is something new for a reader, or `until` aborts. With no `client`, it only watches. */
+export async function readFeed(
+  session: Session,
+  after: number,
+  client: string | undefined,
+  until: AbortSignal,
+): Promise<FeedPage> {
+  const { feed, requests, presence } = session;
+  for (;;) {
+    const items = feed.read(after);
+    const offer =
+      client === undefined
+        ? { requests: [], fresh: [] }
+        : requests.offer(client, (other) => presence.has(other));
+    if (items.length > 0 || offer.fresh.length > 0 || until.aborted || feed.hasEnded) {
+      return { items, cursor: items.at(-1)?.seq ?? Math.min(after, feed.cursor), ...offer };
+    }
+    await once(feed, 'change', { signal: until }).catch(() => {});
+  }
+}

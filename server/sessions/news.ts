@@ -1,0 +1,30 @@
+import { LIMITS } from '../../policy/limits.ts';
+import type { ModReport, News } from '../../sandbox/worker/protocol.ts';
+import type { Session } from './session.ts';
+
+function noteMods(session: Session, reports: ModReport[]): void {
+  const { roster, additions } = session;
+  const known = reports.filter(({ name, digest }) => roster.withDigest(digest)?.name === name);
+  for (const { name, generation } of roster.reports) {
+    if (!known.some((mod) => mod.name === name && mod.generation === generation)) additions.dropAllOf(name);
+  }
+  roster.reports = known;
+  session.announceMods();
+}
+
+/** Takes in what a worker says about a session. */
+export function takeNews(session: Session, news: News): void {
+  if (news.type === 'mods') return noteMods(session, news.mods);
+  if (news.type === 'stuck') return session.roster.quarantine(news.mod, Date.now() + LIMITS.quarantineMs);
+  if (news.type === 'log') {
+    const { mod, level, text, file, line, stack } = news;
+    return session.feed.add('log', { mod, level, text, file, line, stack });
+  }
+  const { surface, component, requestId } = news;
+  session.feed.add(news.type, {
+    surface,
+    component,
+    requestId,
+    ...(news.type === 'redraw' ? { cause: news.cause } : { reads: news.reads }),
+  });
+}

@@ -1,0 +1,71 @@
+// What the server settles about an event before it goes to a worker, and after a worker is lost under it.
+import { randomUUID } from 'node:crypto';
+import { ALL_EVENTS } from '../../policy/catalog.ts';
+import { type Policy, policyOf } from '../../policy/document.ts';
+import { siteProblem } from '../../policy/drawing.ts';
+import { ModhostError, toErrorBody } from '../../policy/errors.ts';
+import type { EventRule } from '../../policy/events.ts';
+import { blankedRow, type Failure, refusalReason, refuses } from '../../policy/failures.ts';
+import { type Check, type Data, object } from '../../policy/shapes.ts';
+import { withUndefinedRestored } from '../../policy/wire.ts';
+import type { ModReport } from '../../sandbox/worker/protocol.ts';
+import type { Dispatch, Ending, Raising } from './dispatch.ts';
+
+const ENGINES_OWN = new Set(['engine.create', 'ui.resolve']);
+
+export function ruleOf(event: string): EventRule {
+  const rule = ALL_EVENTS.get(event);
+  if (!rule) throw new ModhostError('NOT_FOUND', `There is no event named ${event}.`);
+  if (ENGINES_OWN.has(event))
+    throw new ModhostError('BAD_INPUT', `modhost raises ${event} itself, as mods load.`);
+  return rule;
+}
+
+/**
+ * Core's answers are held to the rule that hooks are. A redactor that passed on a result of the wrong
+ * shape would fail that rule, be skipped, and let the original through.
+ */
+export const checkResultOf =
+  (event: string): Check =>
+  (result, path) =>
+    ruleOf(event).result(withUndefinedRestored(event, result), path);
+
+/** Fills in what only an engine would know, and throws if the event is malformed. */
+export function complete(event: string, raising: Raising, session: { id: string; cwd: string }): Raising {
+  const rule = ruleOf(event);
+  const newId = (): string => randomUUID().replaceAll('-', '');
+  const input: Data = {
+    ...rule.defaults?.({ sessionId: session.id, cwd: session.cwd, newId }),
+    ...raising.input,
+  };
+  const problem =
+    object(rule.input)(input, 'input') ??
+    (event === 'ui.render' ? siteProblem(String(input.surface), String(input.component)) : undefined) ??
+    (typeof raising.core === 'object' ? checkResultOf(event)(raising.core.result, 'core.result') : undefined);
+  if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
+  return { ...raising, input };
+}
+
+/** The mods that would have heard the event never answered. Their failure is modhost's, so it refuses. */
+export function endingOfLoss(
+  dispatch: Dispatch,
+  error: unknown,
+  hearing: readonly ModReport[],
+  policy: Policy,
+): Ending {
+  const body = toErrorBody(error);
+  const { event, raising } = dispatch;
+  const { refusal } = ruleOf(event);
+  const kind = body.code === 'WORKER_LOST' ? 'lost' : 'unavailable';
+  const canRefuse = refusal !== undefined || event === 'session.append';
+  const failures = hearing.map(({ name, tier }): Failure => {
+    const isRefused = canRefuse && refuses({ tier, onFailure: policyOf(policy, name).onFailure }, kind);
+    return { mod: name, kind, message: body.message, outcome: isRefused ? 'refused' : 'skipped' };
+  });
+  const refuser = failures.find(({ outcome }) => outcome === 'refused');
+  if (!refuser) return { status: 'error', error: body, failures, trace: [] };
+
+  const reason = refusalReason(refuser.mod, kind, dispatch.hasReachedCore);
+  const result = refusal ? refusal(reason) : ruleOf(event).answer?.(blankedRow(raising.input, reason));
+  return { status: 'done', result, failures, trace: [] };
+}

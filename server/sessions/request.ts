@@ -1,0 +1,117 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Check, Data } from '../../policy/shapes.ts';
+import type { Emit } from '../../sandbox/flow.ts';
+import { newId } from '../ids.ts';
+
+export interface RequestView {
+  id: string;
+  kind: 'core' | 'call';
+  event: string;
+  input: Data;
+  mod?: string;
+}
+
+export interface Answer {
+  id: string;
+  value?: unknown;
+  error?: string;
+  chunks?: unknown[];
+  /** How many chunks came before these, which makes a repeat harmless. */
+  at?: number;
+}
+
+export interface RequestTerms extends Omit<RequestView, 'id'> {
+  /** Names the question in its worker. */
+  token: number;
+  checkValue: Check;
+  checkChunk: Check | undefined;
+  emit: Emit | undefined;
+}
+
+/** Something that only the client can answer. */
+export class ClientRequest {
+  readonly view: RequestView;
+  readonly token: number;
+  readonly result: Promise<unknown>;
+  /** For a session's own request, the client that it is offered to. */
+  holder: string | undefined;
+  readonly #terms: RequestTerms;
+  readonly #ending = Promise.withResolvers<unknown>();
+  #queue: Promise<unknown> = Promise.resolve();
+  #received = 0;
+  #backlog = 0;
+  #backlogChars = 0;
+
+  constructor(terms: RequestTerms) {
+    const { kind, event, input, mod, token } = terms;
+    this.view = { id: newId('r'), kind, event, input, mod };
+    this.token = token;
+    this.result = this.#ending.promise;
+    this.#terms = terms;
+  }
+
+  /** Throws if the answer cannot be taken, so that a POST is taken whole or not at all. */
+  check(answer: Answer, path: string): void {
+    const { checkValue, checkChunk } = this.#terms;
+    const { chunks, error, value, at = 0 } = answer;
+    const problems = [
+      chunks && !checkChunk ? `${path}.chunks: ${this.view.event} is no stream` : undefined,
+      ...(chunks ?? []).map((chunk, index) => checkChunk?.(chunk, `${path}.chunks[${index}]`)),
+      error !== undefined && value !== undefined ? `${path} must have value or error, not both` : undefined,
+      error === undefined && endsRequest(answer) ? checkValue(value, `${path}.value`) : undefined,
+    ];
+    const problem = problems.find((found) => found !== undefined);
+    if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
+    if (at > this.#received && this.#terms.emit) {
+      throw new ModhostError(
+        'CONFLICT',
+        `${path}.at is ${at}, but ${this.#received} chunks have come so far.`,
+      );
+    }
+    if (
+      chunks &&
+      (this.#backlog >= LIMITS.streamBacklogChunks || this.#backlogChars >= LIMITS.requestBytes)
+    ) {
+      throw new ModhostError(
+        'OVER_QUOTA',
+        'Chunks are coming faster than they are read. Read the steps, then send these again.',
+        {
+          quota: 'streamBacklogChunks',
+        },
+      );
+    }
+  }
+
+  take(answer: Answer): void {
+    const { chunks = [], at = this.#received, error, value } = answer;
+    for (const chunk of chunks.slice(this.#received - at)) {
+      const chars = JSON.stringify(chunk).length;
+      this.#received++;
+      this.#backlog++;
+      this.#backlogChars += chars;
+      this.#then(async () => {
+        await this.#terms.emit?.(chunk);
+        this.#backlog--;
+        this.#backlogChars -= chars;
+      });
+    }
+    if (!endsRequest(answer)) return;
+    const code = this.view.kind === 'core' ? 'CORE_FAILED' : 'CALL_FAILED';
+    this.#then(() =>
+      error === undefined ? this.#ending.resolve(value) : this.fail(new ModhostError(code, error)),
+    );
+  }
+
+  fail(error: unknown): void {
+    this.#ending.reject(error);
+  }
+
+  #then(step: () => unknown): void {
+    this.#queue = this.#queue.then(step).catch((error: unknown) => this.fail(error));
+  }
+}
+
+/** A bare `{ id }` answers with `undefined`, which JSON cannot spell. */
+export const endsRequest = (answer: Answer): boolean =>
+  !answer.chunks || 'value' in answer || 'error' in answer;

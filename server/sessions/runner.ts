@@ -1,0 +1,166 @@
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Exchange } from '../../sandbox/worker/peer.ts';
+import {
+  checkOutcome,
+  type OpenParams,
+  type Outcome,
+  type RaiseParams,
+} from '../../sandbox/worker/protocol.ts';
+import type { WorkerPool } from '../workers/pool.ts';
+import type { Occupant, Worker } from '../workers/worker.ts';
+import type { Roster } from './roster.ts';
+
+export interface RunnerSetting extends Pick<Occupant, 'serves' | 'onNews'> {
+  session: string;
+  group: string;
+  pool: WorkerPool;
+  roster: Roster;
+  openParams(): OpenParams;
+  /** Work that nobody waits for has failed. */
+  onProblem(text: string): void;
+}
+
+function readOutcome(untrusted: unknown): Outcome {
+  const problem = checkOutcome(untrusted, 'outcome');
+  if (problem !== undefined)
+    throw new ModhostError('WORKER_LOST', `The worker's answer is malformed: ${problem}`);
+  return untrusted as Outcome;
+}
+
+/** Keeps a session's mods running in a worker: in a new one whenever the last is lost or replaced. */
+export class Runner implements Occupant {
+  isolates = 0;
+  readonly serves: Occupant['serves'];
+  readonly onNews: Occupant['onNews'];
+  readonly #setting: RunnerSetting;
+  #worker: Worker | undefined;
+  /** Loads happen one at a time, and an event waits for those that were asked for before it. */
+  #changes: Promise<unknown> = Promise.resolve();
+  #pendingChanges = 0;
+  #underWay = 0;
+  #lostAt = -Infinity;
+  #isClosed = false;
+
+  constructor(setting: RunnerSetting) {
+    this.#setting = setting;
+    this.serves = setting.serves;
+    this.onNews = setting.onNews;
+  }
+
+  get isAwake(): boolean {
+    return this.#worker !== undefined;
+  }
+
+  /** Loads the mods for the first time. `start` must follow. */
+  async open(): Promise<void> {
+    await this.#change(() => this.#load(false));
+  }
+
+  start(dispatch: string, exchange: Exchange): Promise<Outcome> {
+    return this.#use(this.#worker, (worker, id) => worker.call(id, 'start', { dispatch }, exchange)).then(
+      readOutcome,
+    );
+  }
+
+  /** Brings the mods up to date, or with `isForced` loads them all again. */
+  async reload(isForced: boolean): Promise<void> {
+    await this.#change(() => this.#loadAndStart(isForced));
+  }
+
+  async raise(params: RaiseParams, exchange: Exchange): Promise<Outcome> {
+    const worker = params.within === undefined ? await this.#wake() : this.#worker;
+    return readOutcome(await this.#use(worker, (found, id) => found.call(id, 'raise', params, exchange)));
+  }
+
+  async toClientModule(input: Data): Promise<void> {
+    await this.#use(await this.#wake(), (worker, id) => worker.call(id, 'client', input));
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#leave();
+  }
+
+  onRetiring(): void {
+    if (this.#underWay === 0) this.#inBackground(this.#change(() => this.#move()));
+  }
+
+  onLost(): void {
+    this.#worker = undefined;
+    // Mods with timers need waking, but a mod that kills its worker as it starts must not do so in a loop.
+    const isAgain = performance.now() - this.#lostAt < LIMITS.quarantineMs;
+    this.#lostAt = performance.now();
+    if (!isAgain && !this.#isClosed) setImmediate(() => this.#inBackground(this.#wake()));
+  }
+
+  #inBackground(work: Promise<unknown>): void {
+    work.catch((error: unknown) => this.#setting.onProblem(messageOf(error)));
+  }
+
+  #change<T>(work: () => Promise<T>): Promise<T> {
+    this.#pendingChanges++;
+    const change = this.#changes.then(work).finally(() => this.#pendingChanges--);
+    this.#changes = change.catch(() => {});
+    return change;
+  }
+
+  async #wake(): Promise<Worker> {
+    if (this.#worker && this.#pendingChanges === 0) return this.#worker;
+    return this.#change(async () => this.#worker ?? this.#loadAndStart(false));
+  }
+
+  async #use(
+    worker: Worker | undefined,
+    call: (worker: Worker, session: string) => Promise<unknown>,
+  ): Promise<unknown> {
+    if (!worker) throw new ModhostError('WORKER_LOST', 'The worker process ended.');
+    this.#underWay++;
+    try {
+      return await call(worker, this.#setting.session);
+    } finally {
+      this.#underWay--;
+      if (this.#worker?.isRetiring) this.onRetiring();
+    }
+  }
+
+  async #load(isForced: boolean): Promise<Worker> {
+    const { session, group, pool, roster } = this.#setting;
+    if (this.#isClosed) throw new ModhostError('GONE', 'The session has ended.');
+    const mods = roster.orders();
+    const isNew = !this.#worker;
+    this.isolates = mods.length;
+    const worker = (this.#worker ??= pool.place(group, session, this));
+    try {
+      if (isNew) await worker.call(session, 'open', this.#setting.openParams());
+      await worker.call(session, 'load', { mods, isForced });
+      return worker;
+    } catch (error) {
+      // A session with none of its mods must not look awake, or its events would pass unguarded.
+      if (isNew) await this.#leave();
+      throw error;
+    }
+  }
+
+  async #loadAndStart(isForced: boolean): Promise<Worker> {
+    const worker = await this.#load(isForced);
+    // The mods' own events wait for this in the worker. It may need the client, so nothing waits here.
+    this.#inBackground(worker.call(this.#setting.session, 'start', {}));
+    return worker;
+  }
+
+  async #move(): Promise<void> {
+    if (!this.#worker?.isRetiring || this.#underWay > 0) return;
+    await this.#leave();
+    await this.#loadAndStart(false);
+  }
+
+  async #leave(): Promise<void> {
+    const { session } = this.#setting;
+    const worker = this.#worker;
+    await worker?.call(session, 'close', {}).catch(() => {});
+    worker?.leave(session);
+    this.#worker = undefined;
+  }
+}

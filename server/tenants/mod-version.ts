@@ -1,0 +1,24 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { type CompiledMod, describeFinding, type Finding, type ModFiles } from '../../sandbox/bundle.ts';
+import { digestOf } from '../../sandbox/loader/digest.ts';
+import { compileInChild } from '../../sandbox/loader/in-child.ts';
+
+/** A mod's files, which never change, and what the loader made of them. */
+export interface ModVersion {
+  name: string;
+  digest: string;
+  files: ModFiles;
+  compiled: CompiledMod;
+  warnings: Finding[];
+}
+
+export const MODS_ROOT = '/modhost/mods';
+
+/** Where a mod believes its folder to be. It is no path of the server's. */
+export const rootOf = (name: string): string => `${MODS_ROOT}/${name}`;
+
+export async function compileVersion(files: ModFiles): Promise<ModVersion> {
+  const { mod, errors, warnings } = await compileInChild(files);
+  if (!mod) throw new ModhostError('MOD_INVALID', errors.map(describeFinding).join('\n'), { errors });
+  return { name: mod.manifest.name, digest: digestOf(files), files, compiled: mod, warnings };
+}

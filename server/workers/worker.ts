@@ -1,0 +1,141 @@
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { asData, type Check, ownValue } from '../../policy/shapes.ts';
+import { type Exchange, Peer } from '../../sandbox/worker/peer.ts';
+import {
+  checkNews,
+  type News,
+  type ServerCalls,
+  WORKER_CALLS,
+  type WorkerCalls,
+} from '../../sandbox/worker/protocol.ts';
+import type { Log } from '../log.ts';
+import type { WorkerProcess } from './launch.ts';
+
+/** A session, as the worker that runs it sees it. */
+export interface Occupant {
+  readonly isolates: number;
+  readonly serves: {
+    [Name in keyof WorkerCalls]: (params: WorkerCalls[Name], exchange: Exchange) => unknown;
+  };
+  onNews(news: News): void;
+  /** The worker is on its way out: move when nothing is under way. */
+  onRetiring(): void;
+  onLost(): void;
+}
+
+const WATCH_MS = 100;
+const STDERR_CHARS = 2000;
+
+function requireShape(check: Check | undefined, params: unknown, name: string): void {
+  const problem = check ? check(params, name) : `there is no call named ${name}`;
+  if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
+}
+
+/** The server's handle on one worker process. Nothing that the process says is believed unchecked. */
+export class Worker {
+  readonly occupants = new Map<string, Occupant>();
+  /** Resolves at its first heartbeat, and rejects if it ends before that. */
+  readonly started: Promise<void>;
+  isAlive = true;
+  isRetiring = false;
+  memoryBytes = 0;
+  readonly #process: WorkerProcess;
+  readonly #log: Log;
+  readonly #peer: Peer;
+  readonly #start = Promise.withResolvers<void>();
+  readonly #watch: NodeJS.Timeout;
+  /** Counted in ticks of our own timer, so that a pause of the whole machine is not held against it. */
+  #silentMs = 0;
+  #claimedBytes = 0;
+  #stderr = '';
+
+  constructor(process: WorkerProcess, log: Log) {
+    this.#process = process;
+    this.#log = log;
+    this.started = this.#start.promise;
+    this.started.catch(() => {});
+    const { child } = process;
+    this.#peer = new Peer(child.stdout, child.stdin, {
+      onCall: (method, params, exchange) => this.#serve(method, params, exchange),
+      onNotice: (method, params) => this.#notice(method, params),
+      onBroken: (error) => this.kill(messageOf(error)),
+    });
+    child.stderr.on(
+      'data',
+      (text: Buffer) => (this.#stderr = (this.#stderr + text.toString()).slice(-STDERR_CHARS)),
+    );
+    child.on('error', (error) => this.kill(error.message));
+    this.#watch = setInterval(() => void this.#check(), WATCH_MS).unref();
+  }
+
+  get isolates(): number {
+    return this.occupants.values().reduce((sum, occupant) => sum + occupant.isolates, 0);
+  }
+
+  call<Name extends keyof ServerCalls>(
+    session: string,
+    method: Name,
+    params: ServerCalls[Name],
+    exchange?: Partial<Exchange>,
+  ): Promise<unknown> {
+    return this.#peer.call(method, { ...params, session }, exchange);
+  }
+
+  leave(session: string): void {
+    this.occupants.delete(session);
+    if (this.isRetiring && this.occupants.size === 0) this.kill();
+  }
+
+  /** Takes no new sessions, and ends once its own have moved, or have had their time to. */
+  retire(reason: string): void {
+    if (this.isRetiring) return;
+    this.isRetiring = true;
+    this.#log.warn({ worker: this.#process.child.pid, reason }, 'Replacing a worker');
+    setTimeout(() => this.kill(reason), this.occupants.size === 0 ? 0 : LIMITS.workerDrainMs).unref();
+    for (const occupant of this.occupants.values()) occupant.onRetiring();
+  }
+
+  /** With no reason, it was simply no longer needed. */
+  kill(reason?: string): void {
+    if (!this.isAlive) return;
+    this.isAlive = false;
+    clearInterval(this.#watch);
+    const { child } = this.#process;
+    child.kill('SIGKILL');
+    if (reason !== undefined)
+      this.#log.error({ worker: child.pid, reason, stderr: this.#stderr }, 'Lost a worker');
+    const error = new ModhostError('WORKER_LOST', `The worker process ended: ${reason ?? 'it was stopped'}.`);
+    this.#start.reject(error);
+    for (const occupant of this.occupants.values()) occupant.onLost();
+    this.occupants.clear();
+    this.#peer.close(error);
+  }
+
+  async #check(): Promise<void> {
+    this.#silentMs += WATCH_MS;
+    if (this.#silentMs > LIMITS.workerHeartbeatMs) return this.kill('its heartbeat stopped');
+    this.memoryBytes = Math.max(this.#claimedBytes, await this.#process.readMemory());
+    if (this.memoryBytes > LIMITS.workerMemoryMiB * 2 ** 20)
+      this.kill(`it went over the ${LIMITS.workerMemoryMiB} MiB memory limit`);
+  }
+
+  #serve(method: string, params: unknown, exchange: Exchange): unknown {
+    requireShape(ownValue(WORKER_CALLS, method), params, method);
+    const occupant = this.occupants.get(asData(params).session as string);
+    if (!occupant) throw new ModhostError('GONE', 'The session has ended.');
+    return occupant.serves[method as keyof WorkerCalls](params as never, exchange);
+  }
+
+  #notice(method: string, params: unknown): void {
+    const { session, ...news } = asData(params);
+    if (method === 'heartbeat') {
+      this.#silentMs = 0;
+      this.#claimedBytes = Number(news.rss) || 0;
+      return this.#start.resolve();
+    }
+    requireShape(checkNews, news, method);
+    this.occupants.get(session as string)?.onNews(news as News);
+    if (news.type === 'stuck') this.retire('a thread outlived its isolate');
+  }
+}
