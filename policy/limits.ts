@@ -90,6 +90,8 @@ export const LIMITS = {
   /** Room for a 4 MiB file in which every byte needs a six-character JSON escape. */
   valueChars: 32 * MiB,
   valueDepth: 256,
+  /** A turn that has run for this long counts against its tenant's `longTurns` quota. */
+  longTurnMs: 100,
   turnMessages: 10_000,
   turnChars: 128 * MiB,
   logLineChars: 8 * KiB,

@@ -3,7 +3,7 @@ import { covers, isCatchAll } from '../../policy/patterns.ts';
 import { isSame } from '../../policy/shapes.ts';
 import { inChainOrder } from '../../policy/tiers.ts';
 import { TaskFailure } from '../isolate/task.ts';
-import { addedMethods, compose, type Composition } from './composition.ts';
+import { compose, type Composition } from './composition.ts';
 import type { ChainMod, Lineup } from './dispatch.ts';
 import { judge } from './judging.ts';
 import { Mod, type ModSite } from './mod.ts';
@@ -23,7 +23,7 @@ const composes = ({ spec }: Mod): boolean =>
   ) ?? false;
 
 const runsAs = (a: ModSpec, b: ModSpec): boolean =>
-  a.digest === b.digest && a.tier === b.tier && isSame(a.options, b.options);
+  a.digest === b.digest && a.tier === b.tier && a.isShadow === b.isShadow && isSame(a.options, b.options);
 
 function describeLoadError(error: unknown): string {
   const { file, line } = error instanceof TaskFailure ? error.place : {};
@@ -115,20 +115,12 @@ export class Admission {
         now.length === before.length &&
         now.every((mod, at) => mod === before[at]);
       const { mods } = this.lineupOf({ mods: this.#mods, composition: this.#running.composition });
-      // With the same steps, the table stands, and only the check of what the newcomers hook is due.
-      const composition = isAsBefore
-        ? {
-            ...(await compose(world, mods, this.#running.composition.nouns, [])),
-            bases: this.#running.composition.bases,
-          }
-        : await compose(world, mods);
+      const composition = await compose(world, mods, isAsBefore ? this.#running.composition : undefined);
 
       const problems = new Map([...composition.ousted, ...(world.hosting ? composition.failed : [])]);
       const culprit = this.#mods.find((mod) => problems.has(mod.spec.name));
       if (!culprit) {
-        const methods = addedMethods(composition.nouns);
-        if (Object.keys(methods).length > 0)
-          for (const mod of this.#newcomers) mod.guest?.tell({ type: 'nouns', methods });
+        for (const mod of this.#newcomers) mod.learnNouns(composition.nouns);
         return composition;
       }
       this.#refuse(culprit, problems.get(culprit.spec.name) as string);

@@ -6,11 +6,14 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { MethodRule } from '../../policy/methods.ts';
 import { nounOf } from '../../policy/patterns.ts';
 import { anything, asData, type Data, object, ownValue, withoutUndefined } from '../../policy/shapes.ts';
+import { isSideload, sideloadId } from '../../policy/sideloads.ts';
 import { type Emit, Flow } from '../flow.ts';
 import type { OwnedRequest, Serving } from '../isolate/guest.ts';
+import { meter } from '../isolate/meter.ts';
 import type { Task } from '../isolate/task.ts';
 import { runAsCore } from './attempt.ts';
 import { Callers } from './callers.ts';
+import { mayBorrow } from './composition.ts';
 import { runChain } from './descend.ts';
 import type { ChainMod, Context, Descent, Dispatch, Owner, Root } from './dispatch.ts';
 import { Gate } from './gate.ts';
@@ -86,6 +89,7 @@ export class Calls {
     const cancel = (): void => stop.abort(new ModhostError('ABORTED', 'the caller gave up'));
     const run = (emit?: Emit): Promise<unknown> => this.#call(request, owner, stop.signal, emit);
 
+    if (WAITS.has(method)) meter.requireTimer();
     if (WAITS.has(method)) return { reply: run(), isOwnTime: true, cancel };
     if (form === 'stream') {
       const stream = new Flow(run);
@@ -140,6 +144,8 @@ export class Calls {
     if (method === 'command.run' && owner?.dispatch?.event === 'command.run') {
       throw new ModhostError('BAD_INPUT', '$.command.run cannot be called while a command is running');
     }
+    // Whatever name a sideload gives, it reaches only the state of sideloads.
+    if (method.startsWith('state.') && isSideload(name)) input.plugin = sideloadId(String(input.plugin));
     return method === 'state.set' ? this.#site.state.prepareWrite(input, name, owner) : input;
   }
 
@@ -168,7 +174,9 @@ export class Calls {
     const { method, context, owner } = call;
     const { nouns, mods } = context.root.lineup;
     const noun = ownValue(nouns, nounOf(method));
-    const provider = mods.find((mod) => mod.spec.name === noun?.by);
+    const provider = mods.find(
+      ({ spec }) => spec.name === noun?.by && mayBorrow(this.#mod.spec.name, spec.name),
+    );
     if (!provider || !ownValue(asData(noun?.methods), method))
       throw new ModhostError('CALL_FAILED', `no mod provides $.${method}`);
 

@@ -4,6 +4,7 @@ import { EVENTS } from '../../policy/events.ts';
 import type { MethodForm } from '../../policy/methods.ts';
 import { isCatchAll, nounOf } from '../../policy/patterns.ts';
 import { asData, isData, ownValue } from '../../policy/shapes.ts';
+import { isSideload } from '../../policy/sideloads.ts';
 import { isManaged } from '../../policy/tiers.ts';
 import type { NounEntry } from '../messages.ts';
 import { runChain } from './descend.ts';
@@ -61,15 +62,14 @@ function applyStep(
   return table;
 }
 
-/** `base` and `only` are for running one mod's step again, in the isolate that replaced its last. */
-export async function compose(
+/** Runs the steps of `only` on top of `base`, and notes what came of them in `composition`. */
+export async function fold(
   world: World,
   mods: readonly ChainMod[],
-  base = CORE_TABLE,
-  only = mods,
-): Promise<Composition> {
-  const bases = new Map<ChainMod, NounTable>();
-  const ousted = new Map<string, string>();
+  only: readonly ChainMod[],
+  composition: Composition,
+): Promise<void> {
+  const { nouns: base, bases, failed, ousted } = composition;
   const isUser = (name: string): boolean =>
     mods.some(({ spec }) => spec.name === name && spec.tier === 'user');
   const dispatch: Dispatch = {
@@ -87,20 +87,45 @@ export async function compose(
       return after;
     },
   };
-  const root = { world, lineup: { mods, nouns: base }, failures: [] };
-  const context = { ...engineContext(root), isStarting: true };
-  const input = { plugins: mods.map((mod) => mod.spec.name) };
-  const nouns = (await runChain(dispatch, input, context, { signal: NEVER_ABORTED })) as NounTable;
-
-  for (const { spec } of mods) {
-    const stray = spec.compiled.module?.uses.events.find((pattern) => !isProvided(pattern, nouns));
-    if (stray !== undefined) ousted.set(spec.name, `it hooks "${stray}", which no mod adds to $`);
-  }
-  const failed = new Map(
-    context.root.failures.map(({ mod, message }) => [mod, `engine.create failed: ${message}`]),
-  );
-  return { nouns, bases, failed, ousted };
+  const context = {
+    ...engineContext({ world, lineup: { mods, nouns: base }, failures: [] }),
+    isStarting: true,
+  };
+  const input = { plugins: only.map((mod) => mod.spec.name) };
+  composition.nouns = (await runChain(dispatch, input, context, { signal: NEVER_ABORTED })) as NounTable;
+  for (const { mod, message } of context.root.failures) failed.set(mod, `engine.create failed: ${message}`);
 }
+
+export const startingFrom = (nouns: NounTable, bases = new Map<ChainMod, NounTable>()): Composition => ({
+  nouns,
+  bases,
+  failed: new Map(),
+  ousted: new Map(),
+});
+
+/** With `standing`, no step has changed: its table holds, and only what the mods hook is checked. */
+export async function compose(
+  world: World,
+  mods: readonly ChainMod[],
+  standing?: Composition,
+): Promise<Composition> {
+  const composition = startingFrom(standing?.nouns ?? CORE_TABLE, standing?.bases);
+  // Sideloads build on the finished table, so they take no name from an installed mod.
+  const { installed = [], sideloads = [] } = Object.groupBy(mods, ({ spec }) =>
+    isSideload(spec.name) ? 'sideloads' : 'installed',
+  );
+  for (const group of standing ? [] : [installed, sideloads]) await fold(world, mods, group, composition);
+  for (const { spec } of mods) {
+    const stray = spec.compiled.module?.uses.events.find(
+      (pattern) => !isProvided(pattern, composition.nouns),
+    );
+    if (stray !== undefined) composition.ousted.set(spec.name, `it hooks "${stray}", which no mod adds to $`);
+  }
+  return composition;
+}
+
+export const mayBorrow = (borrower: string, lender: string): boolean =>
+  isSideload(borrower) || !isSideload(lender);
 
 function isProvided(pattern: string, nouns: NounTable): boolean {
   if (isCatchAll(pattern) || KNOWN_NOUNS.has(nounOf(pattern))) return true;
@@ -108,5 +133,5 @@ function isProvided(pattern: string, nouns: NounTable): boolean {
   return noun !== undefined && (pattern.endsWith('.*') || Object.hasOwn(noun.methods, pattern));
 }
 
-export const addedMethods = (nouns: NounTable): Record<string, MethodForm> =>
-  Object.assign({}, ...Object.values(nouns).map((noun) => noun.methods));
+export const addedMethods = (nouns: NounTable, mod: string): Record<string, MethodForm> =>
+  Object.assign({}, ...Object.values(nouns).map(({ by, methods }) => (mayBorrow(mod, by) ? methods : {})));

@@ -5,6 +5,7 @@ import { TaskFailure } from '../isolate/task.ts';
 import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatch.ts';
 import { Link } from './link.ts';
 import { findSeat, hears } from './seats.ts';
+import { runInShadow } from './shadow.ts';
 
 export interface RaiseOptions {
   signal: AbortSignal;
@@ -73,7 +74,10 @@ async function enter(descent: Descent, mod: ChainMod, position: number, from: nu
   if (!seat) return descend(descent, position + 1, 0);
   const nextHook = absence ? Infinity : (seat.hooks.at(-1) as number) + 1;
   const entry = addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier });
-  return new Link(seat, descent, entry, (beneath) => descend(beneath, position, nextHook)).run(absence);
+  const beneath = (onward: Descent): Promise<unknown> => descend(onward, position, nextHook);
+  return mod.spec.isShadow
+    ? runInShadow(seat, descent, entry, beneath)
+    : new Link(seat, descent, entry, beneath).run(absence);
 }
 
 async function reachCore(descent: Descent): Promise<unknown> {

@@ -86,7 +86,16 @@ export interface Dispatch {
   stateSeen?: Map<string, StateEntry>;
 }
 
-export type TraceOutcome = 'returned' | 'skipped' | 'kept' | 'caught' | 'expired' | 'rejected' | 'refused';
+export type TraceOutcome =
+  | 'returned'
+  | 'skipped'
+  | 'kept'
+  | 'caught'
+  | 'expired'
+  | 'rejected'
+  | 'refused'
+  | 'overruled'
+  | 'shadow';
 
 export interface TraceEntry {
   index: number;
@@ -98,6 +107,8 @@ export interface TraceEntry {
   ms: number;
   received: Data;
   returned: unknown;
+  /** What a shadow mod would have done. */
+  shadow?: { would: string; changed: string[] };
 }
 
 /** One way down a chain. Each call of `next` starts another from the link beneath. */

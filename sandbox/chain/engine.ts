@@ -4,7 +4,7 @@ import type { EventRule } from '../../policy/events.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { isManaged } from '../../policy/tiers.ts';
 import { Admission, type Roster } from './admission.ts';
-import { addedMethods, compose, CORE_TABLE } from './composition.ts';
+import { CORE_TABLE, fold, startingFrom } from './composition.ts';
 import { type RaiseOptions, runChain } from './descend.ts';
 import {
   type ChainMod,
@@ -29,7 +29,7 @@ export class Engine implements ModSite {
   refusals: ReadonlyMap<string, string> = new Map();
   #roster: Roster = {
     mods: [],
-    composition: { nouns: CORE_TABLE, bases: new Map(), failed: new Map(), ousted: new Map() },
+    composition: startingFrom(CORE_TABLE),
   };
   #lineup: Lineup = { mods: [], nouns: CORE_TABLE };
   readonly #open = new Set<Promise<unknown>>();
@@ -46,6 +46,11 @@ export class Engine implements ModSite {
 
   get mods(): readonly Mod[] {
     return this.#roster.mods;
+  }
+
+  /** Whether a mod has a timer or a call open, which its sleep would cut off. */
+  get isBusy(): boolean {
+    return this.#open.size > 0 || this.mods.some((mod) => mod.guest?.hasOpenRequests);
   }
 
   newRoot(id?: string): Root {
@@ -77,8 +82,10 @@ export class Engine implements ModSite {
     const roster = await admission.run(specs, isForced);
     const newcomers = roster.mods.filter((mod) => mod.status === 'joining');
 
-    const isMissing = ({ name, tier }: ModSpec): boolean =>
-      isManaged(tier) && !roster.mods.some(({ spec }) => spec.name === name && spec.tier === tier);
+    const isMissing = ({ name, tier, isShadow }: ModSpec): boolean =>
+      isManaged(tier) &&
+      !isShadow &&
+      !roster.mods.some(({ spec }) => spec.name === name && spec.tier === tier);
     const missing = this.world.hosting && specs.find(isMissing);
     if (missing || this.#closing.signal.aborted) {
       for (const mod of newcomers) mod.dispose();
@@ -93,7 +100,7 @@ export class Engine implements ModSite {
     this.#lineup = admission.lineupOf(roster);
     this.refusals = admission.refusals;
     if (roster.composition.nouns !== before.composition.nouns)
-      for (const mod of roster.mods) this.#tellNouns(mod);
+      for (const mod of roster.mods) mod.learnNouns(this.#lineup.nouns);
     for (const mod of before.mods) if (!roster.mods.includes(mod)) void this.#retire(mod);
     for (const mod of newcomers) mod.setStatus(this.world.hosting ? 'starting' : 'active');
     // An isolate that was lost while others were still loading has had nobody to notice.
@@ -110,15 +117,11 @@ export class Engine implements ModSite {
     mod.dispose();
   }
 
-  #tellNouns(mod: Mod): void {
-    mod.guest?.tell({ type: 'nouns', methods: addedMethods(this.#lineup.nouns) });
-  }
-
   async recompose(mod: Mod): Promise<void> {
     const base = this.#roster.composition.bases.get(mod);
     // What the step added or withheld has stood all along. It runs again only to bring its functions back.
-    if (base) await compose(this.world, this.#lineup.mods, base, [mod]);
-    this.#tellNouns(mod);
+    if (base) await fold(this.world, this.#lineup.mods, [mod], startingFrom(base));
+    mod.learnNouns(this.#lineup.nouns);
   }
 
   /** Raises `session.start` for mods that have just loaded, which other events then wait for. */

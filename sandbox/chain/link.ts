@@ -1,5 +1,6 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { blankedRow, type FailureOutcome, refusalReason, refuses } from '../../policy/failures.ts';
+import { holdVerdict, needsSecondOpinion } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { Flow } from '../flow.ts';
@@ -52,8 +53,9 @@ export class Link {
     signal.addEventListener('abort', abandon);
     try {
       const result = await (absence ? this.#standIn(absence) : this.#answer());
-      if (this.#entry.outcome !== 'skipped') this.#entry.returned = result;
-      return result;
+      const held = this.#entry.outcome === 'skipped' ? result : await this.#underGuard(result);
+      if (this.#entry.outcome !== 'skipped') this.#entry.returned = held;
+      return held;
     } catch (error) {
       this.#entry.outcome = 'rejected';
       throw error;
@@ -63,6 +65,22 @@ export class Link {
       if (!this.#isTraced) trace.pop();
       if (this.#last) trace.push(...this.#last.trace);
     }
+  }
+
+  /** A `user` mod does not loosen a verdict, even by never asking for it. */
+  async #underGuard(answer: unknown): Promise<unknown> {
+    const { dispatch, context, input } = this.#descent;
+    const { spec } = this.#seat.mod;
+    const guard = context.root.world.hosting?.guard;
+    if (!guard || spec.tier !== 'user' || spec.isShadow) return answer;
+    const mustAsk = needsSecondOpinion(dispatch.event, answer, guard);
+    const unchanged = this.#calls.filter((call) => call.input === input);
+    // A verdict on a rewritten call says nothing of the call that will run if the rewrite is not handed up.
+    const asked = mustAsk && unchanged.length === 0 ? [...this.#calls, this.#go(input)] : this.#calls;
+    const beneath = mustAsk ? await Promise.all(asked.map(({ result }) => result)) : [];
+    const held = holdVerdict(dispatch.event, input, answer, beneath, guard);
+    if (held !== answer) this.#entry.outcome = 'overruled';
+    return held;
   }
 
   async #answer(): Promise<unknown> {
@@ -172,7 +190,7 @@ export class Link {
     if (last?.state === 'rejected') return last.result;
 
     const canRefuse = dispatch.rule.refusal !== undefined || dispatch.event === 'session.append';
-    if (!canRefuse || !context.root.world.hosting || !refuses(spec, failure.kind)) {
+    if (!canRefuse || !context.root.world.hosting || spec.isShadow || !refuses(spec, failure.kind)) {
       const outcome = last ? 'kept' : 'skipped';
       this.#report(failure, outcome);
       this.#entry.outcome = failure.kind === 'timeout' ? 'expired' : outcome;

@@ -6,8 +6,9 @@ import { TaskFailure } from '../isolate/task.ts';
 import { resolveOptions } from '../loader/options.ts';
 import type { LoadWork, Registration } from '../messages.ts';
 import { type CallSite, Calls, methodsOf } from './calls.ts';
+import { addedMethods } from './composition.ts';
 import { logWriter } from './console.ts';
-import { type ChainMod, type Context, type Owner } from './dispatch.ts';
+import { type ChainMod, type Context, type NounTable, type Owner } from './dispatch.ts';
 import { expectedHooks, jumpProblem, registrationProblem } from './registrations.ts';
 import type { ModSpec } from './world.ts';
 
@@ -38,6 +39,7 @@ export class Mod implements ChainMod {
   readonly #calls: Calls;
   #registered: Registration[] = [];
   #expected: readonly Registration[];
+  #hasAddedMethods = false;
   #isRetired = false;
   #losses: number[] = [];
   #quarantinedUntil = 0;
@@ -99,6 +101,7 @@ export class Mod implements ChainMod {
     const registered: Registration[] = [];
     let isRegistering = true;
     const guest: Guest<Owner> = new Guest(module.bundle, digest, {
+      mod: name,
       serve: (request, task) => this.#calls.serve(request, task),
       onTask: (task) => this.#calls.noteTask(task),
       onHook: (index, registration) => {
@@ -135,6 +138,13 @@ export class Mod implements ChainMod {
     }
     isRegistering = false;
     this.#registered = registered;
+  }
+
+  learnNouns(nouns: NounTable): void {
+    const methods = addedMethods(nouns, this.spec.name);
+    const hasAny = Object.keys(methods).length > 0;
+    if (hasAny || this.#hasAddedMethods) this.guest?.tell({ type: 'nouns', methods });
+    this.#hasAddedMethods = hasAny;
   }
 
   setStatus(status: ModStatus, reason?: string): void {

@@ -48,6 +48,7 @@ function jump({ spec }: ChainMod, { passedOver }: Descent, target: string): Desc
 
 /** One call of `next`: a run of everything beneath a link. */
 export class Onward {
+  readonly input: Data;
   readonly trace: TraceEntry[] = [];
   readonly result: Promise<unknown>;
   /** Set on a stream. */
@@ -65,6 +66,7 @@ export class Onward {
     tier: string | undefined,
     run: (descent: Descent) => Promise<unknown>,
   ) {
+    this.input = input;
     const isChanged = input !== from.input;
     const base =
       isChanged && REWRITES_THAT_GUARDS_ARE_TOLD_OF.has(from.dispatch.event) ? markRewritten(from) : from;

@@ -1,7 +1,9 @@
 // Which of a mod's hooks an event enters.
 import { selects } from '../../policy/catalog.ts';
+import { isKeptFromUserMods } from '../../policy/guard.ts';
 import { mayHear } from '../../policy/hearing.ts';
 import { hookMatches } from '../../policy/patterns.ts';
+import { isSideload } from '../../policy/sideloads.ts';
 import type { HookError, Registration } from '../messages.ts';
 import type { ChainMod, Context, Descent } from './dispatch.ts';
 
@@ -14,15 +16,17 @@ export interface Seat {
   reentry?: Pick<HookError, 'cause'>;
 }
 
-export function hears({ spec }: ChainMod, { dispatch, context, input }: Descent): boolean {
+export function hears(mod: ChainMod, { dispatch, context, input }: Descent): boolean {
+  const { spec } = mod;
+  const { event, call } = dispatch;
   if (context.isManagedCall && spec.tier === 'user') return false;
-  const { call } = dispatch;
   const { hosting } = context.root.world;
-  return (
-    !call ||
-    !hosting ||
-    mayHear(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves)
-  );
+  if (!hosting) return true;
+  // Nothing waits for a shadow, and none shapes `$`.
+  if (spec.isShadow && (event === 'engine.create' || !mod.isReadyFor(context))) return false;
+  if (hosting.guard.isStrict && spec.tier === 'user' && isKeptFromUserMods(event)) return false;
+  if (isSideload(spec.name) && !context.skips.every((skip) => isSideload(skip.mod))) return false;
+  return !call || mayHear(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves);
 }
 
 /** As far as the host can tell: a RegExp is taken to match. */

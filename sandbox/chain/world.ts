@@ -1,5 +1,6 @@
 // What lies beneath the chain. `test`, `run` and `serve` share the chain, and differ only in this.
 import type { Failure, OnFailure } from '../../policy/failures.ts';
+import type { GuardSettings } from '../../policy/guard.ts';
 import type { Party } from '../../policy/hearing.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { ModTier } from '../../policy/tiers.ts';
@@ -17,6 +18,8 @@ export interface ModSpec extends Party {
   /** As given; defaults are filled in at load. */
   options: Data;
   onFailure?: OnFailure;
+  /** Its hooks change nothing, and what they would have done is recorded. */
+  isShadow?: boolean;
   /** It ran in this session before, so if it does not load now, it is down rather than absent. */
   wasActive?: boolean;
   quarantinedUntil?: number;
@@ -58,6 +61,7 @@ export interface World {
     readonly serves: readonly string[];
     readonly startInput: Data;
     readonly sessionEndMs: number;
+    guard: GuardSettings;
   };
   answer(request: CoreRequest): Promise<unknown>;
   unregister(mod: string, method: string, name: string): Promise<void>;

@@ -28,7 +28,10 @@ export class Dollar {
   readonly #handedOut = new WeakMap<object, string>();
 
   constructor({ name, root, methods }: LoadWork, controls: Controls) {
-    this.#core = group(methods, { plugin: { name, root }, ui: { resolve: controls.resolve } });
+    this.#core = group(methods, {
+      plugin: { name: name.split('@', 1)[0], root },
+      ui: { resolve: controls.resolve },
+    });
     this.current = Object.freeze({ ...this.#core });
   }
 

@@ -9,6 +9,7 @@ import type { GuestMessage, GuestRequest, HostMessage, Registration, Scope, Work
 import { MAX_TIMER_MS } from './clock.ts';
 import { readGuestMessage } from './guest-messages.ts';
 import { Isolate, type Prelude } from './isolate.ts';
+import { meter } from './meter.ts';
 import { type Place, Task, TaskFailure, type TaskLimits } from './task.ts';
 import { TurnQueue } from './turns.ts';
 
@@ -24,6 +25,8 @@ export type Serving = { cancel?(): void } & (
 );
 
 export interface GuestHost<Owner> {
+  /** Whose time its turns are counted as. */
+  mod: string;
   /** `task` is the open task that the request's scope names, if there is one. A throw is the reply. */
   serve(request: OwnedRequest, task: Task<Owner> | undefined): Serving;
   onTask?(task: Task<Owner>): void;
@@ -61,7 +64,7 @@ export class Guest<Owner> {
       },
       onWrecked: () => this.#lose('it ran out of memory'),
     });
-    this.#turns = new TurnQueue(this.#isolate, {
+    this.#turns = new TurnQueue(this.#isolate, host.mod, {
       onLost: (reason) => this.#lose(reason),
       onStuck: () => host.onStuck(),
     });
@@ -69,6 +72,10 @@ export class Guest<Owner> {
 
   boot(prelude: Prelude): Promise<void> {
     return this.#isolate.boot(prelude, { code: this.#bundle.code, filename: this.#filename });
+  }
+
+  get hasOpenRequests(): boolean {
+    return this.#requests.size > 0;
   }
 
   get owners(): Owner[] {
@@ -183,6 +190,7 @@ export class Guest<Owner> {
     }
     if (request.type === 'pull') return { reply: this.#pull(request.stream, task) };
     if (request.type !== 'timer') return this.#host.serve(request, task);
+    meter.requireTimer();
     const stop = new AbortController();
     const reply = sleep(Math.min(request.ms, MAX_TIMER_MS), null, { signal: stop.signal });
     return { reply, isOwnTime: true, cancel: () => stop.abort() };
@@ -212,7 +220,12 @@ export class Guest<Owner> {
     const send = (outcome: object): void => {
       if (this.#requests.get(id) === serving) this.tell({ type: 'reply', id, ...outcome }, task);
     };
+    const timers = serving.isOwnTime ? 1 : 0;
     clock?.beginWait();
+    meter.countTimers(timers);
+    await Promise.allSettled([serving.reply]);
+    meter.countTimers(-timers);
+    if (meter.throttle && !task?.isOpen) await meter.throttle;
     try {
       send({ value: await serving.reply });
     } catch (error) {

@@ -3,6 +3,7 @@ import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { after } from './clock.ts';
 import type { Isolate } from './isolate.ts';
+import { meter } from './meter.ts';
 import type { Task } from './task.ts';
 
 interface Turn {
@@ -26,6 +27,7 @@ export const isEveryIsolateIdle = (): boolean => busyQueues === 0;
 /** Gives an isolate one turn at a time, and ends it when a turn will not end. */
 export class TurnQueue {
   readonly #isolate: Isolate;
+  readonly #mod: string;
   readonly #events: TurnEvents;
   #waiting: Turn[] = [];
   #isBusy = false;
@@ -33,7 +35,8 @@ export class TurnQueue {
   #isClosed = false;
   #stuckTimer: NodeJS.Timeout | undefined;
 
-  constructor(isolate: Isolate, events: TurnEvents) {
+  constructor(isolate: Isolate, mod: string, events: TurnEvents) {
+    this.#mod = mod;
     this.#isolate = isolate;
     this.#events = events;
   }
@@ -73,6 +76,7 @@ export class TurnQueue {
     const task = payer?.isOpen ? payer : undefined;
     if (isFirst && !task) return;
     task?.beginTurn();
+    const endTurn = meter.beginTurn(this.#mod);
     const remainingMs = task?.clock.remainingMs ?? LIMITS.hookMs;
     const overdue = after(remainingMs + LIMITS.turnGraceMs, () => {
       this.#events.onLost('its code kept running after its time was up');
@@ -85,6 +89,7 @@ export class TurnQueue {
         isMemory ? `it went over the ${LIMITS.isolateMemoryMiB} MiB memory limit` : messageOf(error),
       );
     }
+    endTurn();
     clearTimeout(overdue);
     task?.clock.setInTurn(false);
   }

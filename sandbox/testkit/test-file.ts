@@ -62,6 +62,7 @@ export class TestFile {
   async #load(): Promise<TestPlan> {
     const { path, root, bundle } = this.#setting;
     const guest = (this.#guest = new Guest<Owner>(bundle, path, {
+      mod: TEST_MOD,
       serve: (request, task) => {
         if (!this.#bench) throw new ModhostError('ABORTED', 'no test is running');
         return this.#bench.serve(request, task);

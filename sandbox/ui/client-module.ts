@@ -13,6 +13,7 @@ export class ClientModule {
 
   constructor({ name, root, tier, digest }: ModSpec, path: string, bundle: Bundle, world: World) {
     const guest = (this.#guest = new Guest<never>(bundle, `${digest}:${path}`, {
+      mod: name,
       serve() {
         throw new ModhostError('NOT_SERVED', 'a Client module has no $');
       },

@@ -34,7 +34,8 @@ export class HostedSession {
     this.#drawings = new LiveDrawings(this.#engine, (news) => this.#world.tell(news));
   }
 
-  async load({ mods, isForced }: ServerCalls['load']): Promise<void> {
+  async load({ mods, isForced, guard }: ServerCalls['load']): Promise<void> {
+    this.#world.hosting.guard = guard;
     const specs = await Promise.all(mods.map((order) => this.#specOf(order)));
     this.#unstarted.push(...(await this.#engine.load(specs, { isForced })));
     this.#ordered = mods;
@@ -55,6 +56,10 @@ export class HostedSession {
       if (isControlEvent(event)) return this.#drawings.act(event, input, context, options);
       return this.#engine.raise(event, input, context, options);
     });
+  }
+
+  isBusy(): boolean {
+    return this.#engine.isBusy;
   }
 
   client(input: Data): Promise<void> {

@@ -1,8 +1,9 @@
 // A worker: the process in which one tenant's isolates run. It has no keys, files or network.
 import { ModhostError } from '../../policy/errors.ts';
+import { type Allowance, meter } from '../isolate/meter.ts';
 import { HostedSession } from './hosted-session.ts';
 import { type Exchange, Peer } from './peer.ts';
-import type { OpenParams, ServerCalls } from './protocol.ts';
+import type { Heartbeat, OpenParams, ServerCalls } from './protocol.ts';
 
 const HEARTBEAT_MS = 250;
 
@@ -23,11 +24,23 @@ function serve(method: keyof ServerCalls, params: { session: string }, exchange:
 const peer: Peer = new Peer(process.stdin, process.stdout, {
   onCall: (method, params, exchange) =>
     serve(method as keyof ServerCalls, params as { session: string }, exchange),
-  onNotice() {},
+  onNotice: (_method, allowance) => meter.allow(allowance as Allowance),
   // `process.exit` waits for isolates that may never stop.
   onBroken: () => process.kill(process.pid, 'SIGKILL'),
 });
 
-const beat = (): void => peer.notify('heartbeat', { rss: process.memoryUsage.rss() });
+let lastCpu = process.cpuUsage();
+
+function beat(): void {
+  const { user, system } = process.cpuUsage(lastCpu);
+  lastCpu = process.cpuUsage();
+  const heartbeat: Heartbeat = {
+    rss: process.memoryUsage.rss(),
+    cpuMs: (user + system) / 1000,
+    ...meter.read(),
+  };
+  peer.notify('heartbeat', heartbeat);
+}
+
 beat();
 setInterval(beat, HEARTBEAT_MS);

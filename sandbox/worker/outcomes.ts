@@ -12,7 +12,7 @@ function summarize(trace: readonly TraceEntry[]): TraceRow[] {
     const fromBeneath = trace.slice(at + 1).find(({ returned }) => returned !== undefined)?.returned;
     if (entry.returned !== undefined && !isSame(entry.returned, fromBeneath)) changed.push('result');
     const { plugin: mod, tier, outcome, ms } = entry;
-    return { mod, tier, outcome, ms: Math.round(ms * 100) / 100, changed };
+    return { mod, tier, outcome, ms: Math.round(ms * 100) / 100, changed, ...entry.shadow };
   });
 }
 

@@ -5,7 +5,9 @@ import {
   anything,
   type Check,
   type Data,
+  duration,
   flag,
+  recordOf,
   listOf,
   number,
   object,
@@ -16,8 +18,10 @@ import {
   texts,
   whole,
 } from '../../policy/shapes.ts';
+import type { GuardSettings } from '../../policy/guard.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import type { ModSpec, StateEntry } from '../chain/world.ts';
+import type { Reading } from '../isolate/meter.ts';
 import type { DrawingNews } from '../ui/live.ts';
 
 /** A worker asks for a mod's code by its digest, so that it crosses the pipe once. */
@@ -44,7 +48,9 @@ export interface RaiseParams {
 /** Each is about one session, whose id comes with it. */
 export interface ServerCalls {
   open: OpenParams;
-  load: { mods: ModOrder[]; isForced: boolean };
+  load: { mods: ModOrder[]; isForced: boolean; guard: GuardSettings };
+  /** Whether a mod has a timer or a call open. */
+  isBusy: Record<string, never>;
   /** Raises `session.start` for the mods that the last `load` brought in. */
   start: { dispatch?: string };
   raise: RaiseParams;
@@ -61,6 +67,8 @@ export interface TraceRow {
   ms: number;
   /** The fields of the input that it rewrote, and `result` if it changed the result. */
   changed: string[];
+  /** Set for a shadow mod, whose `changed` says what it would have changed. */
+  would?: string;
 }
 
 export interface Outcome {
@@ -105,7 +113,9 @@ export const checkOutcome = object({
   failures: listOf(
     object({ mod: text, kind: text, message: text, outcome: oneOf('skipped', 'kept', 'caught', 'refused') }),
   ),
-  trace: listOf(object({ mod: text, tier: text, outcome: text, ms: number, changed: texts })),
+  trace: listOf(
+    object({ mod: text, tier: text, outcome: text, ms: number, changed: texts, would: optional(text) }),
+  ),
 });
 
 export const checkNews = tagged('type', {
@@ -126,6 +136,20 @@ export const checkNews = tagged('type', {
   redraw: { ...site, cause: text },
   drawn: { ...site, reads: listOf(anything) },
   stuck: { mod: text },
+});
+
+export interface Heartbeat extends Reading {
+  rss: number;
+  /** The process's CPU time since the last one. */
+  cpuMs: number;
+}
+
+export const checkHeartbeat = object({
+  rss: duration,
+  cpuMs: duration,
+  timers: whole(),
+  longTurns: texts,
+  turnMs: recordOf(duration),
 });
 
 export interface WorkerCalls {

@@ -31,7 +31,12 @@ export class RemoteWorld implements World {
     effects: LocalEffects,
   ) {
     this.cwd = cwd;
-    this.hosting = { serves, startInput, sessionEndMs };
+    this.hosting = {
+      serves,
+      startInput,
+      sessionEndMs,
+      guard: { isStrict: true, allowModsToOverrideDenyRules: false },
+    };
     this.#session = session;
     this.#peer = peer;
     this.#effects = effects;

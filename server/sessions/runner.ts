@@ -134,7 +134,11 @@ export class Runner implements Occupant {
     const worker = (this.#worker ??= pool.place(group, session, this));
     try {
       if (isNew) await worker.call(session, 'open', this.#setting.openParams());
-      await worker.call(session, 'load', { mods, isForced });
+      await worker.call(session, 'load', {
+        mods,
+        isForced,
+        guard: { isStrict: false, allowModsToOverrideDenyRules: false },
+      });
       return worker;
     } catch (error) {
       // A session with none of its mods must not look awake, or its events would pass unguarded.

@@ -1,0 +1,25 @@
+import { type Check, closed, optional, whole } from './shapes.ts';
+
+const MiB = 2 ** 20;
+
+/** What one tenant may use, unless the operator says otherwise. Rates and memory count on each node. */
+export const DEFAULT_QUOTAS = {
+  sessions: 50_000,
+  isolates: 10_000,
+  workerMemoryMiB: 32_768,
+  requestsPerSecond: 50_000,
+  cpuMsPerMinute: 480_000,
+  longTurns: 64,
+  timers: 100_000,
+  outboundCallsPerMinute: 60_000,
+  logCharsPerMinute: 64 * MiB,
+  workspaceBytes: 16_384 * MiB,
+  storedBytes: 4096 * MiB,
+};
+
+export type Quotas = typeof DEFAULT_QUOTAS;
+export type QuotaName = keyof Quotas;
+
+export const checkQuotas: Check = closed(
+  Object.fromEntries(Object.keys(DEFAULT_QUOTAS).map((name) => [name, optional(whole())])),
+);

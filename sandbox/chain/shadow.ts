@@ -1,0 +1,46 @@
+import { isDenial } from '../../policy/failures.ts';
+import { changedFields } from '../../policy/rewrites.ts';
+import { isSame } from '../../policy/shapes.ts';
+import type { Descent, TraceEntry } from './dispatch.ts';
+import { Link } from './link.ts';
+import type { Seat } from './seats.ts';
+
+/**
+ * Runs a shadow mod beside the chain rather than in it. The event goes on unchanged and at once, the mod's
+ * `next` is told what really happened, and what the mod would have done goes in the trace.
+ */
+export async function runInShadow(
+  seat: Seat,
+  descent: Descent,
+  entry: TraceEntry,
+  beneath: (descent: Descent) => Promise<unknown>,
+): Promise<unknown> {
+  const real = beneath({ ...descent, index: descent.index + 1 });
+  const { failures } = descent.context.root;
+  const changed = new Set<string>();
+  let hasCalled = false;
+  const pretend = ({ input }: Descent): Promise<unknown> => {
+    hasCalled = true;
+    for (const field of changedFields(descent.input, input)) changed.add(field);
+    return real;
+  };
+  const aside = { ...descent, trace: [], emit: descent.emit && (async (): Promise<void> => {}) };
+  const [result, answer] = await Promise.allSettled([real, new Link(seat, aside, entry, pretend).run()]);
+
+  const [happened, wanted] = [result, answer].map((ending) =>
+    ending.status === 'fulfilled' ? ending.value : undefined,
+  );
+  if (!isSame(wanted, happened)) changed.add('result');
+  const verb = (): string => {
+    if (failures.some(({ mod, outcome }) => mod === entry.plugin && outcome !== 'caught')) return 'fail';
+    if (isDenial(entry.event, wanted) && (!hasCalled || changed.has('result'))) return 'deny';
+    if (!hasCalled) return 'answer';
+    return changed.size > 0 ? 'rewrite' : 'pass';
+  };
+  Object.assign(entry, {
+    shadow: { would: verb(), changed: [...changed] },
+    outcome: 'shadow',
+    returned: undefined,
+  });
+  return real;
+}

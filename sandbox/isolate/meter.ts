@@ -1,0 +1,66 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+
+/** What the server lets a worker use of its tenant's quotas. */
+export interface Allowance {
+  timers: number;
+  /** The tenant has spent its CPU time, so code that no event waits for is held back. */
+  isThrottled: boolean;
+}
+
+export interface Reading {
+  timers: number;
+  /** The mods whose turn has been running for long, once for each isolate. */
+  longTurns: string[];
+  /** Time in turns since the last reading, by mod. */
+  turnMs: Record<string, number>;
+}
+
+/** What all the isolates of this process use. A worker serves one tenant, so this is that tenant's. */
+class Meter {
+  #timers = 0;
+  #allowedTimers = Infinity;
+  #throttle: PromiseWithResolvers<void> | undefined;
+  readonly #running = new Set<{ mod: string; began: number }>();
+  readonly #turnMs = new Map<string, number>();
+
+  /** Set while throttled, and resolves when that ends. */
+  get throttle(): Promise<void> | undefined {
+    return this.#throttle?.promise;
+  }
+
+  allow({ timers, isThrottled }: Allowance): void {
+    this.#allowedTimers = timers;
+    if (!isThrottled) this.#throttle?.resolve();
+    this.#throttle = isThrottled ? (this.#throttle ?? Promise.withResolvers()) : undefined;
+  }
+
+  /** Returns what to call when the turn ends. */
+  beginTurn(mod: string): () => void {
+    const turn = { mod, began: performance.now() };
+    this.#running.add(turn);
+    return () => {
+      this.#running.delete(turn);
+      this.#turnMs.set(mod, (this.#turnMs.get(mod) ?? 0) + performance.now() - turn.began);
+    };
+  }
+
+  requireTimer(): void {
+    if (this.#timers < this.#allowedTimers) return;
+    throw new ModhostError('OVER_QUOTA', 'the tenant is at its timers quota', { quota: 'timers' });
+  }
+
+  countTimers(change: number): void {
+    this.#timers += change;
+  }
+
+  read(): Reading {
+    const longAgo = performance.now() - LIMITS.longTurnMs;
+    const longTurns = [...this.#running].filter(({ began }) => began < longAgo).map(({ mod }) => mod);
+    const turnMs = Object.fromEntries(this.#turnMs);
+    this.#turnMs.clear();
+    return { timers: this.#timers, longTurns, turnMs };
+  }
+}
+
+export const meter = new Meter();
