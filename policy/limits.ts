@@ -60,6 +60,11 @@ export const LIMITS = {
   // Loading a mod.
   modFiles: 5000,
   modBytes: 64 * MiB,
+  /** These two count what is left out of the mod too, such as `node_modules`. */
+  uploadEntries: 100_000,
+  unpackedBytes: 512 * MiB,
+  tarHeaderBytes: 128 * KiB,
+  unpackMs: 30 * SECOND,
   sourceBytes: 16 * MiB,
   compileMs: 30 * SECOND,
   compileMemoryMiB: 1024,

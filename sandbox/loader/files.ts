@@ -21,6 +21,6 @@ export function textOf(files: ModFiles, file: string): string {
 
 /** The path from the mod's root that `path` names from `folder`, or nothing if it leads out of the mod. */
 export function pathFrom(folder: string, path: string): string | undefined {
-  const joined = posix.join(folder, path).replace(/\/$/, '');
+  const joined = posix.join(folder, path.normalize()).replace(/\/$/, '');
   return posix.isAbsolute(path) || joined.split('/')[0] === '..' ? undefined : joined;
 }

@@ -2,10 +2,7 @@ import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, relative, sep } from 'node:path';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import type { ModFiles } from '../bundle.ts';
-import { sizeProblem } from './whole-mod.ts';
-
-const isLeftOut = (path: string): boolean =>
-  /(^|\/)(\.git|node_modules)$/.test(path) || path === '.claude-plugin/types';
+import { isLeftOut, sizeProblem } from './whole-mod.ts';
 
 function isWithin(folder: string, path: string): boolean {
   const route = relative(folder, path);
@@ -26,7 +23,7 @@ async function readTree(root: string): Promise<ModFiles> {
     // Links can multiply folders without adding a file.
     requireRoom(++folderCount);
     for (const name of (await readdir(folder)).toSorted()) {
-      const path = prefix + name;
+      const path = prefix + name.normalize();
       if (isLeftOut(path)) continue;
       // A link may lead nowhere, as an editor's lock file does.
       const target = await realpath(join(folder, name)).catch((error: NodeJS.ErrnoException) => {
