@@ -126,6 +126,7 @@ export const FeedPage = Open(
     items: List(Open({ seq: Integer(), at: Text(), type: Text() })),
     cursor: Integer(),
     requests: List(Request),
+    isEnded: Flag({ description: 'The session is over, and no item follows these' }),
   },
   'Items of the feed; with `Accept: text/event-stream`, an event stream of them',
 );

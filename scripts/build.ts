@@ -1,5 +1,7 @@
+import { execFile } from 'node:child_process';
 import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { promisify } from 'node:util';
 import { build, type BuildOptions, type OutputFile } from 'esbuild';
 import { GUEST_OPTIONS } from './guest-options.ts';
 
@@ -30,6 +32,16 @@ const guest: BuildOptions = {
   },
 };
 
+const client: BuildOptions = {
+  ...shared,
+  entryPoints: { 'client/index': 'clients/sdk/index.ts' },
+  platform: 'neutral',
+  target: 'es2022',
+};
+
+const TSC = 'node_modules/typescript/bin/tsc';
+const clientTypes = promisify(execFile)(process.execPath, [TSC, '-p', 'clients/sdk', '--noCheck']);
+
 // A running server starts workers from these files, so each is replaced whole or not at all.
 async function replace({ path, text }: OutputFile): Promise<void> {
   if (text === (await readFile(path, 'utf8').catch(() => undefined))) return;
@@ -39,6 +51,7 @@ async function replace({ path, text }: OutputFile): Promise<void> {
   await rename(draft, path);
 }
 
-for (const { outputFiles = [] } of await Promise.all([build(host), build(guest)])) {
+for (const { outputFiles = [] } of await Promise.all([build(host), build(guest), build(client)])) {
   await Promise.all(outputFiles.map(replace));
 }
+await clientTypes;

@@ -24,6 +24,8 @@ const FeedQuery = Closed({
   watch: Type.Optional(Type.Boolean({ description: 'Read only: take no requests' })),
 });
 
+const isOver = ({ feed }: Session, cursor: number): boolean => feed.hasEnded && cursor >= feed.cursor;
+
 async function stream(
   session: Session,
   after: number,
@@ -33,7 +35,10 @@ async function stream(
 ): Promise<void> {
   const send = openEventStream(reply, gone);
   let cursor = after;
-  while (!gone.aborted && !(session.feed.hasEnded && cursor >= session.feed.cursor)) {
+  // A client that reconnects may have missed requests that it was offered before.
+  for (const request of (await readFeed(session, cursor, client, AbortSignal.abort())).requests)
+    await send({ event: 'request', data: request });
+  while (!gone.aborted && !isOver(session, cursor)) {
     const page = await readFeed(session, cursor, client, gone);
     for (const item of page.items) await send({ id: item.seq, data: item });
     for (const request of page.fresh) await send({ event: 'request', data: request });
@@ -60,9 +65,10 @@ export function feedRoutes(app: App, host: Host): void {
       const { query, headers } = request;
       const isStream = headers.accept?.includes('text/event-stream') === true;
       const after = Math.min(headers['last-event-id'] ?? query.after ?? 0, session.feed.cursor);
-      const clientId = query.watch ? undefined : (query.client ?? (isStream ? newId('c') : 'default'));
+      const clientId = query.client ?? (isStream ? newId('c') : 'default');
+      const taker = query.watch ? undefined : clientId;
       const leave =
-        clientId === undefined
+        query.watch && query.surface === undefined
           ? undefined
           : session.presence.enter({ clientId, surface: query.surface }, !isStream);
       const until = new AbortController();
@@ -72,9 +78,9 @@ export function feedRoutes(app: App, host: Host): void {
         : setTimeout(stop, Math.min((query.wait ?? 0) * 1000, LIMITS.pollMs));
       reply.raw.on('close', stop);
       try {
-        if (isStream) return await stream(session, after, clientId, reply, until.signal);
-        const { items, cursor, requests } = await readFeed(session, after, clientId, until.signal);
-        return { items, cursor, requests };
+        if (isStream) return await stream(session, after, taker, reply, until.signal);
+        const { items, cursor, requests } = await readFeed(session, after, taker, until.signal);
+        return { items, cursor, requests, isEnded: isOver(session, cursor) };
       } finally {
         clearTimeout(timer);
         leave?.();

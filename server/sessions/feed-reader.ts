@@ -20,13 +20,16 @@ export async function readFeed(
   until: AbortSignal,
 ): Promise<FeedPage> {
   const { feed, requests, presence } = session;
-  for (;;) {
+  for (let listed = 0; ;) {
     const items = feed.read(after);
     const offer =
       client === undefined
         ? { requests: [], fresh: [] }
         : requests.offer(client, (other) => presence.has(other));
-    if (items.length > 0 || offer.fresh.length > 0 || until.aborted || feed.hasEnded) {
+    // A request that is no longer listed is news too: the client stops it.
+    const hasChanged = offer.fresh.length > 0 || offer.requests.length < listed;
+    listed = offer.requests.length;
+    if (items.length > 0 || hasChanged || until.aborted || feed.hasEnded) {
       return { items, cursor: items.at(-1)?.seq ?? Math.min(after, feed.cursor), ...offer };
     }
     await once(feed, 'change', { signal: until }).catch(() => {});

@@ -1,0 +1,48 @@
+const BATCH_CHUNKS = 256;
+const BATCH_CHARS = 2 ** 20;
+
+export const isGenerator = (value: unknown): value is AsyncGenerator<unknown, unknown> =>
+  typeof value === 'object' && value !== null && Symbol.asyncIterator in value;
+
+/**
+ * Sends what a generator yields, and resolves to what it returns. What it yields during one send goes in the
+ * next, and it is read no further ahead than that.
+ */
+export async function sendChunks(
+  source: AsyncGenerator<unknown, unknown>,
+  send: (chunks: unknown[], at: number) => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<unknown> {
+  let batch: unknown[] = [];
+  let chars = 0;
+  let at = 0;
+  let sending: Promise<void> | undefined;
+
+  // After a failure `sending` stays, rejected, for the reader to find.
+  async function sendAll(): Promise<void> {
+    while (batch.length > 0) {
+      const chunks = batch;
+      [batch, chars] = [[], 0];
+      await send(chunks, at);
+      at += chunks.length;
+    }
+    sending = undefined;
+  }
+
+  const failed = new AbortController();
+  try {
+    for (;;) {
+      const { done, value } = await source.next();
+      signal.throwIfAborted();
+      failed.signal.throwIfAborted();
+      if (done) return value;
+      chars += JSON.stringify(value ?? null).length;
+      batch.push(value);
+      if (!sending) (sending = sendAll()).catch((error: unknown) => failed.abort(error));
+      if (batch.length >= BATCH_CHUNKS || chars >= BATCH_CHARS) await sending;
+    }
+  } finally {
+    await source.return(undefined);
+    await sending;
+  }
+}

@@ -1,0 +1,47 @@
+import type { ErrorBody, Failure, TraceRow } from './types.ts';
+
+/** Match on `code`: one of the server's, `UNREACHABLE`, or `BAD_REPLY` for a reply that is not modhost's. */
+export class ApiError extends Error {
+  override name = 'ApiError';
+  /** 0 when no reply came. */
+  readonly status: number;
+  readonly code: string;
+  readonly details: unknown;
+  /** What `Retry-After` asked for. */
+  readonly retryAfterMs: number | undefined;
+
+  constructor(
+    status: number,
+    { code, message, details }: ErrorBody,
+    options: { cause?: unknown; retryAfterMs?: number } = {},
+  ) {
+    super(message, options);
+    this.status = status;
+    this.code = code;
+    this.details = details;
+    this.retryAfterMs = options.retryAfterMs;
+  }
+}
+
+/** A dispatch ended with no result: core failed and no mod caught it, or it was aborted or lost. */
+export class DispatchError extends ApiError {
+  override name = 'DispatchError';
+  readonly failures: Failure[];
+  readonly trace: TraceRow[] | undefined;
+
+  constructor(step: { error: ErrorBody; failures: Failure[]; trace?: TraceRow[] }) {
+    super(200, step.error);
+    this.failures = step.failures;
+    this.trace = step.trace;
+  }
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** Whether the same request may fare better later. */
+export const isPassing = (error: unknown): error is ApiError =>
+  error instanceof ApiError && [0, 408, 429, 502, 503, 504].includes(error.status);
+
+/** Whether the server turned a request down for what its body holds. */
+export const isBadBody = (error: unknown): error is ApiError =>
+  error instanceof ApiError && [400, 409, 413, 422].includes(error.status);

@@ -1,0 +1,140 @@
+import { isGenerator, sendChunks } from './chunks.ts';
+import { isBadBody, messageOf } from './errors.ts';
+import type { RequestOptions } from './transport.ts';
+import type { Answer, Handler, HandlerContext, ServerRequest } from './types.ts';
+
+/** A reply that was on its way may list a request that has just been answered, so ids are kept a while. */
+const REMEMBERED_IDS = 16_384;
+
+interface Job {
+  kind: ServerRequest['kind'];
+  /** The dispatch that lists it, or `undefined` once it is the session's own. */
+  dispatch: string | undefined;
+  stop: AbortController;
+  /** Its answer, if that could not be sent. */
+  unsent?: Answer;
+  answered?: Promise<void>;
+}
+
+export interface JobsSetting {
+  post(answers: Answer[], options: RequestOptions): Promise<unknown>;
+  handlerOf(request: ServerRequest): Handler | undefined;
+  contextOf(request: ServerRequest, signal: AbortSignal): HandlerContext;
+}
+
+export interface Listing {
+  dispatch?: string;
+  core?: Handler;
+  /** Offers to send an answer along with the next poll. */
+  carry?(answer: Answer): boolean;
+}
+
+const abandoned = (): DOMException =>
+  new DOMException('Nobody waits for this request any more.', 'AbortError');
+
+/** The requests that one session has running here. Each id runs once, wherever and however often it is listed. */
+export class Jobs {
+  readonly #setting: JobsSetting;
+  readonly #open = new Map<string, Job>();
+  readonly #closed = new Set<string>();
+
+  constructor(setting: JobsSetting) {
+    this.#setting = setting;
+  }
+
+  /** Starts those that are new. Each promise settles when one of them has its answer sent or carried. */
+  start(requests: readonly ServerRequest[], listing: Listing = {}): Promise<void>[] {
+    return requests.flatMap((request) => {
+      const known = this.#open.get(request.id);
+      if (known?.unsent) return [this.send(known.unsent)];
+      if (known || this.#closed.has(request.id)) return [];
+      const job: Job = { kind: request.kind, dispatch: listing.dispatch, stop: new AbortController() };
+      this.#open.set(request.id, job);
+      job.answered = this.#run(request, listing.core, job.stop.signal).then((answer) =>
+        listing.carry?.(answer) ? undefined : this.send(answer),
+      );
+      return [job.answered];
+    });
+  }
+
+  /** The ids of what is running for a dispatch, or with none for the session itself. */
+  of(dispatch?: string): string[] {
+    return [...this.#open].filter(([, job]) => job.dispatch === dispatch).map(([id]) => id);
+  }
+
+  /** Stops those of `ids` that the server no longer lists. */
+  prune(ids: readonly string[], listed: readonly ServerRequest[] = []): void {
+    const kept = new Set(listed.map(({ id }) => id));
+    for (const id of ids) if (!kept.has(id)) this.#close(id)?.stop.abort(abandoned());
+  }
+
+  /** A dispatch has ended: its core stops, and its calls go on as the session's own. Says if there are any. */
+  inherit(dispatch: string): boolean {
+    const jobs = [...this.#open].filter(([, job]) => job.dispatch === dispatch);
+    for (const [id, job] of jobs) {
+      if (job.kind === 'core') this.prune([id]);
+      job.dispatch = undefined;
+    }
+    return jobs.some(([, job]) => job.kind === 'call');
+  }
+
+  async waitFor(ids: readonly string[]): Promise<void> {
+    await Promise.all(ids.flatMap((id) => this.#open.get(id)?.answered ?? []));
+  }
+
+  stopAll(): void {
+    this.prune([...this.#open.keys()]);
+  }
+
+  /** The server has these answers. */
+  settle(answers: readonly Answer[]): void {
+    for (const { id } of answers) this.#close(id);
+  }
+
+  async send(answer: Answer, isLastResort = false): Promise<void> {
+    const job = this.#open.get(answer.id);
+    if (!job) return;
+    job.unsent = undefined;
+    try {
+      await this.#setting.post([answer], { retry: true, signal: job.stop.signal });
+      this.settle([answer]);
+    } catch (error) {
+      // A request must not be left open because its answer is too large or of the wrong shape.
+      if (isBadBody(error) && !isLastResort)
+        return this.send({ id: answer.id, error: `The client's answer was refused: ${error.message}` }, true);
+      job.unsent = answer;
+    }
+  }
+
+  async #run(request: ServerRequest, core: Handler | undefined, signal: AbortSignal): Promise<Answer> {
+    const { id, kind, event, input } = request;
+    const setting = this.#setting;
+    const handler = kind === 'core' ? core : setting.handlerOf(request);
+    // Chunks are refused while the reader is behind, which may be for as long as it likes.
+    const send = (chunks: unknown[], at: number): Promise<unknown> =>
+      setting.post([{ id, chunks, at }], { retry: Infinity, signal });
+    try {
+      if (!handler)
+        throw new Error(
+          kind === 'core'
+            ? `${event} reached core, and the client gave none.`
+            : `The client has no handler for $.${event}.`,
+        );
+      const outcome = await handler(input, setting.contextOf(request, signal));
+      const value = isGenerator(outcome) ? await sendChunks(outcome, send, signal) : outcome;
+      // What JSON cannot hold fails this request alone, and not the poll that would have carried it.
+      JSON.stringify(value);
+      return { id, value };
+    } catch (error) {
+      return { id, error: messageOf(error) };
+    }
+  }
+
+  #close(id: string): Job | undefined {
+    const job = this.#open.get(id);
+    this.#open.delete(id);
+    this.#closed.add(id);
+    if (this.#closed.size > REMEMBERED_IDS) this.#closed.delete(this.#closed.values().next().value ?? '');
+    return job;
+  }
+}

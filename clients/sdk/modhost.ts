@@ -1,0 +1,38 @@
+import { Session, type SessionOptions } from './session.ts';
+import { Transport } from './transport.ts';
+import type { SessionTerms, SessionView, Step } from './types.ts';
+
+/**
+ * A modhost server, as one key sees it.
+ *
+ * ```ts
+ * const session = await new Modhost({ url, key }).openSession({ cwd: '/work' });
+ * const outcome = await session.raise('tool.call', { tool: 'Bash', command }, runTheTool);
+ * ```
+ */
+export class Modhost extends Transport {
+  /** Resolves once the mods' `session.start` is over. The keys of `handlers` say what this client serves. */
+  async openSession(
+    options: SessionTerms & SessionOptions & { signal?: AbortSignal } = {},
+  ): Promise<Session> {
+    const { handlers = {}, onError, signal, ...terms } = options;
+    const body = { ...terms, serves: Object.keys(handlers) };
+    const opened = await this.request<SessionView & { start: Step }>('POST', '/v1/sessions', {
+      body,
+      signal,
+    });
+    const session = this.session(opened.id, { handlers, onError });
+    try {
+      await session.finish(opened.start, { signal });
+      return session;
+    } catch (error) {
+      await session.end().catch(() => {});
+      throw error;
+    }
+  }
+
+  /** A session that is already open. */
+  session(id: string, options?: SessionOptions): Session {
+    return new Session(this, id, options);
+  }
+}

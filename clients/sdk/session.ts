@@ -1,0 +1,176 @@
+/// <reference lib="esnext.disposable" preserve="true" />
+import { isGenerator } from './chunks.ts';
+import { DispatchError } from './errors.ts';
+import { type FeedOptions, OwnRequests, readFeed } from './feed.ts';
+import { Jobs } from './jobs.ts';
+import { begin, type FinalStep, follow, type Line, readStep, resultOf } from './steps.ts';
+import type { Transport } from './transport.ts';
+import type {
+  Core,
+  Data,
+  EventName,
+  FeedItem,
+  Handler,
+  HandlerContext,
+  Handlers,
+  InputOf,
+  Outcome,
+  RaiseOptions,
+  Raiser,
+  ResultOf,
+  ServerRequest,
+  SessionView,
+  Step,
+} from './types.ts';
+import { anySignal, pause } from './waiting.ts';
+
+/** How long `end` waits for calls that mods made and did not wait for. */
+const LAST_CALLS_MS = 1000;
+
+export interface SessionOptions {
+  /** With any, the session's own requests are served in the background until `end` or `close`. */
+  handlers?: Handlers;
+  /** Hears why that serving has stopped, such as a key that was revoked. */
+  onError?: (error: unknown) => void;
+}
+
+function outcomeOf<Result>(step: FinalStep, result?: unknown): Outcome<Result> {
+  if (step.status === 'error') throw new DispatchError(step);
+  const { dispatch, failures, trace } = step;
+  const done = step.status === 'done' ? step : { result, reached: [] };
+  return { dispatch, result: done.result as Result, reached: done.reached ?? [], failures, trace };
+}
+
+export class Session implements Raiser, AsyncDisposable {
+  readonly id: string;
+  readonly #line: Line;
+  readonly #own: OwnRequests | undefined;
+  readonly #closed = new AbortController();
+  /** What stops each dispatch that is under way. */
+  readonly #underWay = new Set<AbortController>();
+
+  constructor(transport: Transport, id: string, { handlers = {}, onError }: SessionOptions = {}) {
+    this.id = id;
+    const table = new Map(Object.entries(handlers));
+    const call: Line['call'] = (method, path, options) =>
+      transport.request(method, `/v1/sessions/${encodeURIComponent(id)}${path}`, options);
+    const jobs = new Jobs({
+      post: (answers, options) => call('POST', '/answers', { ...options, body: { answers } }),
+      handlerOf: ({ event }) => table.get(event) ?? table.get(event.split('.', 1)[0] ?? ''),
+      contextOf: (request, signal) => this.#contextOf(request, signal, request.id),
+    });
+    this.#line = { call, jobs, onInherited: () => void this.#own?.catchUp() };
+    this.#own = table.size > 0 ? new OwnRequests(this.#line, this.#closed.signal) : undefined;
+    this.#own?.serve().catch((error: unknown) => this.#closed.signal.aborted || onError?.(error));
+  }
+
+  async raise<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options?: RaiseOptions,
+  ): Promise<ResultOf<Event>> {
+    return (await this.dispatch(event, input, core, options)).result;
+  }
+
+  dispatch<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options?: RaiseOptions,
+  ): Promise<Outcome<ResultOf<Event>>> {
+    return resultOf(this.stream(event, input, core, options));
+  }
+
+  async *stream<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options: RaiseOptions = {},
+  ): AsyncGenerator<Data, Outcome<ResultOf<Event>>> {
+    const { trace, tail, within } = options;
+    const run = typeof core === 'function' ? (core as Handler) : undefined;
+    const body = { input, core: run ? 'ask' : core, tail: run && tail, trace, within };
+    const { signal, release } = this.#enter(options.signal);
+    try {
+      const step = yield* follow(this.#line, await begin(this.#line, event, body, signal), run, signal);
+      if (step.status !== 'continue') return outcomeOf(step);
+      signal.throwIfAborted();
+      const request = { id: step.dispatch, kind: 'core' as const, event, input: step.input };
+      const kept = await run?.(step.input, this.#contextOf(request, signal, within));
+      return outcomeOf(step, isGenerator(kept) ? yield* kept as AsyncGenerator<Data> : kept);
+    } finally {
+      release();
+    }
+  }
+
+  /** Serves a dispatch that another call began, such as the `start` of a new session, to its end. */
+  async finish(step: Step, options: { signal?: AbortSignal } = {}): Promise<Outcome> {
+    const { signal, release } = this.#enter(options.signal);
+    return outcomeOf(await resultOf(follow(this.#line, readStep(step), undefined, signal)).finally(release));
+  }
+
+  /** Yields what happens in the session until it ends, going on where it left off after any outage. */
+  feed(options?: FeedOptions): AsyncGenerator<FeedItem> {
+    return readFeed(this.#line, options);
+  }
+
+  read(): Promise<SessionView> {
+    return this.#line.call('GET', '', { retry: true });
+  }
+
+  reload(): Promise<SessionView> {
+    return this.#line.call('POST', '/reload');
+  }
+
+  /** Runs the mods' `session.end`, and ends the session on the server. */
+  async end(reason = 'other'): Promise<Outcome> {
+    try {
+      if (this.#own) await pause(LAST_CALLS_MS, undefined, this.#own.drain());
+      return await this.finish(await this.#line.call('DELETE', '', { query: { reason } }));
+    } finally {
+      this.close();
+    }
+  }
+
+  /** Stops serving, and aborts what is under way here. The session lives on at the server. */
+  close(): void {
+    this.#closed.abort(new DOMException('The session has been closed.', 'AbortError'));
+    for (const stop of this.#underWay) stop.abort(this.#closed.signal.reason);
+    this.#line.jobs.stopAll();
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (!this.#closed.signal.aborted) await this.end();
+  }
+
+  /** A signal for one piece of work. `AbortSignal.any` would tie each to the session's for as long as that lives. */
+  #enter(given: AbortSignal | undefined): { signal: AbortSignal; release: () => void } {
+    this.#closed.signal.throwIfAborted();
+    given?.throwIfAborted();
+    const stop = new AbortController();
+    const forward = (): void => stop.abort(given?.reason);
+    given?.addEventListener('abort', forward);
+    this.#underWay.add(stop);
+    const release = (): void => {
+      given?.removeEventListener('abort', forward);
+      this.#underWay.delete(stop);
+    };
+    return { signal: stop.signal, release };
+  }
+
+  #contextOf(request: ServerRequest, signal: AbortSignal, within: string | undefined): HandlerContext {
+    const nested = (options?: RaiseOptions): RaiseOptions => ({
+      ...options,
+      within,
+      signal: anySignal(signal, options?.signal),
+    });
+    return {
+      request,
+      signal,
+      raise: (event, input, core, options) => this.raise(event, input, core, nested(options)),
+      dispatch: (event, input, core, options) => this.dispatch(event, input, core, nested(options)),
+      stream: (event, input, core, options) => this.stream(event, input, core, nested(options)),
+    };
+  }
+}

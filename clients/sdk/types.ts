@@ -1,0 +1,214 @@
+// What travels between a client and the server. docs/api.md describes each field.
+
+export type Data = Record<string, unknown>;
+
+export interface ErrorBody {
+  code: string;
+  message: string;
+  details?: unknown;
+}
+
+export interface SessionTerms {
+  cwd?: string;
+  surface?: string | null;
+  isInteractive?: boolean;
+  /** For an admin key. A client key has a user of its own. */
+  user?: string;
+  /** Mods that this client brings. */
+  plugins?: { files: Record<string, string | { base64: string }> }[];
+  disableAllHooks?: boolean;
+}
+
+export interface ModView {
+  name: string;
+  version?: string;
+  digest?: string;
+  tier: string;
+  status: string;
+  reason?: string;
+}
+
+/** What a session's mods are, hear and have added. */
+export interface ModsView {
+  mods: ModView[];
+  listens: Record<string, Data[]>;
+  commands: (Data & { mod: string; name: string; description: string })[];
+  tools: (Data & { mod: string; name: string; description: string })[];
+  agents: (Data & { mod: string; name: string; description: string })[];
+}
+
+export interface SessionView extends ModsView {
+  id: string;
+  user: string;
+  cwd: string;
+  createdAt: string;
+  panes: Data[];
+  statuses: Data[];
+}
+
+/** Something that only the client can do: an event's core, or a mod's `$` call. */
+export interface ServerRequest {
+  id: string;
+  kind: 'core' | 'call';
+  event: string;
+  input: Data;
+  mod?: string;
+}
+
+export interface Answer {
+  id: string;
+  value?: unknown;
+  error?: string;
+  chunks?: unknown[];
+  at?: number;
+}
+
+export interface Failure {
+  mod: string;
+  kind: string;
+  message: string;
+  outcome: 'skipped' | 'kept' | 'caught' | 'refused';
+}
+
+export interface TraceRow {
+  mod: string;
+  tier: string;
+  outcome: string;
+  ms: number;
+  changed: string[];
+}
+
+export type Step = {
+  dispatch: string;
+  seq: number;
+  chunks?: unknown[];
+  failures: Failure[];
+  trace?: TraceRow[];
+} & (
+  | { status: 'pending'; requests: ServerRequest[] }
+  | { status: 'done'; result: unknown; reached?: Data[] }
+  | { status: 'continue'; input: Data }
+  | { status: 'error'; error: ErrorBody }
+);
+
+/** A dispatch that ended with a result. */
+export interface Outcome<Result = Data> {
+  dispatch: string;
+  result: Result;
+  /** The inputs that got to a default or given core. */
+  reached: Data[];
+  failures: Failure[];
+  trace?: TraceRow[];
+}
+
+export type FeedItem = { seq: number; at: string } & (
+  | {
+      type: 'dispatch';
+      dispatch: string;
+      event: string;
+      status: string;
+      outcome: string;
+      ms: number;
+      trace: TraceRow[];
+      failures: Failure[];
+    }
+  | { type: 'ui'; mod?: string; event: string; input: Data }
+  | { type: 'redraw'; surface?: string; component?: string; requestId?: string; cause: unknown }
+  | { type: 'drawn'; surface: string; component: string; requestId: string; reads: unknown }
+  | { type: 'log'; mod?: string; level: string; text: string; file?: string; line?: number; stack?: string }
+  | ({ type: 'mods' } & ModsView)
+  | ({ type: 'message' } & Data)
+  | { type: 'gap'; dropped: number }
+  | { type: 'ended'; reason: string }
+);
+
+export interface FeedPage {
+  items: FeedItem[];
+  cursor: number;
+  /** The session is over, and no item follows these. */
+  isEnded?: boolean;
+  requests: ServerRequest[];
+}
+
+/** The events that most agents raise. Any other takes and gives plain data. */
+export interface Events {
+  'tool.call': {
+    input: Data & { tool: string; tool_use_id?: string; agentId?: string };
+    result:
+      | { deny: string; result?: undefined; isError?: undefined; context?: undefined }
+      | { deny?: undefined; result: unknown; text?: string; isError?: boolean; context?: string[] };
+  };
+  'tool.check': {
+    input: Data & { tool: string; input: unknown };
+    result: { decision: 'allow' | 'ask' | 'deny'; reason?: string };
+  };
+  'prompt.submit': {
+    input: Data & { text: string; context?: string[] };
+    result:
+      | { drop: string; text?: undefined; context?: undefined }
+      | { drop?: undefined; text: string; context?: string[] };
+  };
+  'command.run': {
+    input: Data & { command: string; args?: string };
+    result: { text?: string; context?: string[]; exitCode?: number };
+  };
+  'turn.start': { input: Data & { turnId?: string }; result: { turnId: string } };
+  'turn.complete': { input: Data & { answer: string }; result: { text: string } };
+}
+
+export type EventName = keyof Events | (string & {});
+export type InputOf<Event> = Event extends keyof Events ? Events[Event]['input'] : Data;
+export type ResultOf<Event> = Event extends keyof Events ? Events[Event]['result'] : Data;
+
+export interface RaiseOptions {
+  /** Aborts the dispatch, and whatever it has running here. */
+  signal?: AbortSignal;
+  trace?: boolean;
+  /** When no mod waits for core's result, keep it here: one round trip less, and it is never sent. */
+  tail?: boolean;
+  /** The request that is being served. A handler's own `raise` sets it. */
+  within?: string;
+}
+
+export interface Raiser {
+  /** Passes an event through the mods, and resolves to their result. Throws if there is none. */
+  raise<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options?: RaiseOptions,
+  ): Promise<ResultOf<Event>>;
+  /** As `raise`, with the failures and the trace beside the result. */
+  dispatch<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options?: RaiseOptions,
+  ): Promise<Outcome<ResultOf<Event>>>;
+  /** As `dispatch`, yielding a stream's chunks first. Leaving the loop early aborts it. */
+  stream<Event extends EventName>(
+    event: Event,
+    input: InputOf<Event>,
+    core?: Core<Event>,
+    options?: RaiseOptions,
+  ): AsyncGenerator<Data, Outcome<ResultOf<Event>>>;
+}
+
+/** Events raised through it are `within` the request, and end with it. */
+export interface HandlerContext extends Raiser {
+  request: ServerRequest;
+  /** Aborts when nobody waits for the answer any more. */
+  signal: AbortSignal;
+}
+
+/** For a stream it is an async generator, which yields the chunks and returns the result. */
+export type Handler<Input = Data, Result = unknown> = (
+  input: Input,
+  context: HandlerContext,
+) => Result | Promise<Result> | AsyncGenerator<unknown, Result>;
+
+/** The agent's own behaviour, beneath the last mod: a function to run, or the result itself. */
+export type Core<Event = string> = Handler<InputOf<Event>, ResultOf<Event>> | { result: ResultOf<Event> };
+
+/** Answers `$` calls, by method (`fs.read`) or by namespace (`fs`). */
+export type Handlers = Readonly<Record<string, Handler>>;

@@ -1,0 +1,47 @@
+import { isPassing } from './errors.ts';
+
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 2000;
+
+export const anySignal = (...signals: (AbortSignal | undefined)[]): AbortSignal =>
+  AbortSignal.any(signals.filter((signal) => signal !== undefined));
+
+// `crypto.randomUUID` is missing from a page that is served over plain HTTP.
+export const randomId = (): string => crypto.getRandomValues(new Uint32Array(4)).join('-');
+
+/** Stops waiting when `signal` aborts. The work itself goes on. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const stop = (): void => reject(signal?.reason);
+    if (signal?.aborted) stop();
+    signal?.addEventListener('abort', stop);
+    void work.then(resolve, reject).finally(() => signal?.removeEventListener('abort', stop));
+  });
+}
+
+/** Waits for `ms`, or less if `work` is done sooner. */
+export async function pause(ms: number, signal?: AbortSignal, work?: Promise<unknown>): Promise<void> {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const over = new Promise((resolve) => (timer = setTimeout(resolve, ms)));
+  await unlessAborted(Promise.race([over, work ?? over]), signal).finally(() => clearTimeout(timer));
+}
+
+/** Tries again for `retryMs` from the first failure, if that is of a kind that passes. */
+export async function retrying<T>(
+  attempt: () => Promise<T>,
+  retryMs: number,
+  signal: AbortSignal | undefined,
+): Promise<T> {
+  let deadline: number | undefined;
+  for (let backoff = FIRST_PAUSE_MS; ; backoff = Math.min(backoff * 2, LONGEST_PAUSE_MS)) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+      deadline ??= performance.now() + retryMs;
+      const ms = (error.retryAfterMs ?? 0) + backoff * (0.5 + Math.random() / 2);
+      if (performance.now() + ms > deadline) throw error;
+      await pause(ms, signal);
+    }
+  }
+}
