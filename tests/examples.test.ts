@@ -1,0 +1,16 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import t from 'tap';
+import { modhost } from './support/cli.ts';
+import { ROOT } from './support/server.ts';
+
+const examples = join(ROOT, 'examples');
+
+for (const name of readdirSync(examples)) {
+  t.test(name, async (t) => {
+    const { code, stdout, stderr } = await modhost(['test', join(examples, name)]);
+    const cases = [...stdout.matchAll(/^\((pass|fail)\) (.*?)(?: \[[\d.]+ms\])?$/gm)];
+    for (const [, outcome, title] of cases) t.equal(outcome, 'pass', title);
+    t.ok(code === 0 && cases.length > 0, 'its tests ran and passed', { stdout, stderr });
+  });
+}
