@@ -1,0 +1,3 @@
+export { launchOf, MADE_UP_KEY, runClaude, startClaude } from './claude.ts';
+export { claudeBinary, VERSION } from './install.ts';
+export { bash, startModel, use } from './model.ts';
