@@ -1,8 +1,26 @@
+import { unlessAborted } from './waiting.ts';
+
 const BATCH_CHUNKS = 256;
 const BATCH_CHARS = 2 ** 20;
 
 export const isGenerator = (value: unknown): value is AsyncGenerator<unknown, unknown> =>
   typeof value === 'object' && value !== null && Symbol.asyncIterator in value;
+
+/** As `yield* source`, but an abort does not wait for a source that ignores it. */
+export async function* readUntil<T>(
+  source: AsyncGenerator<T, unknown>,
+  signal: AbortSignal,
+): AsyncGenerator<T, unknown> {
+  try {
+    for (;;) {
+      const next = await unlessAborted(source.next(), signal);
+      if (next.done) return next.value;
+      yield next.value;
+    }
+  } finally {
+    source.return(undefined).catch(() => {});
+  }
+}
 
 /**
  * Sends what a generator yields, and resolves to what it returns. What it yields during one send goes in the

@@ -36,6 +36,13 @@ export class DispatchError extends ApiError {
   }
 }
 
+/** A proxy's "200 OK" page must not pass for the server's word. */
+export const notModhosts = (expected: string): ApiError =>
+  new ApiError(200, {
+    code: 'BAD_REPLY',
+    message: `The reply is not ${expected}. Does the url lead to modhost?`,
+  });
+
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** Whether the same request may fare better later. */

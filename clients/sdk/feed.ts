@@ -1,4 +1,5 @@
 // The feed is long-polled: unlike an event stream, each page also says which requests are still wanted.
+import { notModhosts } from './errors.ts';
 import type { Line } from './steps.ts';
 import type { RequestOptions } from './transport.ts';
 import type { FeedItem, FeedPage } from './types.ts';
@@ -14,8 +15,12 @@ export interface FeedOptions {
   signal?: AbortSignal;
 }
 
-const poll = (line: Line, query: RequestOptions['query'], signal?: AbortSignal): Promise<FeedPage> =>
-  line.call('GET', '/feed', { query: { wait: POLL_SECONDS, ...query }, retry: Infinity, signal });
+async function poll(line: Line, query: RequestOptions['query'], signal?: AbortSignal): Promise<FeedPage> {
+  const options = { query: { wait: POLL_SECONDS, ...query }, retry: Infinity, signal };
+  const page = await line.call<FeedPage | undefined>('GET', '/feed', options);
+  if (!Array.isArray(page?.items)) throw notModhosts('a page of the feed');
+  return page;
+}
 
 export async function* readFeed(line: Line, options: FeedOptions = {}): AsyncGenerator<FeedItem> {
   const { surface, signal } = options;

@@ -96,7 +96,8 @@ export class Jobs {
     if (!job) return;
     job.unsent = undefined;
     try {
-      await this.#setting.post([answer], { retry: true, signal: job.stop.signal });
+      // The work is done, so its answer is tried for as long as anyone waits for it.
+      await this.#setting.post([answer], { retry: Infinity, signal: job.stop.signal });
       this.settle([answer]);
     } catch (error) {
       // A request must not be left open because its answer is too large or of the wrong shape.

@@ -1,5 +1,5 @@
 /// <reference lib="esnext.disposable" preserve="true" />
-import { isGenerator } from './chunks.ts';
+import { isGenerator, readUntil } from './chunks.ts';
 import { DispatchError } from './errors.ts';
 import { type FeedOptions, OwnRequests, readFeed } from './feed.ts';
 import { Jobs } from './jobs.ts';
@@ -22,7 +22,7 @@ import type {
   SessionView,
   Step,
 } from './types.ts';
-import { anySignal, pause } from './waiting.ts';
+import { anySignal, pause, unlessAborted } from './waiting.ts';
 
 /** How long `end` waits for calls that mods made and did not wait for. */
 const LAST_CALLS_MS = 1000;
@@ -97,8 +97,12 @@ export class Session implements Raiser, AsyncDisposable {
       if (step.status !== 'continue') return outcomeOf(step);
       signal.throwIfAborted();
       const request = { id: step.dispatch, kind: 'core' as const, event, input: step.input };
-      const kept = await run?.(step.input, this.#contextOf(request, signal, within));
-      return outcomeOf(step, isGenerator(kept) ? yield* kept as AsyncGenerator<Data> : kept);
+      const running = run?.(step.input, this.#contextOf(request, signal, within));
+      const kept = await unlessAborted(Promise.resolve(running), signal);
+      return outcomeOf(
+        step,
+        isGenerator(kept) ? yield* readUntil(kept as AsyncGenerator<Data>, signal) : kept,
+      );
     } finally {
       release();
     }
@@ -127,7 +131,7 @@ export class Session implements Raiser, AsyncDisposable {
   async end(reason = 'other'): Promise<Outcome> {
     try {
       if (this.#own) await pause(LAST_CALLS_MS, undefined, this.#own.drain());
-      return await this.finish(await this.#line.call('DELETE', '', { query: { reason } }));
+      return await this.finish(await this.#line.call('DELETE', '', { query: { reason }, retry: true }));
     } finally {
       this.close();
     }

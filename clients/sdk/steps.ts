@@ -1,5 +1,5 @@
 // The client's half of the step protocol: one dispatch, from its first POST to its last step.
-import { ApiError, isBadBody } from './errors.ts';
+import { isBadBody, notModhosts } from './errors.ts';
 import type { Jobs } from './jobs.ts';
 import type { RequestOptions } from './transport.ts';
 import type { Answer, Data, Handler, Step } from './types.ts';
@@ -20,10 +20,9 @@ export interface Line {
 
 const STATUSES = new Set(['pending', 'done', 'continue', 'error']);
 
-/** A proxy's "200 OK" page must not pass for the verdict of the mods. */
 export function readStep(reply: unknown): Step {
   if (STATUSES.has((reply as Step | undefined)?.status ?? '')) return reply as Step;
-  throw new ApiError(200, { code: 'BAD_REPLY', message: 'The reply is not a step of a dispatch.' });
+  throw notModhosts('a step of a dispatch');
 }
 
 const pathOf = (dispatch: string): string => `/dispatches/${encodeURIComponent(dispatch)}`;
