@@ -92,6 +92,8 @@ export const LIMITS = {
   queuedCalls: 4096,
   callDepth: 16,
   nextCallsPerHook: 256,
+  /** The methods that one row of a trace names. Calls of any others are counted under `*`. */
+  tracedMethods: 16,
   /** Room for a 4 MiB file in which every byte needs a six-character JSON escape. */
   valueChars: 32 * MiB,
   valueDepth: 256,

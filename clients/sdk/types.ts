@@ -76,6 +76,18 @@ export interface TraceRow {
   outcome: string;
   ms: number;
   changed: string[];
+  /** Set for a shadow mod, whose `changed` says what it would have changed. */
+  would?: string;
+  /** It is the one that turned the answer into a denial. */
+  hasDenied?: true;
+  /** How much time of its own it was allowed. */
+  budgetMs?: number;
+  /** When it was entered and left, in ms from the start of the event. */
+  span: [number, number];
+  /** The same for core, on the row just above it. */
+  coreSpan?: [number, number];
+  /** Its `$` calls by method, each with the worst outcome. An `open` one outlasted the event. */
+  calls?: { method: string; count: number; ms: number; outcome: 'done' | 'open' | 'failed' | 'refused' }[];
 }
 
 export type Step = {

@@ -87,7 +87,11 @@ export class Calls {
       ALL_METHODS.get(method)?.form ?? ownValue(ownValue(nouns, nounOf(method))?.methods ?? {}, method);
     const stop = new AbortController();
     const cancel = (): void => stop.abort(new ModhostError('ABORTED', 'the caller gave up'));
-    const run = (emit?: Emit): Promise<unknown> => this.#call(request, owner, stop.signal, emit);
+    const run = (emit?: Emit): Promise<unknown> => {
+      const call = this.#call(request, owner, stop.signal, emit);
+      owner?.timing?.noteCall(method, call);
+      return call;
+    };
 
     if (WAITS.has(method)) meter.requireTimer();
     if (WAITS.has(method)) return { reply: run(), isOwnTime: true, cancel };

@@ -6,6 +6,7 @@ import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatc
 import { Link } from './link.ts';
 import { findSeat, hears } from './seats.ts';
 import { runInShadow } from './shadow.ts';
+import { Timing } from './timing.ts';
 
 export interface RaiseOptions {
   signal: AbortSignal;
@@ -35,6 +36,7 @@ function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: 
     ms: 0,
     received: input,
     returned: undefined,
+    timing: new Timing(),
   };
   trace.push(entry);
   return entry;
@@ -82,13 +84,12 @@ async function enter(descent: Descent, mod: ChainMod, position: number, from: nu
 
 async function reachCore(descent: Descent): Promise<unknown> {
   const entry = addEntry(descent, ENGINE);
-  const began = performance.now();
   entry.outcome = 'rejected';
   try {
     entry.returned = await descent.dispatch.core(descent);
     entry.outcome = 'returned';
     return entry.returned;
   } finally {
-    entry.ms = performance.now() - began;
+    entry.ms = entry.timing.end();
   }
 }

@@ -6,6 +6,7 @@ import { ENGINE, type Origin, type Tier } from '../../policy/tiers.ts';
 import type { Emit } from '../flow.ts';
 import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
 import type { NounEntry, Registration } from '../messages.ts';
+import type { Timing } from './timing.ts';
 import type { StateEntry, ModSpec, World } from './world.ts';
 
 /** A mod as the chain sees it. */
@@ -107,6 +108,7 @@ export interface TraceEntry {
   ms: number;
   received: Data;
   returned: unknown;
+  timing: Timing;
   /** What a shadow mod would have done. */
   shadow?: { would: string; changed: string[] };
 }
@@ -137,6 +139,7 @@ export interface Owner {
   readonly isHandler?: boolean;
   /** Set for an added method: those who called it. */
   readonly borrowers?: readonly string[];
+  readonly timing?: Timing;
   /** Serves `next` and `yield`. */
   serve?(request: OwnedRequest): Serving;
 }

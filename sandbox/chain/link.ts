@@ -62,6 +62,7 @@ export class Link {
     } finally {
       signal.removeEventListener('abort', abandon);
       abandon();
+      this.#entry.timing.end();
       if (!this.#isTraced) trace.pop();
       if (this.#last) trace.push(...this.#last.trace);
     }
@@ -137,7 +138,9 @@ export class Link {
     if (deadline !== undefined && deadline <= performance.now()) {
       throw new TaskFailure('timeout', 'the time that all hooks of this event share was spent');
     }
-    const owner = { context, dispatch, hooks, isHandler: this.#isInHandler, serve: this.#serve };
+    const { timing } = this.#entry;
+    timing.budgetMs ??= deadline === undefined ? budgetMs : Math.min(budgetMs, deadline - timing.beganAt);
+    const owner = { context, dispatch, hooks, isHandler: this.#isInHandler, timing, serve: this.#serve };
     try {
       return await this.#attempt.run(this.#seat.mod, work, owner, { budgetMs, deadline, signal, patienceMs });
     } finally {

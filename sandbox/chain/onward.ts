@@ -105,9 +105,9 @@ export class Onward {
   /** `next.trace`. In a session, a `user` mod is not shown what a managed mod beneath it hid or added. */
   traceFor({ spec }: ChainMod, isHosted: boolean): unknown[] {
     const guard = this.trace.findIndex((entry) => isManaged(entry.tier));
-    if (!isHosted || spec.tier !== 'user' || guard < 0) return this.trace;
-    return this.trace.map((entry, at) =>
-      at > guard ? { ...entry, received: {}, returned: undefined } : entry,
+    const isHiding = isHosted && spec.tier === 'user' && guard >= 0;
+    return this.trace.map(({ timing: _timing, ...entry }, at) =>
+      isHiding && at > guard ? { ...entry, received: {}, returned: undefined } : entry,
     );
   }
 }

@@ -22,6 +22,7 @@ import type { GuardSettings } from '../../policy/guard.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import type { ModSpec, StateEntry } from '../chain/world.ts';
 import type { Reading } from '../isolate/meter.ts';
+import { CALL_OUTCOMES, type CallSummary } from '../chain/timing.ts';
 import type { DrawingNews } from '../ui/live.ts';
 
 /** A worker asks for a mod's code by its digest, so that it crosses the pipe once. */
@@ -69,6 +70,15 @@ export interface TraceRow {
   changed: string[];
   /** Set for a shadow mod, whose `changed` says what it would have changed. */
   would?: string;
+  /** It is the one that turned the answer into a denial. */
+  hasDenied?: true;
+  /** How much time of its own it was allowed. */
+  budgetMs?: number;
+  /** When it was entered and left, in ms from the start of the event. */
+  span: number[];
+  /** The same for core, on the row just above it. */
+  coreSpan?: number[];
+  calls?: CallSummary[];
 }
 
 export interface Outcome {
@@ -114,7 +124,20 @@ export const checkOutcome = object({
     object({ mod: text, kind: text, message: text, outcome: oneOf('skipped', 'kept', 'caught', 'refused') }),
   ),
   trace: listOf(
-    object({ mod: text, tier: text, outcome: text, ms: number, changed: texts, would: optional(text) }),
+    object({
+      mod: text,
+      tier: text,
+      outcome: text,
+      ms: number,
+      changed: texts,
+      would: optional(text),
+      budgetMs: optional(number),
+      span: listOf(number),
+      coreSpan: optional(listOf(number)),
+      calls: optional(
+        listOf(object({ method: text, count: number, ms: number, outcome: oneOf(...CALL_OUTCOMES) })),
+      ),
+    }),
   ),
 });
 
