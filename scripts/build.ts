@@ -27,6 +27,7 @@ const guest: BuildOptions = {
   ...GUEST_OPTIONS,
   entryPoints: {
     'guest/mod': 'sandbox/guest/main.ts',
+    'guest/base64': 'sandbox/guest/base64.ts',
     'guest/client': 'sandbox/guest/client/main.ts',
     'guest/test': 'sandbox/testkit/guest/main.ts',
   },

@@ -21,10 +21,10 @@ export interface IsolateEvents {
   onWrecked(): void;
 }
 
-const preludes = new Map<Prelude, Script>();
+const preludes = new Map<string, Script>();
 const codeCaches = new LRUCache<string, ivm.ExternalCopy<ArrayBuffer>>({ max: 256 });
 
-function preludeScript(name: Prelude): Script {
+function preludeScript(name: Prelude | 'base64'): Script {
   const path = new URL(import.meta.resolve(`#dist/guest/${name}.js`));
   const script = preludes.get(name) ?? { code: readFileSync(path, 'utf8'), filename: `modhost:${name}` };
   preludes.set(name, script);
@@ -49,6 +49,7 @@ export class Isolate {
   /** Runs the prelude, and evaluates `module` to its factory, which runs none of the mod's code yet. */
   async boot(prelude: Prelude, module: Script): Promise<void> {
     const context = await this.#isolate.createContext();
+    if (!('fromBase64' in Uint8Array)) await (await this.#evaluate(preludeScript('base64'), context)).apply();
     const boot = await this.#evaluate(preludeScript(prelude), context);
     const exit = new ivm.Callback((text: unknown) => this.#events.onMessage(text), { ignored: true });
     const seed = randomBytes(32).toString('hex');

@@ -1,4 +1,5 @@
 // The least prelude that has the environment. `boot` returns what the tests need from inside.
+import { boot as supplyBase64 } from '../../sandbox/guest/base64.ts';
 import { installEnvironment } from '../../sandbox/guest/environment/install.ts';
 import { inspect } from '../../sandbox/guest/environment/inspect.ts';
 import * as stateHelpers from '../../sandbox/guest/state-helpers.ts';
@@ -10,6 +11,7 @@ export function boot({ randomSeed, hasTimers }) {
   const timers = [];
   const setTimeout = (callback, ms) => timers.push({ callback, ms });
   const originals = { Function, eval: Reflect.get(globalThis, 'eval'), ArrayBuffer };
+  if (!('fromBase64' in Uint8Array)) supplyBase64();
   installEnvironment({
     globals: hasTimers ? { setTimeout } : {},
     randomSeed,

@@ -115,3 +115,14 @@ t.test('performance.now goes on when the wall clock is set back', async (t) => {
   const clock = createPerformance(() => times.shift());
   t.strictSame([clock.now(), clock.now(), clock.now()], [10, 10, 15]);
 });
+
+t.test('base64 and hex cover just the bytes of the view, high ones too', async (t) => {
+  const seen = await inIsolate(() => {
+    const view = Uint8Array.of(1, 0xfb, 0xff, 0x80).subarray(1);
+    const target = new Uint8Array(4);
+    target.setFromHex('ff');
+    target.subarray(1).setFromBase64('+/+A');
+    return [view.toBase64(), view.toBase64({ alphabet: 'base64url' }), view.toHex(), [...target]];
+  });
+  t.strictSame(seen, ['+/+A', '-_-A', 'fbff80', [0xff, 0xfb, 0xff, 0x80]]);
+});

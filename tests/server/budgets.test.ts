@@ -191,7 +191,9 @@ t.test('all session.end hooks share 1.5 s', { jobs: 20 }, async (t) => {
   for (const reason of Object.keys(RUNAWAYS))
     t.test(reason, async (t) => t.strictSame(await end(t, reason), ['runaway timeout skipped']));
 
-  t.test('here a call on $ counts', async (t) => t.strictSame(await end(t, 'ask'), ['runaway timeout skipped']));
+  t.test('here a call on $ counts', async (t) =>
+    t.strictSame(await end(t, 'ask'), ['runaway timeout skipped']),
+  );
 
   t.test('two hooks of 900 ms do not both fit', async (t) => {
     t.ok((await end(t, 'share')).includes('witness timeout skipped'));

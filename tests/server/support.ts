@@ -1,7 +1,8 @@
 import { until } from '../support/server.ts';
 
 /** A step's failures, each as "mod kind outcome". */
-export const failuresOf = (step) => step.failures.map(({ mod, kind, outcome }) => `${mod} ${kind} ${outcome}`);
+export const failuresOf = (step) =>
+  step.failures.map(({ mod, kind, outcome }) => `${mod} ${kind} ${outcome}`);
 
 export const modIn = async (session, name) => (await session.read()).mods.find((mod) => mod.name === name);
 
