@@ -66,6 +66,15 @@ program
   .action(exitingWith(async (dir: string) => (await import('./test.ts')).test(dir)));
 
 program
+  .command('dev')
+  .description('run a mod at a prompt, in the current folder, with reload on save')
+  .argument('[dir]', 'the mod', '.')
+  .addOption(new Option('--options <json>', "the mod's userConfig values").default('{}').conflicts('policy'))
+  .option('--policy <file>', 'tiers, options and grants; without it the mod has every grant')
+  .addOption(egressSetting())
+  .action(exitingWith(async (dir: string, flags) => (await import('./dev.ts')).dev(dir, flags as never)));
+
+program
   .command('run')
   .description('pass one event through mods, with no server')
   .argument('<event>', 'such as tool.call')

@@ -2,13 +2,13 @@ import { mkdtempDisposable } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { messageOf, ModhostError } from '../policy/errors.ts';
+import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
-import { type Data, isData } from '../policy/shapes.ts';
+import type { Data } from '../policy/shapes.ts';
 import { startHost } from '../server/host.ts';
 import type { Dispatch, Step } from '../server/sessions/dispatch.ts';
 import type { Session } from '../server/sessions/session.ts';
-import { pluginDirsOf } from './settings.ts';
+import { parseObject, pluginDirsOf } from './settings.ts';
 import { printable } from './terminal.ts';
 
 export interface RunFlags {
@@ -18,16 +18,6 @@ export interface RunFlags {
   policy?: string;
   allowPrivateEgress?: string[];
   json?: boolean;
-}
-
-function parseObject(flag: string, json: string): Data {
-  try {
-    const value: unknown = JSON.parse(json);
-    if (isData(value)) return value;
-    throw new Error('it is not an object');
-  } catch (error) {
-    throw new ModhostError('BAD_INPUT', `${flag} must be a JSON object: ${messageOf(error)}`);
-  }
 }
 
 /** There is no agent here, so where core has no answer of its own, the run shows what got that far. */

@@ -1,6 +1,8 @@
 // Flags that several commands share, and the variables that stand for them.
 import { delimiter } from 'node:path';
 import { InvalidArgumentError, Option } from 'commander';
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import { type Data, isData } from '../policy/shapes.ts';
 
 const variableOf = (option: Option): string => `MODHOST_${option.name().toUpperCase().replaceAll('-', '_')}`;
 
@@ -33,3 +35,13 @@ export const pluginDirSetting = (): Option =>
 
 export const pluginDirsOf = ({ pluginDir }: { pluginDir?: string[] }): string[] =>
   pluginDir ?? process.env.CLAUDE_CODE_PLUGIN_DIRS?.split(delimiter).filter(Boolean) ?? [];
+
+export function parseObject(what: string, json: string): Data {
+  try {
+    const value: unknown = JSON.parse(json);
+    if (isData(value)) return value;
+    throw new Error('it is not an object');
+  } catch (error) {
+    throw new ModhostError('BAD_INPUT', `${what} must be a JSON object: ${messageOf(error)}`);
+  }
+}

@@ -15,6 +15,9 @@ import {
 import { MappedFiles } from './workspace/mapped-files.ts';
 import { diskFailed, type Workspace } from './workspace/workspace.ts';
 
+/** Where a session's files are. */
+export type Disk = Pick<Workspace, 'cwd' | 'read' | 'write'>;
+type FileCall = Pick<Call, 'signal'> & { mod: Pick<CallingMod, 'root' | 'files'> };
 type Read = (files: Files, path: string, input: Data) => Promise<unknown>;
 
 const READS: Record<string, Read> = {
@@ -39,7 +42,7 @@ const READS: Record<string, Read> = {
 const ORDINARY_FAILURES = [...LEADS_NOWHERE, 'EISDIR', 'EACCES', 'EPERM', 'EINVAL', 'ENXIO', 'ETXTBSY'];
 
 /** Whether a call only reads the mod's own folder, which needs no grant. */
-export function isOwnFile(method: string, { path }: Data, mod: CallingMod): boolean {
+export function isOwnFile(method: string, { path }: Data, mod: FileCall['mod']): boolean {
   // A hook may have rewritten the path to one that is relative, or that climbs out again.
   if (!Object.hasOwn(READS, method) || typeof path !== 'string') return false;
   if (path.length > LIMITS.pathChars || !path.startsWith('/')) return false;
@@ -65,10 +68,10 @@ function bytesOf({ text, base64 }: Data): Buffer {
 }
 
 async function serve(
-  workspace: Workspace,
+  workspace: Disk,
   method: string,
   input: Data,
-  { mod, signal }: Call,
+  { mod, signal }: FileCall,
 ): Promise<unknown> {
   const { cwd } = workspace;
   if (method === 'fs.ancestors') {
@@ -94,10 +97,10 @@ async function serve(
 
 /** Serves `$.fs` from the session's workspace and the calling mod's own files. */
 export async function serveFs(
-  workspace: Workspace,
+  workspace: Disk,
   method: string,
   input: Data,
-  call: Call,
+  call: FileCall,
 ): Promise<unknown> {
   try {
     return await serve(workspace, method, input, call);

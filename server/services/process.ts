@@ -77,7 +77,7 @@ export async function spawnProcess(jail: Jail, workspace: Workspace, input: Data
 }
 
 /** Reads to the end, so that the process is never blocked, and keeps the start. */
-async function readStart(stream: Readable): Promise<{ text: string; isTruncated: boolean }> {
+export async function readStart(stream: Readable): Promise<{ text: string; isTruncated: boolean }> {
   const decoder = new StringDecoder();
   let text = '';
   let room: number = LIMITS.processOutputBytes;

@@ -24,7 +24,7 @@ async function modFoldersIn(dir: string): Promise<string[]> {
 }
 
 /** The name that the policy knows a broken mod by. Only its manifest is read, and no source. */
-async function likelyName(folder: string): Promise<string> {
+export async function likelyName(folder: string): Promise<string> {
   const manifest = await readFile(join(folder, '.claude-plugin', 'plugin.json'), 'utf8').catch(() => '');
   return /"name"\s*:\s*"([\w.-]{1,64})"/.exec(manifest)?.[1] ?? basename(folder);
 }

@@ -31,7 +31,7 @@ async function dateAfter(file: FileHandle, before: BigIntStats): Promise<void> {
 
 /** Writes in place, so that a file keeps its mode and a process that has it open sees the change. */
 export async function writeFile(
-  { root, cwd, quota }: { root: Folder; cwd: string; quota: Quota },
+  { root, cwd, quota }: { root: Folder; cwd: string; quota: Pick<Quota, 'reserve'> },
   { path, bytes, ifVersion }: Write,
 ): Promise<WriteResult> {
   await using walk = new Walk(root, cwd);

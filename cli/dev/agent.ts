@@ -1,0 +1,62 @@
+// The agent that the mod believes it runs in. It runs no tool: a guard under test may well be broken.
+import type { Data, Handler, HandlerContext, Handlers } from '../../clients/sdk/index.ts';
+import { ALL_EVENTS } from '../../policy/catalog.ts';
+import { asData } from '../../policy/shapes.ts';
+import { filesIn } from './files.ts';
+import { processesIn } from './processes.ts';
+import type { Prompt } from './prompt.ts';
+import type { EventRequest } from './requests.ts';
+
+/** The checks that an agent makes between the last `tool.call` hook and the tool. */
+async function objectionTo(call: Data, context: HandlerContext): Promise<string | undefined> {
+  const { tool, tool_use_id, agentId, ...given } = call;
+  const { deny, updatedInput } = await context.raise('classic.PreToolUse', call);
+  if (typeof deny === 'string') return deny;
+  const check = { tool: String(tool), input: updatedInput ?? given, tool_use_id, agentId };
+  const { decision, reason = '' } = await context.raise('tool.check', check, {
+    result: { decision: 'allow' },
+  });
+  return decision === 'allow' ? undefined : `tool.check answered ${decision}. ${reason}`.trim();
+}
+
+export function coreFor(
+  { event, core }: EventRequest,
+  onReached: (input: Data) => Promise<void>,
+): Handler | undefined {
+  // Some events end in the server, such as a press, which runs its button's handler.
+  if (core === undefined && ALL_EVENTS.get(event)?.answer) return undefined;
+  return async (input, context) => {
+    const objection = event === 'tool.call' ? await objectionTo(input, context) : undefined;
+    if (objection !== undefined) return { result: objection, isError: true };
+    if (core === undefined && event === 'command.run')
+      throw new Error(`No hook answered /${String(input.command)}.`);
+    await onReached(input);
+    if (core !== undefined) return core;
+    if (event === 'tool.call') return { result: '(modhost dev runs no tool)' };
+    if (event === 'tool.check') return { decision: 'allow' };
+    throw new Error(`Say what the agent answers: ${event} {input} => {result}`);
+  };
+}
+
+async function askAuthor(prompt: Prompt, { questions }: Data, signal: AbortSignal): Promise<string> {
+  const { question, options } = asData([questions].flat()[0]);
+  const labels = [options].flat().map((option) => String(asData(option).label));
+  prompt.print(`${String(question)} ${labels.map((label, at) => `[${at + 1}] ${label}`).join(' ')}`, 'cyan');
+  const answer = await prompt.ask('? ', signal);
+  if (answer === undefined) throw new Error('Nobody answered the question.');
+  return labels[Number(answer) - 1] ?? answer;
+}
+
+export function handlersIn(cwd: string, prompt: Prompt): Handlers {
+  const variables: NodeJS.ProcessEnv = Object.assign(Object.create(null), process.env);
+  return {
+    fs: filesIn(cwd),
+    ...processesIn(cwd, variables),
+    'env.get': ({ name }) => variables[String(name)],
+    'env.set'({ name, value }) {
+      variables[String(name)] = value as string | undefined;
+      return {};
+    },
+    'ui.ask': (input, { signal }) => askAuthor(prompt, input, signal),
+  };
+}

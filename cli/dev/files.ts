@@ -1,0 +1,37 @@
+import type { Handler } from '../../clients/sdk/index.ts';
+import { asData } from '../../policy/shapes.ts';
+import { type Disk, serveFs } from '../../server/services/fs.ts';
+import { DiskFiles } from '../../server/services/workspace/disk-files.ts';
+import { Folder } from '../../server/services/workspace/folder.ts';
+import { writeFile } from '../../server/services/workspace/write.ts';
+import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
+
+const NO_QUOTA = { reserve: async (): Promise<void> => {} };
+
+/** Serves `$.fs` from a folder as the server does from a workspace: no path or link leads out of it. */
+export function filesIn(cwd: string): Handler {
+  let lastTurn: Promise<unknown> = Promise.resolve();
+  // Calls take turns, which makes `ifVersion` exact.
+  function inTurn<T>(work: (root: Folder) => Promise<T>): Promise<T> {
+    const turn = lastTurn.then(async () => {
+      await using root = await Folder.open(cwd);
+      return await work(root);
+    });
+    lastTurn = turn.catch(() => {});
+    return turn;
+  }
+  const disk: Disk = {
+    cwd,
+    read: (look) => inTurn((root) => look(new DiskFiles(root, cwd))),
+    write: (write) => inTurn((root) => writeFile({ root, cwd, quota: NO_QUOTA }, write)),
+  };
+  // The server has already answered reads of the mod's own files.
+  const mod = { root: MODS_ROOT, files: new Map() };
+  return (input, { request, signal }) =>
+    serveFs(disk, request.event, input, { mod, signal }).catch((error: unknown) => {
+      if (asData(error).code !== 'NOT_SERVED') throw error;
+      throw new Error(
+        `${request.event} ${JSON.stringify(input.path)} failed: modhost dev serves only the files in ${cwd}`,
+      );
+    });
+}

@@ -1,0 +1,86 @@
+import { spawn } from 'node:child_process';
+import { addAbortListener, once } from 'node:events';
+import { resolve } from 'node:path';
+import { PassThrough, type Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import type { Data, Handlers } from '../../clients/sdk/index.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { asData } from '../../policy/shapes.ts';
+import { readStart } from '../../server/services/process.ts';
+
+interface Launch {
+  argv: string[];
+  cwd?: string;
+  env?: Record<string, string>;
+  stdin?: string;
+}
+
+interface Running {
+  stdout: Readable;
+  stderr: Readable;
+  ended: Promise<{ code: number | null; signal: string | null }>;
+}
+
+/** Serves `$.process` with this user's own rights, from `folder` and in `variables`. */
+export function processesIn(folder: string, variables: NodeJS.ProcessEnv): Handlers {
+  async function start({ argv, cwd = '.', env, stdin }: Launch, signal: AbortSignal): Promise<Running> {
+    const [program = '', ...args] = argv;
+    // In a group of its own, it cannot take the terminal, and what it starts is stopped with it.
+    const options = { cwd: resolve(folder, cwd), env: { ...variables, ...env }, detached: true };
+    const child = spawn(program, args, options);
+    await once(child, 'spawn');
+    const stopping = addAbortListener(signal, () => {
+      try {
+        process.kill(-Number(child.pid), 'SIGKILL');
+      } catch {
+        // It has just ended by itself.
+      }
+      // One that has left the group could hold these open for ever.
+      child.stdout.destroy();
+      child.stderr.destroy();
+    });
+    // A program need not read its input.
+    child.stdin.on('error', () => {}).end(stdin);
+    const ended = once(child, 'close')
+      .then(([code, cause]) => ({ code: code as number | null, signal: cause as string | null }))
+      .finally(() => stopping[Symbol.dispose]());
+    return { stdout: child.stdout, stderr: child.stderr, ended };
+  }
+
+  return {
+    async 'process.run'({ argv, init }, { signal }): Promise<Data> {
+      const { timeoutMs = LIMITS.processMs, ...launch } = asData(init);
+      const late = AbortSignal.timeout(Number(timeoutMs));
+      const { stdout, stderr, ended } = await start(
+        { ...launch, argv } as Launch,
+        AbortSignal.any([signal, late]),
+      );
+      const [exit, out, err] = await Promise.all([ended, readStart(stdout), readStart(stderr)]).catch(
+        (error: unknown) => {
+          throw late.aborted ? new Error(`The process timed out after ${Number(timeoutMs)} ms.`) : error;
+        },
+      );
+      return {
+        exitCode: exit.code ?? 1,
+        stdout: out.text,
+        stderr: err.text,
+        isStdoutTruncated: out.isTruncated,
+        isStderrTruncated: err.isTruncated,
+      };
+    },
+
+    async *'process.spawn'({ input: stdin, ...launch }, { signal }) {
+      const running = await start({ ...launch, stdin } as Launch, signal);
+      const chunks = new PassThrough({ objectMode: true });
+      const pour = (stream: 'stdout' | 'stderr'): Promise<void> =>
+        pipeline(
+          running[stream].setEncoding('utf8').map((text: string) => ({ stream, text })),
+          chunks,
+          { end: false },
+        );
+      void Promise.allSettled([pour('stdout'), pour('stderr')]).then(() => chunks.end());
+      yield* chunks;
+      return await running.ended;
+    },
+  };
+}

@@ -1,0 +1,92 @@
+// Tells the author what the session's feed holds, each item once and in order.
+import type { Data, FeedItem, FeedPage, Modhost, ModsView, Session } from '../../clients/sdk/index.ts';
+import type { Prompt, Style } from './prompt.ts';
+
+const LOG_STYLES: Record<string, Style> = { warn: 'yellow', error: 'red' };
+
+function describeShown(event: string, input: Data): string {
+  const { text } = input;
+  const label = event.replace(/^ui\./, '');
+  if (event === 'ui.status' && text === undefined) return 'status cleared';
+  if (event !== 'ui.open') return `${label}: ${typeof text === 'string' ? text : JSON.stringify(input)}`;
+  const site = JSON.stringify({ component: 'Pane', requestId: input.id });
+  return `opened a pane. To see its tree: ui.render ${site}`;
+}
+
+export class Reporter {
+  /** What the mod was last known to hook and offer. */
+  offer: ModsView | undefined;
+  readonly #modhost: Modhost;
+  readonly #session: Session;
+  readonly #print: Prompt['print'];
+  readonly #onMods: (offer: ModsView) => void;
+  /** The last line on each subject, so that only a change is told. */
+  readonly #said = new Map<string, string>();
+  #cursor = 0;
+
+  constructor(modhost: Modhost, session: Session, print: Prompt['print'], onMods: (offer: ModsView) => void) {
+    this.#modhost = modhost;
+    this.#session = session;
+    this.#print = print;
+    this.#onMods = onMods;
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    for await (const item of this.#session.feed({ signal })) this.#tell(item);
+  }
+
+  /** Tells all that has happened so far, so that what is printed next comes after it. */
+  async catchUp(): Promise<void> {
+    const path = `/v1/sessions/${this.#session.id}/feed`;
+    const page = await this.#modhost.request<FeedPage>('GET', path, {
+      query: { after: this.#cursor, watch: true },
+    });
+    for (const item of page.items) this.#tell(item);
+  }
+
+  #tell(item: FeedItem): void {
+    if (item.seq <= this.#cursor) return;
+    this.#cursor = item.seq;
+    switch (item.type) {
+      case 'ui':
+        return this.#print(`  ${describeShown(item.event, item.input)}`, 'cyan');
+      case 'log': {
+        const place = item.file === undefined ? '' : ` (${item.file}:${item.line})`;
+        return this.#print(`  ${item.level}: ${item.text}${place}`, LOG_STYLES[item.level]);
+      }
+      case 'dispatch':
+        for (const { outcome, ms, changed } of item.trace) {
+          const changes = changed.length > 0 ? `, changed ${changed.join(', ')}` : '';
+          this.#print(`  trace: ${item.event} ${outcome} in ${ms} ms${changes}`, 'dim');
+        }
+        return;
+      case 'gap':
+        return this.#print(`  ${item.dropped} lines were dropped`, 'yellow');
+      case 'mods':
+        return this.#tellMods(item);
+      default:
+    }
+  }
+
+  #tellMods(offer: ModsView): void {
+    this.offer = offer;
+    this.#onMods(offer);
+    for (const { name, digest = '', status, reason } of offer.mods) {
+      if (status === 'reloading') continue;
+      if (reason === undefined) this.#sayOnce('mod', `Loaded ${name} (${digest.slice(-8)})`, 'green');
+      else
+        this.#sayOnce(
+          'mod',
+          `${name} is ${status === 'active' ? 'running as it was' : status}. ${reason}`,
+          'red',
+        );
+    }
+    const added = [...offer.commands.map(({ name }) => `/${name}`), ...offer.tools.map(({ name }) => name)];
+    if (added.length > 0) this.#sayOnce('added', `It adds ${added.join(', ')}`);
+  }
+
+  #sayOnce(subject: string, line: string, style?: Style): void {
+    if (this.#said.get(subject) !== line) this.#print(line, style);
+    this.#said.set(subject, line);
+  }
+}

@@ -1,0 +1,36 @@
+// What a line at the prompt asks for.
+import type { Data } from '../../clients/sdk/index.ts';
+import { parseObject } from '../settings.ts';
+
+export interface EventRequest {
+  event: string;
+  input: Data;
+  /** What the agent answers, beneath the mod. */
+  core?: Data;
+}
+
+export const HELP = `  /name args                  run a slash command
+  !git push                   raise tool.call for Bash; the command is never run
+  some text                   raise prompt.submit
+  EVENT {input}               raise any event, such as: turn.complete {"answer": "done"}
+  EVENT {input} => {result}   the same, with what the agent answers beneath the mod
+  .reload  .help  .exit       Tab completes; Ctrl-C aborts an event, or leaves`;
+
+const EVENT_LINE = /^([A-Za-z_$][\w$]*\.[A-Za-z_$][\w$]*)\s*((?:\{|=>).*)?$/s;
+/** Up to the first `=>` that is not inside a JSON string. */
+const BEFORE_ARROW = /^((?:[^"=]|"(?:[^"\\]|\\.)*")*)=>(.*)$/s;
+
+export function readRequest(line: string): EventRequest {
+  if (line.startsWith('!'))
+    return { event: 'tool.call', input: { tool: 'Bash', command: line.slice(1).trim() } };
+  const [, command, args = ''] = /^\/(\S+)\s*(.*)$/s.exec(line) ?? [];
+  if (command !== undefined) return { event: 'command.run', input: { command, args } };
+  const [, event, rest = ''] = EVENT_LINE.exec(line) ?? [];
+  if (event === undefined) return { event: 'prompt.submit', input: { text: line } };
+  const [, input = rest, core] = BEFORE_ARROW.exec(rest) ?? [];
+  return {
+    event,
+    input: parseObject('The input', input.trim() || '{}'),
+    core: core === undefined ? undefined : parseObject('The result', core),
+  };
+}
