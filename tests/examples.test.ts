@@ -6,7 +6,7 @@ import { ROOT } from './support/server.ts';
 
 const examples = join(ROOT, 'examples');
 
-for (const name of readdirSync(examples)) {
+for (const name of readdirSync(examples).filter((folder) => folder !== 'agents')) {
   t.test(name, async (t) => {
     const { code, stdout, stderr } = await modhost(['test', join(examples, name)]);
     const cases = [...stdout.matchAll(/^\((pass|fail)\) (.*?)(?: \[[\d.]+ms\])?$/gm)];

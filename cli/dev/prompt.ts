@@ -60,7 +60,8 @@ export class Prompt {
     this.#erase();
     console.log(style ? styleText(style, printable(text)) : printable(text));
     // readline draws from as many rows up as its line took before.
-    if (this.#isTerminal && !this.#isClosed) process.stdout.write('\n'.repeat(this.#lines.getCursorPos().rows));
+    if (this.#isTerminal && !this.#isClosed)
+      process.stdout.write('\n'.repeat(this.#lines.getCursorPos().rows));
     this.#redraw();
   };
 
