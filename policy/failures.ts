@@ -23,10 +23,13 @@ export interface Failure {
 
 export type OnFailure = 'skip' | 'deny';
 
+/** Whether the mod would have failed like this anywhere. The other kinds are modhost's doing. */
+export const isOwnFailure = (kind: FailureKind): boolean => kind === 'throw' || kind === 'timeout';
+
 /** Whether a failure that no handler answered refuses its event, where the event can be refused. */
 export function refuses(mod: { tier: Tier; onFailure?: OnFailure }, kind: FailureKind): boolean {
   if (mod.onFailure !== undefined) return mod.onFailure === 'deny';
-  return isManaged(mod.tier) || (kind !== 'throw' && kind !== 'timeout');
+  return isManaged(mod.tier) || !isOwnFailure(kind);
 }
 
 /** What the agent is told. A mod's own error text stays out of it, since that may quote what it guards. */

@@ -1,11 +1,10 @@
 import { messageOf } from '../../policy/errors.ts';
-import { covers, isCatchAll } from '../../policy/patterns.ts';
 import { isSame } from '../../policy/shapes.ts';
 import { inChainOrder } from '../../policy/tiers.ts';
 import { TaskFailure } from '../isolate/task.ts';
-import { compose, type Composition } from './composition.ts';
-import type { ChainMod, Lineup } from './dispatch.ts';
-import { judge } from './judging.ts';
+import { compose, composes, type Composition } from './composition.ts';
+import type { ChainMod, Lineup, Root } from './dispatch.ts';
+import { judge, judgesOf, inJudgingOrder } from './judging.ts';
 import { Mod, type ModSite } from './mod.ts';
 import type { ModSpec } from './world.ts';
 
@@ -17,13 +16,13 @@ export interface Roster {
 const ordered = <T extends ChainMod>(mods: readonly T[]): T[] =>
   inChainOrder(mods.map((mod) => ({ mod, tier: mod.spec.tier }))).map(({ mod }) => mod);
 
-const composes = ({ spec }: Mod): boolean =>
-  spec.compiled.module?.uses.events.some(
-    (pattern) => !isCatchAll(pattern) && covers(pattern, 'engine.create'),
-  ) ?? false;
-
-const runsAs = (a: ModSpec, b: ModSpec): boolean =>
-  a.digest === b.digest && a.tier === b.tier && a.isShadow === b.isShadow && isSame(a.options, b.options);
+/** New grants take effect in place, but a mod that the old ones kept from starting must start again. */
+const runsAs = ({ spec, guest }: Mod, wanted: ModSpec): boolean =>
+  spec.digest === wanted.digest &&
+  spec.tier === wanted.tier &&
+  spec.isShadow === wanted.isShadow &&
+  isSame(spec.options, wanted.options) &&
+  (!guest?.wasStartRefused || isSame(spec.grants, wanted.grants));
 
 function describeLoadError(error: unknown): string {
   const { file, line } = error instanceof TaskFailure ? error.place : {};
@@ -52,7 +51,7 @@ export class Admission {
   async run(specs: readonly ModSpec[], isForced: boolean): Promise<Roster> {
     this.#mods = specs.map((spec) => {
       const running = this.#runningAs(spec.name);
-      if (!running || isForced || !runsAs(running.spec, spec)) return new Mod(spec, this.#site);
+      if (!running || isForced || !runsAs(running, spec)) return new Mod(spec, this.#site);
       Object.assign(running.spec, spec);
       return running;
     });
@@ -79,20 +78,20 @@ export class Admission {
   }
 
   async #load(mod: Mod): Promise<void> {
-    const { quarantinedUntil = 0, wasActive, name } = mod.spec;
-    if (quarantinedUntil > Date.now()) return this.#keepDown(mod, 'it left a thread stuck', quarantinedUntil);
+    const { quarantinedUntil = 0 } = mod.spec;
+    if (quarantinedUntil > Date.now()) return mod.quarantine('it left a thread stuck', quarantinedUntil);
     try {
       await mod.load();
     } catch (error) {
-      const reason = describeLoadError(error);
-      if (wasActive && !this.#runningAs(name)) this.#keepDown(mod, `it did not load again: ${reason}`);
-      else this.#refuse(mod, reason);
+      this.#fail(mod, describeLoadError(error));
     }
   }
 
-  #keepDown(mod: Mod, reason: string, until?: number): void {
-    mod.isAdmitted = true;
-    mod.quarantine(reason, until);
+  /** A mod that has run in this session keeps its place while it is down, so that its events are refused. */
+  #fail(mod: Mod, reason: string): void {
+    const hasStandIn = (this.#runningAs(mod.spec.name) ?? mod) !== mod;
+    if (mod.spec.wasActive && !hasStandIn) mod.quarantine(`it did not load again: ${reason}`);
+    else this.#refuse(mod, reason);
   }
 
   #refuse(mod: Mod, reason: string): void {
@@ -114,7 +113,9 @@ export class Admission {
         this.#guests.length === 0 &&
         now.length === before.length &&
         now.every((mod, at) => mod === before[at]);
-      const { mods } = this.lineupOf({ mods: this.#mods, composition: this.#running.composition });
+      // A `user` step only adds, so it can wait until its mod is back. A managed one may withhold.
+      const able = this.#mods.filter(({ status, spec }) => status !== 'quarantined' || spec.tier !== 'user');
+      const { mods } = this.lineupOf({ mods: able, composition: this.#running.composition });
       const composition = await compose(world, mods, isAsBefore ? this.#running.composition : undefined);
 
       const problems = new Map([...composition.ousted, ...(world.hosting ? composition.failed : [])]);
@@ -123,19 +124,20 @@ export class Admission {
         for (const mod of this.#newcomers) mod.learnNouns(composition.nouns);
         return composition;
       }
-      this.#refuse(culprit, problems.get(culprit.spec.name) as string);
+      const { name, tier } = culprit.spec;
+      const mayPass = composition.failed.has(name) || able.length < this.#mods.length;
+      if (tier === 'user' && mayPass) this.#fail(culprit, problems.get(name) as string);
+      else this.#refuse(culprit, problems.get(name) as string);
     }
   }
 
-  /** Each newcomer is judged by those before it, and the organization's mods come before all others. */
   async #judge(composition: Composition): Promise<void> {
-    const isUser = (mod: Mod): number => Number(mod.spec.tier === 'user');
-    const queue = (): Mod[] => this.#mods.toSorted((a, b) => isUser(a) - isUser(b));
-    for (const mod of queue().filter(({ status }) => status === 'joining')) {
-      const judges = queue().slice(0, queue().indexOf(mod));
-      const lineup = this.lineupOf({ mods: judges, composition });
-      const refusal = await judge(mod.spec, { world: this.#site.world, lineup, failures: [] });
+    for (const mod of inJudgingOrder(this.#newcomers)) {
+      const lineup = this.lineupOf({ mods: judgesOf(mod, this.#mods), composition });
+      const root: Root = { world: this.#site.world, lineup, failures: [] };
+      const refusal = await judge(mod.spec, root);
       if (refusal === undefined) mod.isAdmitted = true;
+      else if (root.failures.some(({ outcome }) => outcome === 'refused')) this.#fail(mod, refusal);
       else this.#refuse(mod, refusal);
     }
   }

@@ -1,4 +1,5 @@
 import { ModhostError } from '../../policy/errors.ts';
+import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Emit } from '../flow.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
@@ -17,21 +18,34 @@ export interface AttemptOptions extends TaskLimits {
 /** One piece of work for a mod, seen through a reload if its isolate is lost before the work begins. */
 export class Attempt {
   task: Task<Owner> | undefined;
+  #guest: Guest<Owner> | undefined;
 
   async run(mod: ChainMod, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
     for (let tries = 1; ; tries++) {
-      const guest = await mod.ready(owner.context, options.deadline);
+      const guest = (this.#guest = await mod.ready(owner.context, options.deadline));
       try {
         return await this.#runIn(guest, work, owner, options);
       } catch (error) {
-        if (!(error instanceof TaskFailure)) throw error;
-        if (error.kind === 'lost' && !this.task?.hasStarted && tries < TRIES) continue;
-        // However the hook reports it, a failure that follows one of our refusals is ours.
-        throw this.task?.wasRefused && error.kind === 'throw'
-          ? new TaskFailure('refusal', error.message, error.place)
-          : error;
+        const isLost = error instanceof TaskFailure && error.kind === 'lost';
+        if (!isLost || this.task?.hasStarted || tries === TRIES) throw error;
       }
     }
+  }
+
+  /**
+   * However it shows, a failure that follows one of our refusals is ours. So is any later one of a mod whose
+   * `session.start` we stopped, since it lacks what it meant to set up.
+   */
+  blame(failure: TaskFailure): TaskFailure {
+    const { kind, message, place } = failure;
+    const [guest, task] = [this.#guest, this.task];
+    if (!guest || !task || kind === 'lost' || kind === 'unavailable') return failure;
+    if (kind === 'refusal' || task.wasRefused) {
+      if (task.owner?.dispatch?.event === 'session.start') guest.wasStartRefused = true;
+      return new TaskFailure('refusal', message, place);
+    }
+    if (!guest.wasStartRefused) return failure;
+    return new TaskFailure('refusal', `${message} (a grant or a limit stopped its session.start)`, place);
   }
 
   async #runIn(guest: Guest<Owner>, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
@@ -65,8 +79,9 @@ export async function runAsCore(
     if (request.type !== 'yield' || !emit) throw new ModhostError('BAD_INPUT', 'this is no stream');
     return { reply: emit(request.chunk) };
   };
+  const attempt = new Attempt();
   try {
-    return await new Attempt().run(mod, work, { ...owner, serve }, { signal, budgetMs: LIMITS.hookMs });
+    return await attempt.run(mod, work, { ...owner, serve }, { signal, budgetMs: LIMITS.hookMs });
   } catch (error) {
     if (!(error instanceof TaskFailure)) throw error;
     const { name } = mod.spec;
@@ -77,7 +92,7 @@ export async function runAsCore(
       text: error.message,
       ...error.place,
     });
-    const isOwnFault = error.kind === 'throw' || error.kind === 'timeout';
+    const isOwnFault = isOwnFailure(attempt.blame(error).kind);
     throw new ModhostError(isOwnFault ? 'CALL_FAILED' : 'UNAVAILABLE', `${name}: ${error.message}`);
   }
 }

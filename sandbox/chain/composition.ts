@@ -1,8 +1,9 @@
 // `engine.create`: the fold in which mods add nouns to `$`, and managed mods withhold them.
 import { CORE_NOUNS, KNOWN_NOUNS } from '../../policy/catalog.ts';
+import { ModhostError } from '../../policy/errors.ts';
 import { EVENTS } from '../../policy/events.ts';
 import type { MethodForm } from '../../policy/methods.ts';
-import { isCatchAll, nounOf } from '../../policy/patterns.ts';
+import { covers, isCatchAll, nounOf } from '../../policy/patterns.ts';
 import { asData, isData, ownValue } from '../../policy/shapes.ts';
 import { isSideload } from '../../policy/sideloads.ts';
 import { isManaged } from '../../policy/tiers.ts';
@@ -28,6 +29,11 @@ export interface Composition {
   /** Mods that cannot load, because a managed mod took their noun or they hook one that nobody added. */
   ousted: Map<string, string>;
 }
+
+export const composes = ({ spec }: ChainMod): boolean =>
+  spec.compiled.module?.uses.events.some(
+    (pattern) => !isCatchAll(pattern) && covers(pattern, 'engine.create'),
+  ) ?? false;
 
 function addedNoun(noun: string, described: unknown, by: string): NounEntry {
   const methods = Object.entries(asData(described)).map(([verb, form]): [string, MethodForm] => {
@@ -63,7 +69,7 @@ function applyStep(
 }
 
 /** Runs the steps of `only` on top of `base`, and notes what came of them in `composition`. */
-export async function fold(
+async function fold(
   world: World,
   mods: readonly ChainMod[],
   only: readonly ChainMod[],
@@ -102,6 +108,25 @@ export const startingFrom = (nouns: NounTable, bases = new Map<ChainMod, NounTab
   failed: new Map(),
   ousted: new Map(),
 });
+
+/**
+ * For a mod in a new isolate. What its step added or withheld has stood all along, and it runs only to bring its
+ * functions back. If the mod was down when `composition` was made, its nouns are added now.
+ */
+export async function runStepAgain(
+  world: World,
+  mods: readonly ChainMod[],
+  mod: ChainMod,
+  composition: Composition,
+): Promise<void> {
+  if (!composes(mod)) return;
+  const base = composition.bases.get(mod);
+  const alone = startingFrom(base ?? composition.nouns, base ? undefined : composition.bases);
+  await fold(world, mods, [mod], alone);
+  const problem = alone.failed.get(mod.spec.name);
+  if (problem !== undefined) throw new ModhostError('MOD_INVALID', problem);
+  if (!base) composition.nouns = { ...alone.nouns, ...composition.nouns };
+}
 
 /** With `standing`, no step has changed: its table holds, and only what the mods hook is checked. */
 export async function compose(

@@ -1,3 +1,4 @@
+import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { ENGINE, type Origin } from '../../policy/tiers.ts';
 import type { Emit } from '../flow.ts';
@@ -66,7 +67,9 @@ async function enter(descent: Descent, mod: ChainMod, position: number, from: nu
   let absence: TaskFailure | undefined;
   if (!mod.isReadyFor(descent.context)) {
     try {
-      await mod.ready(descent.context, descent.dispatch.deadline);
+      const { event, deadline } = descent.dispatch;
+      const isKeystroke = event === 'prompt.edit';
+      await mod.ready(descent.context, isKeystroke ? performance.now() + LIMITS.promptEditWaitMs : deadline);
       seat = findSeat(mod, from, descent);
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;

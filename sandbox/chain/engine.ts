@@ -4,7 +4,7 @@ import type { EventRule } from '../../policy/events.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { isManaged } from '../../policy/tiers.ts';
 import { Admission, type Roster } from './admission.ts';
-import { CORE_TABLE, fold, startingFrom } from './composition.ts';
+import { CORE_TABLE, runStepAgain, startingFrom } from './composition.ts';
 import { type RaiseOptions, runChain } from './descend.ts';
 import {
   type ChainMod,
@@ -14,10 +14,19 @@ import {
   engineContext,
   type Lineup,
   type Root,
+  type TraceEntry,
 } from './dispatch.ts';
+import { judge, judgesOf } from './judging.ts';
 import type { Mod, ModSite } from './mod.ts';
 import { StateTable } from './state.ts';
 import type { ModSpec, StateEntry, World } from './world.ts';
+
+/** The mods beneath the one at which an event stopped. */
+function unreached(mods: readonly Mod[], trace: readonly TraceEntry[]): Mod[] {
+  const last = trace.findLast(({ returned }) => returned !== undefined) ?? trace.at(-1);
+  if (last?.tier === 'core') return [];
+  return mods.slice(mods.findIndex(({ spec }) => spec.name === last?.plugin) + 1);
+}
 
 /** The mods of one session, and the events that pass through them. */
 export class Engine implements ModSite {
@@ -117,30 +126,45 @@ export class Engine implements ModSite {
     mod.dispose();
   }
 
-  async recompose(mod: Mod): Promise<void> {
-    const base = this.#roster.composition.bases.get(mod);
-    // What the step added or withheld has stood all along. It runs again only to bring its functions back.
-    if (base) await fold(this.world, this.#lineup.mods, [mod], startingFrom(base));
+  async rejoin(mod: Mod): Promise<void> {
+    const { world } = this;
+    const { composition } = this.#roster;
+    await runStepAgain(world, this.#lineup.mods, mod, composition);
+    if (composition === this.#roster.composition && composition.nouns !== this.#lineup.nouns) {
+      // In place, so that the events that are waiting for the mod find its nouns.
+      Object.assign(this.#lineup, { nouns: composition.nouns });
+      for (const other of this.mods) if (other !== mod) other.learnNouns(composition.nouns);
+    }
     mod.learnNouns(this.#lineup.nouns);
+    if (mod.isAdmitted) return;
+    const lineup = {
+      ...this.#lineup,
+      mods: this.mods.filter((other) => judgesOf(mod, this.mods).includes(other)),
+    };
+    const refusal = await judge(mod.spec, { world, lineup, failures: [] });
+    if (refusal !== undefined) throw new ModhostError('MOD_INVALID', refusal);
+    mod.isAdmitted = true;
   }
 
   /** Raises `session.start` for mods that have just loaded, which other events then wait for. */
   async start(
     mods: readonly Mod[],
     root = this.newRoot(),
-    options: Partial<RaiseOptions> = {},
+    { signal = this.#closing.signal, trace = [] }: Partial<RaiseOptions> = {},
   ): Promise<unknown> {
-    const generations = mods.map((mod) => mod.generation);
+    const generations = new Map(mods.map((mod) => [mod, mod.generation]));
     const input = this.world.hosting?.startInput;
     const context = { ...engineContext(root), isStarting: true };
     const own = { only: mods, core: async (): Promise<unknown> => ({ cwd: this.world.cwd }) };
     try {
-      return (
-        input &&
-        (await this.raise('session.start', input, context, { signal: this.#closing.signal, ...options }, own))
-      );
+      return input && (await this.raise('session.start', input, context, { signal, trace }, own));
     } finally {
-      mods.forEach((mod, at) => mod.activate(generations[at] as number));
+      // Each mod is owed its start, also when one above it answered without `next`, or the client gave up.
+      const isWaiting = (mod: Mod): boolean =>
+        mod.status === 'starting' && mod.generation === generations.get(mod);
+      const missed = input ? unreached(mods, trace).filter(isWaiting) : [];
+      for (const mod of mods) if (isWaiting(mod) && !missed.includes(mod)) mod.activate();
+      if (missed.length > 0) await this.start(missed, root);
     }
   }
 

@@ -1,10 +1,21 @@
 import { EVENTS } from '../../policy/events.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { runChain } from './descend.ts';
-import { type Dispatch, engineContext, type Root } from './dispatch.ts';
+import { type ChainMod, type Dispatch, engineContext, type Root, type TraceEntry } from './dispatch.ts';
 import type { ModSpec } from './world.ts';
 
 const NEVER_ABORTED = new AbortController().signal;
+
+const isUser = ({ spec }: ChainMod): number => Number(spec.tier === 'user');
+
+export const inJudgingOrder = <T extends ChainMod>(mods: readonly T[]): T[] =>
+  mods.toSorted((a, b) => isUser(a) - isUser(b));
+
+/** Each mod is judged by those before it, and the organization's mods come before all others. */
+export function judgesOf<T extends ChainMod>(mod: T, mods: readonly T[]): T[] {
+  const queue = inJudgingOrder(mods);
+  return queue.slice(0, queue.indexOf(mod));
+}
 
 function describe({ name, tier, root, compiled }: ModSpec): Data {
   const { events = [], calls = [], env, state } = compiled.module?.uses ?? {};
@@ -39,13 +50,22 @@ export async function judge(spec: ModSpec, root: Root): Promise<string | undefin
       return { allow: true };
     },
   };
-  const trace: Parameters<typeof runChain>[3]['trace'] = [];
   const context = { ...engineContext(root), isStarting: true };
-  const { refuse } = asData(
-    await runChain(dispatch, describe(spec), context, { signal: NEVER_ABORTED, trace }),
-  );
-  if (typeof refuse !== 'string')
+  const ask = async (only?: ChainMod[]): Promise<string | undefined> => {
+    const trace: TraceEntry[] = [];
+    const options = { signal: NEVER_ABORTED, trace };
+    const { refuse } = asData(await runChain({ ...dispatch, only }, describe(spec), context, options));
+    if (typeof refuse === 'string') {
+      const refuser = trace.findLast((entry) => asData(entry.returned).refuse !== undefined);
+      return `${refuser?.plugin ?? 'a mod'} refused it: ${refuse}`;
+    }
+    // A `user` mod that lets another in does not speak for the organization's mods beneath it.
+    const isUsersWord =
+      trace.at(-1)?.tier !== 'core' &&
+      trace.some(({ tier, returned }) => tier === 'user' && asData(returned).allow === true);
+    if (isUsersWord && root.world.hosting)
+      return ask(root.lineup.mods.filter((mod) => mod.spec.tier === 'append'));
     return isModuleRemoved ? 'a plugin.register hook kept its hooks module out' : undefined;
-  const refuser = trace.findLast((entry) => asData(entry.returned).refuse !== undefined);
-  return `${refuser?.plugin ?? 'a mod'} refused it: ${refuse}`;
+  };
+  return ask();
 }

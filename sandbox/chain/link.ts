@@ -1,5 +1,11 @@
 import { ModhostError } from '../../policy/errors.ts';
-import { blankedRow, type FailureOutcome, refusalReason, refuses } from '../../policy/failures.ts';
+import {
+  blankedRow,
+  type FailureOutcome,
+  isOwnFailure,
+  refusalReason,
+  refuses,
+} from '../../policy/failures.ts';
 import { holdVerdict, needsSecondOpinion } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
@@ -96,7 +102,7 @@ export class Link {
       }
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;
-      return reentry ? this.#standIn(error) : this.#recover(error);
+      return reentry ? this.#standIn(this.#attempt.blame(error)) : this.#recover(error);
     }
     this.#isTraced = false;
     return this.#pass();
@@ -164,11 +170,12 @@ export class Link {
     );
   }
 
-  async #recover(failure: TaskFailure): Promise<unknown> {
+  async #recover(cause: TaskFailure): Promise<unknown> {
+    const failure = this.#attempt.blame(cause);
     const handler = failure.kind === 'unavailable' ? undefined : this.#findHandler();
     if (handler === undefined) return this.#standIn(failure);
     try {
-      const kind = failure.kind === 'timeout' ? 'timeout' : 'throw';
+      const kind = cause.kind === 'timeout' ? 'timeout' : 'throw';
       const result = await this.#runHandler(handler, { kind, message: failure.message });
       if (result === NO_ANSWER) return this.#standIn(failure);
       this.#report(failure, 'caught');
@@ -177,7 +184,8 @@ export class Link {
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;
       // If modhost kept the handler from answering, the failure is modhost's, whoever began it.
-      const kind = error.kind === 'throw' || error.kind === 'timeout' ? failure.kind : error.kind;
+      const second = this.#attempt.blame(error).kind;
+      const kind = isOwnFailure(second) ? failure.kind : second;
       return this.#standIn(
         new TaskFailure(kind, `${failure.message}; its handler failed too: ${error.message}`, failure.place),
       );
@@ -202,7 +210,7 @@ export class Link {
 
     this.#report(failure, 'refused');
     this.#entry.outcome = 'refused';
-    const reason = refusalReason(spec.name, failure.kind, last?.state === 'resolved');
+    const reason = refusalReason(spec.name, failure.kind, last !== undefined);
     if (dispatch.rule.refusal) return dispatch.rule.refusal(reason);
     return last ? blankedRow(asData(await last.result), reason) : this.#go(blankedRow(input, reason)).result;
   }

@@ -9,7 +9,7 @@ import { type CallSite, Calls, methodsOf } from './calls.ts';
 import { addedMethods } from './composition.ts';
 import { logWriter } from './console.ts';
 import { type ChainMod, type Context, type NounTable, type Owner } from './dispatch.ts';
-import { expectedHooks, jumpProblem, registrationProblem } from './registrations.ts';
+import { expectedHooks, jumpProblem, missingGuard, registrationProblem } from './registrations.ts';
 import type { ModSpec } from './world.ts';
 
 /**
@@ -19,8 +19,8 @@ import type { ModSpec } from './world.ts';
 export type ModStatus = 'joining' | 'starting' | 'active' | 'reloading' | 'quarantined';
 
 export interface ModSite extends CallSite {
-  /** Gives a reloaded mod its `$` back. */
-  recompose(mod: Mod): Promise<void>;
+  /** Gives a reloaded mod its `$` back, or throws if it may not come back. */
+  rejoin(mod: Mod): Promise<void>;
   start(mods: readonly Mod[]): Promise<unknown>;
 }
 
@@ -42,6 +42,7 @@ export class Mod implements ChainMod {
   #hasAddedMethods = false;
   #isRetired = false;
   #losses: number[] = [];
+  #reloads = 0;
   #quarantinedUntil = 0;
   #changed = Promise.withResolvers<void>();
 
@@ -155,9 +156,11 @@ export class Mod implements ChainMod {
     this.#site.world.report({ type: 'mods' });
   }
 
-  /** Ends its `starting`, unless the isolate that started has been lost since. */
-  activate(generation: number): void {
-    if (this.status === 'starting' && this.generation === generation) this.setStatus('active');
+  /** Ends its `starting`. */
+  activate(): void {
+    const missing = this.guest?.wasStartRefused ? missingGuard(this.spec, this.#registered) : undefined;
+    if (missing === undefined) this.setStatus('active');
+    else this.quarantine(`a grant or a limit stopped its session.start before it hooked ${missing}`);
   }
 
   quarantine(reason: string, until = Date.now() + LIMITS.quarantineMs): void {
@@ -202,14 +205,16 @@ export class Mod implements ChainMod {
 
   async #reload(reason?: string): Promise<void> {
     this.setStatus('reloading', reason);
+    // If this isolate is lost too, a later reload takes over.
+    const reload = ++this.#reloads;
     try {
       await this.load();
       if (this.#isRetired) return this.dispose();
       this.setStatus('starting');
-      await this.#site.recompose(this);
-      await this.#site.start([this]);
+      await this.#site.rejoin(this);
+      if (reload === this.#reloads) await this.#site.start([this]);
     } catch (error) {
-      this.quarantine(`it did not load again: ${messageOf(error)}`);
+      if (reload === this.#reloads) this.quarantine(`it did not load again: ${messageOf(error)}`);
     }
   }
 }

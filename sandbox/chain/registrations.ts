@@ -1,5 +1,5 @@
 // The rules that a mod's hooks must meet, applied outside its isolate.
-import { patternProblem } from '../../policy/catalog.ts';
+import { ALL_EVENTS, patternProblem, selects } from '../../policy/catalog.ts';
 import { mayJumpTo } from '../../policy/tiers.ts';
 import type { Registration } from '../messages.ts';
 import type { ModSpec } from './world.ts';
@@ -25,3 +25,12 @@ export function jumpProblem({ tier, compiled }: ModSpec): string | undefined {
 /** What a mod would hook, going by its source alone. */
 export const expectedHooks = ({ compiled }: ModSpec): Registration[] =>
   (compiled.module?.uses.events ?? []).map((pattern) => ({ pattern, hasCatch: false, hasRegExp: false }));
+
+/** A pattern in the mod's source that could refuse an event, and that it has not registered. */
+export function missingGuard(spec: ModSpec, registered: readonly Registration[]): string | undefined {
+  return spec.compiled.module?.uses.events.find(
+    (pattern) =>
+      !registered.some((hook) => hook.pattern === pattern) &&
+      ALL_EVENTS.entries().some(([event, { refusal }]) => refusal && selects(pattern, event, spec.tier)),
+  );
+}

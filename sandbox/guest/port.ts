@@ -87,7 +87,9 @@ export function describeError(error: unknown): SentError & { stack: string } {
   const cut = (text: unknown): string => (typeof text === 'string' ? text.slice(0, LIMITS.logLineChars) : '');
   try {
     if (!(error instanceof Error)) return { message: cut(inspect(error)), stack: '', isRefusal: false };
-    const wasRefused = refusals.has(error) || (error instanceof ModhostError && isRefusal(error));
+    const isOutOfMemory = error instanceof RangeError && error.message === 'Array buffer allocation failed';
+    const wasRefused =
+      isOutOfMemory || refusals.has(error) || (error instanceof ModhostError && isRefusal(error));
     return { message: cut(error.message), stack: cut(error.stack), isRefusal: wasRefused };
   } catch {
     return { message: 'an error that cannot be read', stack: '', isRefusal: false };

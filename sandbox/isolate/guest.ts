@@ -43,6 +43,8 @@ const MAX_OPEN_REQUESTS = LIMITS.queuedCalls + LIMITS.timersPerMod;
 /** One isolate with the tasks that it is running and the requests that it has made. */
 export class Guest<Owner> {
   isAlive = true;
+  /** Its mod's `session.start` failed on a grant or a limit. */
+  wasStartRefused = false;
   readonly #host: GuestHost<Owner>;
   readonly #bundle: Bundle;
   readonly #filename: string;

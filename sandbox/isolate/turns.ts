@@ -78,9 +78,12 @@ export class TurnQueue {
     task?.beginTurn();
     const endTurn = meter.beginTurn(this.#mod);
     const remainingMs = task?.clock.remainingMs ?? LIMITS.hookMs;
-    const overdue = after(remainingMs + LIMITS.turnGraceMs, () => {
-      this.#events.onLost('its code kept running after its time was up');
-    });
+    let isOver = false;
+    const check = (): void => {
+      if (!isOver) this.#events.onLost('its code kept running after its time was up');
+    };
+    // If it was this thread that was held up, the turn's end is waiting to be polled.
+    const overdue = after(remainingMs + LIMITS.turnGraceMs, () => setImmediate(check));
     try {
       await this.#isolate.enter(text, task?.id ?? 0, remainingMs);
     } catch (error) {
@@ -89,6 +92,7 @@ export class TurnQueue {
         isMemory ? `it went over the ${LIMITS.isolateMemoryMiB} MiB memory limit` : messageOf(error),
       );
     }
+    isOver = true;
     endTurn();
     clearTimeout(overdue);
     task?.clock.setInTurn(false);

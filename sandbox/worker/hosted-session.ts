@@ -22,7 +22,7 @@ export class HostedSession {
   readonly #world: RemoteWorld;
   readonly #engine: Engine;
   readonly #drawings: LiveDrawings;
-  #ordered: readonly ModOrder[] = [];
+  #ordered: readonly ModOrder[] | undefined;
   #unstarted: Mod[] = [];
 
   constructor(id: string, params: OpenParams, peer: Peer) {
@@ -90,6 +90,8 @@ export class HostedSession {
   }
 
   #reportMods(): void {
+    // Until the first load ends, an empty list would tell the server that the session's guards are gone.
+    if (!this.#ordered) return;
     const { mods, refusals } = this.#engine;
     const running = mods.map(
       ({ spec: { name, digest, tier }, status, reason, generation, hooks }): ModReport => ({
