@@ -1,5 +1,6 @@
 // Each command's code loads only when it runs, so that `validate` does not wait for a server's.
 import { Command, Option } from 'commander';
+import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/options.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
@@ -85,3 +86,32 @@ program
   .addOption(egressSetting())
   .option('--json', 'print the final step as JSON')
   .action(exitingWith(async (event: string, flags) => (await import('./run.ts')).run(event, flags as never)));
+
+program
+  .command('connect')
+  .description("write the bridge that runs a server's mods in Claude Code")
+  .addOption(setting('--url <url>', 'the server'))
+  .option('--out <dir>', 'where to write it (default: ~/.config/modhost/bridge)')
+  .option('--allow <json>', "what remote mods may do here, in the form of the policy's grants", DEFAULT_ALLOW)
+  .addOption(
+    new Option('--on-unreachable <decision>', 'what becomes of a tool call while the server is away')
+      .choices(UNREACHABLE_CHOICES)
+      .default('deny'),
+  )
+  .option('--managed', 'write it, and print only the managed settings')
+  .addOption(
+    new Option('--hooks', 'print settings for HTTP hooks, for where nothing can be installed').conflicts([
+      'out',
+      'allow',
+      'onUnreachable',
+      'managed',
+    ]),
+  )
+  .action(exitingWith(async (flags) => (await import('./connect.ts')).connect(flags as never)));
+
+program
+  .command('login')
+  .description('store your client key for the bridge, from MODHOST_KEY or standard input')
+  .addOption(setting('--url <url>', "the server, if not the one in Claude Code's managed settings"))
+  .option('--user <name>', "with an admin's key: make a client key for this person, and store that")
+  .action(exitingWith(async (flags) => (await import('./login.ts')).login(flags as never)));

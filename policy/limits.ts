@@ -152,6 +152,14 @@ export const LIMITS = {
   requestValues: 1_000_000,
   /** For a request's body to arrive. */
   requestMs: 5 * MINUTE,
+  /** A body goes in parts of this length to or from a client that cannot carry it whole. */
+  partChars: MiB,
+  partsBodyChars: 64 * MiB,
+  partsCharsPerKey: 128 * MiB,
+  partsChars: 512 * MiB,
+  partsBodiesPerKey: 64,
+  /** How long a body waits for its next part to be sent or read. */
+  partsMs: MINUTE,
   pollMs: 25 * SECOND,
   /** A tool may run for a long time with no word from its client. */
   dispatchIdleMs: 30 * MINUTE,

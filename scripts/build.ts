@@ -40,6 +40,17 @@ const client: BuildOptions = {
   target: 'es2022',
 };
 
+// Claude Code's mods have no DOMException, and the SDK only throws it.
+const bridge: BuildOptions = {
+  ...shared,
+  entryPoints: {
+    'claude-code/bridge': 'clients/claude-code/mod/bridge.ts',
+    'claude-code/surface': 'clients/claude-code/mod/surface.ts',
+  },
+  platform: 'neutral',
+  define: { DOMException: 'Error' },
+};
+
 const TSC = 'node_modules/typescript/bin/tsc';
 const clientTypes = promisify(execFile)(process.execPath, [TSC, '-p', 'clients/sdk', '--noCheck']);
 
@@ -52,7 +63,12 @@ async function replace({ path, text }: OutputFile): Promise<void> {
   await rename(draft, path);
 }
 
-for (const { outputFiles = [] } of await Promise.all([build(host), build(guest), build(client)])) {
+for (const { outputFiles = [] } of await Promise.all([
+  build(host),
+  build(guest),
+  build(client),
+  build(bridge),
+])) {
   await Promise.all(outputFiles.map(replace));
 }
 await clientTypes;

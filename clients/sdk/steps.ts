@@ -14,6 +14,7 @@ export interface Line {
   /** Makes a request beneath the session's path. */
   call<T>(method: string, path: string, options?: RequestOptions): Promise<T>;
   jobs: Jobs;
+  carryMs?: number;
   /** A dispatch has left calls running. */
   onInherited(): void;
 }
@@ -100,7 +101,7 @@ export async function* follow(
         yield* step.chunks as Data[];
       } else if (started.length > 0) {
         carried = answers;
-        await pause(CARRY_MS, signal, Promise.all(started));
+        await pause(line.carryMs ?? CARRY_MS, signal, Promise.all(started));
         carried = undefined;
       }
       step = await poll(line, step, answers, signal);

@@ -72,7 +72,7 @@ export function startClaude(t, options) {
   const { child, exited, stderr, ...launch } = start(t, options, ['-p', ...format]);
   const write = (message) => void child.stdin.write(`${JSON.stringify(message)}\n`);
   const messages: any[] = [];
-  let turn: PromiseWithResolvers<any> | undefined;
+  let turn;
   createInterface(child.stdout).on('line', (line) => {
     messages.push(JSON.parse(line));
     if (messages.at(-1).type === 'result') turn?.resolve(messages.at(-1));

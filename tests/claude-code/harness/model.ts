@@ -70,7 +70,7 @@ export async function startModel(t, scripts = {}) {
     stream(response, id, body.model, blocks);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  t.teardown(() => void server.close().closeAllConnections());
+  t.teardown(() => server.close().closeAllConnections());
 
   const blocks = () => requests.flatMap(({ messages }) => messages.flatMap(blocksOf));
   return {

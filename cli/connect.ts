@@ -1,0 +1,95 @@
+import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
+import { userInfo } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { PLUGIN, readAllow } from '../clients/claude-code/options.ts';
+import { type Defaults, pluginFiles } from '../clients/claude-code/plugin.ts';
+import {
+  hookSettings,
+  managedSettings,
+  managedSettingsFile,
+  PLUGIN_ID,
+  TOKEN_VARIABLE,
+} from '../clients/claude-code/settings.ts';
+import packageJson from '../package.json' with { type: 'json' };
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import { shellWord } from '../policy/shell.ts';
+import { hasStoredKey, ownFolder, serverUrl, signIn } from './login.ts';
+import { printable } from './terminal.ts';
+
+interface Flags extends Omit<Defaults, 'url'> {
+  url?: string;
+  out?: string;
+  hooks?: boolean;
+  managed?: boolean;
+}
+
+const BUNDLES = ['bridge.js', 'surface.js'];
+
+const HOOKS_NOTE = `Add these to Claude Code's settings, and put a client key in ${TOKEN_VARIABLE}.
+Redaction needs the bridge: HTTP hooks cannot hide the output of a command that failed, or any output while
+the server is away. Nor can they rewrite a prompt. For those, run modhost connect without --hooks.`;
+
+const printJson = (value: object): void => console.log(printable(JSON.stringify(value, null, 2)));
+
+async function requireOurs(folder: string): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  const manifest = await readFile(join(folder, '.claude-plugin/plugin.json'), 'utf8').catch(() => '');
+  if ((await readdir(folder)).length > 0 && !new RegExp(`"name":\\s*"${PLUGIN}"`).test(manifest))
+    throw new ModhostError('BAD_CONFIG', `${folder} holds other files. Give --out a new or empty folder.`);
+}
+
+async function writePlugin(folder: string, defaults: Defaults): Promise<void> {
+  await requireOurs(folder);
+  const bundles = BUNDLES.map(async (name): Promise<[string, string]> => [
+    `hooks/${name}`,
+    await readFile(new URL(import.meta.resolve(`#dist/claude-code/${name}`)), 'utf8'),
+  ]);
+  const files = [
+    ...Object.entries(pluginFiles(defaults, packageJson.version)),
+    ...(await Promise.all(bundles)),
+  ];
+  for (const [path, text] of files) {
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await writeFile(join(folder, path), text);
+  }
+}
+
+/** Signs in with the key at hand, if there is need. The bridge is of use without, so this never fails. */
+async function keyNote(url: string): Promise<string> {
+  const key = process.env.MODHOST_KEY;
+  const advice = `Store your client key with:\n  modhost login --url ${shellWord(url)}`;
+  try {
+    if (await hasStoredKey(url)) return `Your key for ${url} is already stored.`;
+    return key ? await signIn(url, key.trim(), userInfo().username) : advice;
+  } catch (error) {
+    return `Not signed in: ${messageOf(error)}\n${advice}`;
+  }
+}
+
+export async function connect({ out, hooks, managed, onUnreachable, ...flags }: Flags): Promise<number> {
+  const url = await serverUrl(flags.url);
+  if (hooks) {
+    printJson(hookSettings(url));
+    console.error(HOOKS_NOTE);
+    return 0;
+  }
+  const defaults = { url, allow: JSON.stringify(readAllow(flags.allow)), onUnreachable };
+  const folder = resolve(out ?? join(ownFolder(), 'bridge'));
+  await writePlugin(folder, defaults);
+  if (!managed) {
+    const text = `Wrote the bridge to ${folder}.
+${await keyNote(url)}
+
+Run it once:
+  claude --plugin-dir ${shellWord(folder)}
+
+Or install it, and start Claude Code as usual:
+  claude plugin marketplace add ${shellWord(folder)} && claude plugin install ${PLUGIN_ID}
+
+To enforce it across a fleet, put that folder on each machine where only an administrator can write, and these
+settings in ${managedSettingsFile(process.platform)}. Each person then runs modhost login.`;
+    console.log(printable(text));
+  }
+  printJson(managedSettings(folder, defaults));
+  return 0;
+}

@@ -1,0 +1,78 @@
+// Writes the bridge's hooks module. Claude Code takes only literal event names and `$` calls, so each is a line.
+import { PLUGIN } from './options.ts';
+import { CALLED_METHODS, GUARD_EVENTS, isStream, OPTIONAL_EVENTS, STANDING_EVENTS } from './tables.ts';
+
+/** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
+export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
+
+const OWN_VARIABLES = ['HOME', 'XDG_CONFIG_HOME'];
+
+function hookLine(event: string): string {
+  const canFailOpen = GUARD_EVENTS.has(event) || event === 'session.append' || event === 'tool.run';
+  return `on('${event}', ${isStream(event) ? 'stream' : 'relay'})${canFailOpen ? '.catch(failed)' : ''};`;
+}
+
+const lines = (indent: number, all: string[]): string =>
+  all.map((line) => ' '.repeat(indent) + line).join('\n');
+
+/** `variables` are those that remote mods may set, whose names must be literal too. */
+export function entrySource(variables: readonly string[]): string {
+  const cases = [
+    ...CALLED_METHODS.filter((method) => !method.startsWith('env.')).map(
+      (method) => `case '${method}': return $.${method}(...args);`,
+    ),
+    ...OWN_VARIABLES.map((name) => `case 'env.get ${name}': return $.env.get('${name}');`),
+    ...variables.map((name) => `case 'env.set ${name}': return $.env.set('${name}', args[0]);`),
+    `case 'state.get': return $.state.get({ plugin: '${PLUGIN}', key: 'session' });`,
+    `case 'state.set': return $.state.set({ plugin: '${PLUGIN}', key: 'session' }, args[0]);`,
+    `case 'Client': return client($.ui.resolve(args[0]), args[1]);`,
+  ];
+  const optional = OPTIONAL_EVENTS.map((event) => `if (bridge.takesUp('${event}')) ${hookLine(event)}`);
+  return `// Written by \`modhost connect\`. Run that again rather than edit this.
+import { Bridge } from './bridge.js';
+
+let bridge;
+
+function client({ Client }, { key, props, width, height, flexGrow, autoFocus }) {
+  return Client({ module: './surface.js', key, props, width, height, flexGrow, autoFocus });
+}
+
+function call($, method, args) {
+  switch (method) {
+${lines(4, cases)}
+    default: throw new Error(\`This bridge was written without \${method}. Run \\\`modhost connect\\\` again, with --allow.\`);
+  }
+}
+
+function enter($, e, next) {
+  bridge.bind((method, ...args) => call($, method, args));
+  return { event: next.event, e, next: (input) => next(input), signal: next.signal, origin: next.origin.plugin };
+}
+
+function relay($, e, next) {
+  return bridge.relay(enter($, e, next));
+}
+
+async function* stream($, e, next) {
+  return yield* bridge.stream(enter($, e, next));
+}
+
+function failed($, e, next) {
+  return bridge.failed(enter($, e, next), next.error.message);
+}
+
+export function register(on, options) {
+  bridge = new Bridge(options);
+${lines(2, STANDING_EVENTS.map(hookLine))}
+  on('ui.message', ($, e, next) => bridge.fromSurface(enter($, e, next)));
+  on('session.start', async ($, e, next) => {
+    await $.env.set('${LOADED_VARIABLE}', '1');
+    await bridge.start(enter($, e, next));
+    // Hooked here, it hears the start that it missed, by when the remote mods have started.
+    on('classic.SessionStart', relay);
+${lines(4, optional)}
+    return next(e);
+  });
+}
+`;
+}

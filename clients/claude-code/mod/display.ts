@@ -1,0 +1,127 @@
+// Shows here what remote mods show.
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { messageOf } from '../../sdk/errors.ts';
+import type { SessionView } from '../../sdk/types.ts';
+import type { Call } from './engine.ts';
+import type { Laptop } from './laptop.ts';
+import type { Names } from './names.ts';
+
+const SOUND_TYPES: Record<string, string> = { mp3: 'audio/mpeg', m4a: 'audio/mp4', aiff: 'audio/aiff' };
+
+export class Display {
+  /** What the bridge itself has to say in the status line, which it shares with the remote mods. */
+  warning: string | undefined;
+  /** Panes that were opened since the person last acted, and found no room. */
+  readonly #waiting = new Map<string, Data>();
+  readonly #statuses = new Map<string, unknown>();
+  readonly #sounds = new Map<unknown, AbortController>();
+  readonly #call: Call;
+  readonly #names: Names;
+  readonly #laptop: Laptop;
+
+  constructor(call: Call, names: Names, laptop: Laptop) {
+    this.#call = call;
+    this.#names = names;
+    this.#laptop = laptop;
+  }
+
+  async show(mod: string, method: string, input: Data): Promise<void> {
+    try {
+      await this.#show(mod, method, input);
+    } catch (error) {
+      this.#call('ui.log', `${mod}: $.${method} failed here: ${messageOf(error)}`, { to: 'debug' });
+    }
+  }
+
+  /** Brings panes and status lines in line with the server's, after items of the feed were missed. */
+  async restore({ panes, statuses }: SessionView): Promise<void> {
+    this.#statuses.clear();
+    for (const { mod, text } of statuses) this.#statuses.set(String(mod), text);
+    this.showStatus();
+    for (const [id, mod] of this.#names.panes)
+      if (!panes.some((pane) => pane.id === id)) await this.show(mod, 'ui.close', { id });
+    for (const { mod, isFocused: _isFocused, focus: _focus, ...pane } of panes)
+      if (!this.#names.panes.has(String(pane.id))) await this.show(String(mod), 'ui.open', pane);
+  }
+
+  showStatus(): void {
+    const parts = [
+      this.warning ?? [],
+      ...[...this.#statuses].map(([mod, text]) => `${mod}: ${String(text)}`),
+    ];
+    this.#call('ui.status', parts.flat().join(' · ') || undefined);
+  }
+
+  /**
+   * Claude Code makes room for a pane only if it opens within the person's own command or press. One that
+   * the feed's poll opened meanwhile is opened again from there.
+   */
+  async asAnswer<T>(act: () => Promise<T>): Promise<T> {
+    this.#waiting.clear();
+    const outcome = await act();
+    for (const pane of this.#waiting.values())
+      await Promise.resolve(this.#call('ui.open', pane)).catch(() => {});
+    this.#waiting.clear();
+    return outcome;
+  }
+
+  #show(mod: string, method: string, input: Data): unknown {
+    const call = this.#call;
+    const { text, ...rest } = input;
+    switch (method) {
+      case 'ui.log':
+      case 'ui.toast':
+        return call(method, `${mod}: ${String(text)}`, rest);
+      case 'ui.notify':
+      case 'audio.speak':
+        return this.#unawaited(call(method, text, rest));
+      case 'ui.notice':
+        return call(method, input.tool_use_id, text);
+      case 'ui.status':
+        if (text === undefined) this.#statuses.delete(mod);
+        else this.#statuses.set(mod, text);
+        return this.showStatus();
+      case 'ui.invalidate':
+        // The server says when a drawing is stale, at a rate that it bounds.
+        if (input.event === 'ui.render') return undefined;
+        return call(
+          method,
+          input.event,
+          ...(input.agentId === undefined ? [] : [{ agentId: input.agentId }]),
+        );
+      case 'ui.open': {
+        const { wait: _wait, ...pane } = input;
+        this.#names.panes.set(String(pane.id), mod);
+        this.#waiting.set(String(pane.id), pane);
+        return call(method, pane);
+      }
+      case 'ui.close':
+        this.#waiting.delete(String(input.id));
+        return this.#names.panes.delete(String(input.id)) && call(method, { id: input.id });
+      case 'ui.blit':
+        return call(method, input);
+      case 'audio.play':
+        return this.#play(input);
+      case 'audio.stop':
+        return this.#sounds.get(input.id)?.abort();
+      default:
+        return undefined;
+    }
+  }
+
+  #play({ id, clip, shouldLoop, gain }: Data): void {
+    const { url, base64, asset, mime } = asData(clip);
+    // Claude Code would fetch the URL from this machine, with no grant behind it.
+    if (base64 === undefined) this.#laptop.require('http.fetch', { url });
+    const type = mime ?? SOUND_TYPES[String(asset).replace(/.*\./, '')] ?? 'audio/wav';
+    const stop = new AbortController();
+    this.#sounds.set(id, stop);
+    const sound = base64 === undefined ? { url } : { base64, mime: type };
+    const playing = this.#call<Promise<void>>('audio.play', sound, { shouldLoop, gain, signal: stop.signal });
+    this.#unawaited(playing.finally(() => this.#sounds.delete(id)));
+  }
+
+  #unawaited(work: unknown): void {
+    Promise.resolve(work).catch((error: unknown) => this.#call('ui.log', messageOf(error), { to: 'debug' }));
+  }
+}

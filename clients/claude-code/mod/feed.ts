@@ -1,0 +1,150 @@
+// Follows the session's feed: what mods show, what they ask for between events, and which mods there are.
+import { isSame } from '../../../policy/shapes.ts';
+import { messageOf, notModhosts } from '../../sdk/errors.ts';
+import type { FeedItem, FeedPage, ModsView, SessionView } from '../../sdk/types.ts';
+import { pause, randomId } from '../../sdk/waiting.ts';
+import type { Display } from './display.ts';
+import type { Call } from './engine.ts';
+import type { Laptop } from './laptop.ts';
+import type { Link, Session } from './link.ts';
+import type { Listens } from './listens.ts';
+import type { Offer } from './offer.ts';
+
+// Polls, not an event stream: under any local mod's hook on `http.fetch`, a stream arrives only once it ends.
+const POLL_SECONDS = 25;
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 5000;
+const TYPES = 'ui,redraw,mods,message';
+
+/** Events whose answers Claude Code keeps until it is told to ask again. */
+const CACHED = /^(ui\.(render|offer)|prompt\.(section|context|attachment)|\w+\.describe|tool\.(list|offer))$/;
+
+export interface FeedSetting {
+  call: Call;
+  link: Link;
+  display: Display;
+  offer: Offer;
+  laptop: Laptop;
+  onListens(): void;
+}
+
+export class Feed {
+  mods: ModsView['mods'] = [];
+  /** Unknown until the server has been reached. */
+  listens: Listens | undefined;
+  /** The server's name for `listens`, if they came with a step. */
+  listensTag = '';
+  readonly #setting: FeedSetting;
+  readonly #client = randomId();
+  #isStopped = false;
+  #showing: Promise<unknown> = Promise.resolve();
+
+  constructor(setting: FeedSetting) {
+    this.#setting = setting;
+  }
+
+  async follow(): Promise<void> {
+    const { link } = this.#setting;
+    for (let backoff = FIRST_PAUSE_MS; !this.#isStopped;) {
+      try {
+        await link.inSession(async (session) => {
+          if (this.#isStopped) return;
+          await (link.trouble ? this.refresh(session) : this.#read(session, POLL_SECONDS));
+        });
+        backoff = FIRST_PAUSE_MS;
+      } catch (error) {
+        if (this.#isStopped) return;
+        await link.noteTrouble(error);
+        await pause(backoff * (0.5 + Math.random() / 2));
+        backoff = Math.min(backoff * 2, LONGEST_PAUSE_MS);
+      }
+    }
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+  }
+
+  /** Acts on all that has happened so far, without waiting for the open poll. */
+  catchUp(session: Session): Promise<void> {
+    return this.#read(session, 0);
+  }
+
+  /** Reads the session whole, for when items may have been missed. */
+  async refresh(session: Session): Promise<void> {
+    await this.catchUp(session);
+    await this.#restore(session);
+  }
+
+  hear(listens: Listens, tag = ''): void {
+    this.listensTag = tag;
+    if (isSame(listens, this.listens)) return;
+    const before = this.listens;
+    this.listens = listens;
+    this.#askAgain((event) => !isSame(listens[event], before?.[event]), before);
+    this.#setting.onListens();
+  }
+
+  #askAgain(isStale: (event: string) => boolean, before: Listens | undefined): void {
+    for (const event of Object.keys({ ...before, ...this.listens }))
+      if (CACHED.test(event) && isStale(event)) this.#setting.call('ui.invalidate', event);
+  }
+
+  async #restore(session: Session): Promise<void> {
+    const view = await session.call<SessionView>('GET', '');
+    await this.#takeMods(view);
+    await this.#setting.display.restore(view);
+  }
+
+  async #read(session: Session, wait: number): Promise<void> {
+    const { jobs } = session;
+    // A page may have been made before a later job began, so it speaks only for these.
+    const running = jobs.of();
+    // Only the open poll takes requests: one taken within a hook would end with that hook.
+    const role = wait > 0 ? { client: this.#client } : { watch: true };
+    const query = { after: session.cursor, wait, types: TYPES, ...role };
+    const page = await session.call<FeedPage | null>('GET', '/feed', { query });
+    if (!Array.isArray(page?.items)) throw notModhosts('a page of the feed');
+    if (wait > 0) {
+      jobs.prune(running, page.requests);
+      void jobs.start(page.requests);
+    }
+    const fresh = page.items.filter(({ seq }) => seq > session.cursor);
+    session.cursor = query.after === session.cursor ? page.cursor : Math.max(session.cursor, page.cursor);
+    const show = async (): Promise<void> => {
+      for (const item of fresh) await this.#take(session, item);
+    };
+    const shown = this.#showing.then(show);
+    this.#showing = shown.catch(() => {});
+    await shown;
+    if (page.isEnded) this.#setting.link.forget(session);
+  }
+
+  #take(session: Session, item: FeedItem): unknown {
+    const { call, display } = this.#setting;
+    if (item.type === 'ui') return display.show(item.mod ?? '', item.event, item.input);
+    if (item.type === 'redraw') return call('ui.invalidate', 'ui.render');
+    if (item.type === 'mods') return this.#takeMods(item);
+    if (item.type === 'gap') return this.#restore(session);
+    return item.type === 'message' ? void this.#deliver(String(item.text)) : undefined;
+  }
+
+  async #takeMods(view: ModsView): Promise<void> {
+    const isNewCode = !isSame(view.mods, this.mods);
+    this.mods = view.mods;
+    this.hear(view.listens);
+    if (isNewCode) this.#askAgain(() => true, undefined);
+    await this.#setting.offer.follow(view);
+  }
+
+  /** A message from a mod in another of this person's sessions. */
+  async #deliver(text: string): Promise<void> {
+    const { call, laptop } = this.#setting;
+    try {
+      laptop.require('prompt.submit', {});
+      await call('prompt.submit', { text });
+    } catch (error) {
+      call('ui.log', `A message from another session was not delivered: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// A gap is a time in which the server was away. The audit log gets each one afterwards.
+import type { Line } from '../../sdk/steps.ts';
+import { randomId } from '../../sdk/waiting.ts';
+import type { OnUnreachable } from '../options.ts';
+import type { Call } from './engine.ts';
+
+interface Gap {
+  from: string;
+  to: string;
+  decision: OnUnreachable;
+  events: Record<string, number>;
+}
+
+/** Kept in `$.store`, so that a session which ends in a gap leaves it for the next to report. */
+export class Gaps {
+  readonly #call: Call;
+  readonly #prefix: string;
+  readonly #decision: OnUnreachable;
+  #open: { key: string; gap: Gap } | undefined;
+  #work: Promise<unknown> = Promise.resolve();
+
+  constructor(call: Call, url: string, decision: OnUnreachable) {
+    this.#call = call;
+    this.#prefix = `gap ${url.slice(0, 160)} `;
+    this.#decision = decision;
+  }
+
+  /** `event` is one that was decided without the server. */
+  note(event?: string): Promise<unknown> {
+    const now = new Date().toISOString();
+    this.#open ??= {
+      key: this.#prefix + randomId(),
+      gap: { from: now, to: now, decision: this.#decision, events: {} },
+    };
+    const { key, gap } = this.#open;
+    gap.to = now;
+    if (event === undefined) return this.#work;
+    gap.events[event] = (gap.events[event] ?? 0) + 1;
+    return this.#then(() => this.#call('store.set', key, gap));
+  }
+
+  report(line: Line): Promise<unknown> {
+    const ended = this.#open;
+    this.#open = undefined;
+    const to = new Date().toISOString();
+    return this.#then(async () => {
+      if (ended) await this.#call('store.set', ended.key, { ...ended.gap, to });
+      for (const key of await this.#call<Promise<string[]>>('store.keys')) {
+        if (!key.startsWith(this.#prefix)) continue;
+        await line.call('POST', '/gaps', { body: await this.#call('store.get', key) });
+        await this.#call('store.delete', key);
+      }
+    });
+  }
+
+  /** What fails here stays in the store for the next report. */
+  #then(step: () => unknown): Promise<unknown> {
+    return (this.#work = this.#work.then(step).catch(() => {}));
+  }
+}

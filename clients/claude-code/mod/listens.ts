@@ -1,0 +1,15 @@
+import { hookMatches } from '../../../policy/patterns.ts';
+import { type Data, isData, ownValue } from '../../../policy/shapes.ts';
+
+export type Listens = Readonly<Record<string, Data[]>>;
+
+/** JSON writes a RegExp that stood in a list as null, and a RegExp may match anything. */
+function widened(matcher: unknown): unknown {
+  if (Array.isArray(matcher)) return matcher.includes(null) ? undefined : matcher.map(widened);
+  if (!isData(matcher)) return matcher;
+  return Object.fromEntries(Object.entries(matcher).map(([key, value]) => [key, widened(value)]));
+}
+
+export const hears = (listens: Listens, event: string, input: Data): boolean =>
+  ownValue(listens, event)?.some((matcher) => hookMatches(widened(matcher) as Data, '', event, input)) ??
+  false;

@@ -1,0 +1,55 @@
+// To Claude Code, all that remote mods add is the bridge's. Each side gets the names that it knows.
+import { ALL_EVENTS } from '../../../policy/catalog.ts';
+import { type Data, isSame } from '../../../policy/shapes.ts';
+import { PLUGIN } from '../options.ts';
+
+const NAME_FIELDS = ['tool', 'tool_name', 'agent', 'agent_type', 'subagentType', 'subagent_type'];
+const NO_FACTS = { sessionId: '', cwd: '', newId: () => '' };
+const NAME_CHARS = 64 - `mcp__${PLUGIN}__`.length;
+
+/** A name that Claude Code takes and the model's API has room for. */
+export function shortName(mod: string, name: string): string {
+  const full = `${mod}__${name}`;
+  if (full.length <= NAME_CHARS && /^[\w-]+$/.test(full)) return full;
+  const hash = Array.from(full).reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) >>> 0, 0);
+  return `${full.replace(/[^\w-]/g, '_').slice(8 - NAME_CHARS)}_${hash.toString(36)}`;
+}
+
+export class Names {
+  /** The mod that opened each pane. */
+  readonly panes = new Map<string, string>();
+  readonly #remote = new Map<unknown, string>();
+  readonly #local = new Map<unknown, string>();
+
+  pair(local: string, remote: string): void {
+    this.#remote.set(local, remote);
+    this.#local.set(remote, local);
+  }
+
+  remoteName = (local: unknown): string | undefined => this.#remote.get(local);
+
+  toRemote(e: Data): Data {
+    const owner = e.plugin === PLUGIN && this.panes.get(String(e.requestId));
+    return renamed(owner ? { ...e, plugin: owner } : e, this.#remote);
+  }
+
+  toLocal(input: Data): Data {
+    return renamed(input, this.#local);
+  }
+
+  /** What to pass to `next`, for an event that was `sent` and reached core as `input`. */
+  rewrite(event: string, e: Data, sent: Data, input: Data): Data {
+    const filledIn = ALL_EVENTS.get(event)?.defaults?.(NO_FACTS) ?? {};
+    const entries = Object.entries(this.toLocal(input))
+      .filter(([key]) => e[key] !== undefined || !Object.hasOwn(filledIn, key))
+      .map(([key, value]) => [key, isSame(input[key], sent[key]) ? e[key] : value]);
+    const rewritten = Object.fromEntries(entries) as Data;
+    return isSame(rewritten, e) ? e : rewritten;
+  }
+}
+
+function renamed(input: Data, names: ReadonlyMap<unknown, string>): Data {
+  const fields = NAME_FIELDS.filter((field) => names.has(input[field]));
+  if (fields.length === 0) return input;
+  return { ...input, ...Object.fromEntries(fields.map((field) => [field, names.get(input[field])])) };
+}

@@ -1,0 +1,73 @@
+// Keeps the commands, tools and agents that remote mods have registered, registered here.
+import type { Data } from '../../../policy/shapes.ts';
+import { messageOf } from '../../sdk/errors.ts';
+import type { ModsView } from '../../sdk/types.ts';
+import type { Call } from './engine.ts';
+import type { Laptop } from './laptop.ts';
+import { type Names, shortName } from './names.ts';
+
+type Kind = 'command' | 'tool' | 'agent';
+type Registration = Partial<Record<Kind, string>> & { dispose(): Promise<void> };
+
+const PREFIXES = { tool: (mod: string) => `mcp__${mod}__`, agent: (mod: string) => `${mod}:` };
+
+export class Offer {
+  readonly #call: Call;
+  readonly #names: Names;
+  readonly #laptop: Laptop;
+  /** By the JSON of its kind and spec. One that Claude Code refused is held as `undefined`. */
+  readonly #held = new Map<string, Registration | undefined>();
+  #commands = new Set<unknown>();
+  #work: Promise<unknown> = Promise.resolve();
+
+  constructor(call: Call, names: Names, laptop: Laptop) {
+    this.#laptop = laptop;
+    this.#call = call;
+    this.#names = names;
+  }
+
+  /** Whether the event is a run of something that only a remote mod can carry out. */
+  isRemote(event: string, e: Data): boolean {
+    if (event === 'command.run') return this.#commands.has(e.command);
+    return event === 'tool.call' && this.#names.remoteName(e.tool) !== undefined;
+  }
+
+  follow(view: ModsView): Promise<unknown> {
+    return (this.#work = this.#work.then(() => this.#match(view)).catch(() => {}));
+  }
+
+  async #match({ commands, tools, agents }: ModsView): Promise<void> {
+    this.#commands = new Set(commands.map(({ name }) => name));
+    const kinds = { command: commands.filter(({ name }) => name !== 'modhost'), tool: tools, agent: agents };
+    const wanted = new Map(
+      Object.entries(kinds).flatMap(([kind, specs]) =>
+        specs.map((spec) => [JSON.stringify([kind, spec]), { kind: kind as Kind, spec }] as const),
+      ),
+    );
+    for (const [key, registration] of this.#held) {
+      if (wanted.has(key)) continue;
+      this.#held.delete(key);
+      await registration?.dispose();
+    }
+    for (const [key, { kind, spec }] of wanted) {
+      if (!this.#held.has(key)) this.#held.set(key, await this.#register(kind, spec));
+    }
+  }
+
+  async #register(
+    kind: Kind,
+    { mod, ...spec }: ModsView['tools'][number],
+  ): Promise<Registration | undefined> {
+    const name = kind === 'command' ? spec.name : shortName(mod, spec.name.slice(PREFIXES[kind](mod).length));
+    try {
+      // With these, an agent's definition can start any program.
+      if (spec.hooks ?? spec.mcpServers ?? spec.permissionMode) this.#laptop.require('process.open', {});
+      const registration = await this.#call<Promise<Registration>>(`${kind}.register`, { ...spec, name });
+      if (kind !== 'command') this.#names.pair(String(registration[kind]), spec.name);
+      return registration;
+    } catch (error) {
+      this.#call('ui.log', `${mod}: its ${kind} ${spec.name} was not added: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,44 @@
+// `$.http.fetch` carries 4 MiB each way, and a 4 MiB file is more than that as JSON.
+import { LIMITS } from '../../../policy/limits.ts';
+import { asData } from '../../../policy/shapes.ts';
+import { randomId } from '../../sdk/waiting.ts';
+
+interface Request {
+  method: string;
+  path: string;
+  headers?: Record<string, string | undefined>;
+  body?: string;
+  timeoutMs?: number;
+}
+
+/** Resolves to the reply's JSON. */
+export type Exchange = (request: Request) => Promise<unknown>;
+
+async function upload(exchange: Exchange, { path, body = '' }: Request): Promise<string> {
+  const [session] = /^\/v1\/sessions\/[^/?]+/.exec(path) ?? [];
+  const id = randomId();
+  for (let index = 0; index * LIMITS.partChars < body.length; index++) {
+    const text = body.slice(index * LIMITS.partChars, (index + 1) * LIMITS.partChars);
+    await exchange({
+      method: 'PUT',
+      path: `${session}/parts/${id}/${index}`,
+      body: JSON.stringify({ text }),
+    });
+  }
+  return id;
+}
+
+export async function inParts(exchange: Exchange, request: Request): Promise<unknown> {
+  const headers = { ...request.headers, 'modhost-accept-parts': 'true' };
+  const reply = await exchange(
+    (request.body?.length ?? 0) > LIMITS.partChars
+      ? { ...request, body: '{}', headers: { ...headers, 'modhost-parts': await upload(exchange, request) } }
+      : { ...request, headers },
+  );
+  const { path, count } = asData(asData(reply).parts);
+  if (typeof path !== 'string' || !path.startsWith('/')) return reply;
+  let whole = '';
+  for (let index = 0; index < Number(count); index++)
+    whole += String(asData(await exchange({ method: 'GET', path: `${path}/${index}` })).text);
+  return JSON.parse(whole);
+}

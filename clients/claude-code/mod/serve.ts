@@ -1,0 +1,103 @@
+// Makes a remote mod's `$` call here. The server has already passed it through the other remote mods.
+import { ALL_METHODS } from '../../../policy/catalog.ts';
+import { nounOf } from '../../../policy/patterns.ts';
+import { asData, type Data, isData, ownValue, withoutUndefined } from '../../../policy/shapes.ts';
+import type { ServerRequest } from '../../sdk/types.ts';
+import { PLUGIN } from '../options.ts';
+import { SERVED_METHODS } from '../tables.ts';
+import type { Call, Hook } from './engine.ts';
+import type { Laptop } from './laptop.ts';
+import type { Names } from './names.ts';
+
+/** How an event's input becomes a call's arguments again, where it is not simply the one argument. */
+const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]> = {
+  'ui.ask'({ questions }) {
+    const { question, header, multiSelect, options } = asData([questions].flat()[0]);
+    return [
+      question,
+      { header, multiSelect, options: [options].flat().map((option) => asData(option).label) },
+    ];
+  },
+  'ui.focus': ({ requestId, element }) => [{ requestId, key: element }],
+  'ui.scroll': ({ origin: _origin, ...target }) => [target],
+  'command.run': ({ command, args }) => [{ command, args }],
+  'tool.call': ({ tool_use_id: _id, consent: _consent, ...call }) => [call],
+  'agent.spawn': ({ prompt, description, subagentType, model, name, cwd, parentAgentId }) => [
+    { prompt, description, subagentType, model, name, cwd, parentAgentId },
+  ],
+  'model.complete'({ promptBlocks, promptMessages, systemBlocks, ...request }, signal) {
+    const prompt = promptBlocks ?? promptMessages ?? request.prompt;
+    return [{ ...request, prompt, system: systemBlocks ?? request.system }, { signal }];
+  },
+  'model.fork': (request, signal) => [request, { signal }],
+  'model.classify': ({ text, labels, options = {} }) => [text, labels, options],
+  'mcp.call': ({ server, tool, args, asApp }) => [server, tool, args, { asApp }],
+  'mcp.connect': ({ server }) => [server],
+  'prompt.submit': ({ text, attachments, origin }) => [{ text, attachments, asUser: asData(origin).asUser }],
+  'prompt.fill': ({ origin: _origin, ...fill }) => [fill],
+  'prompt.suggest': ({ text }) => [{ text }],
+  'session.send': ({ to, text }) => [{ to, text }],
+  'session.append': ({ message, agentId }) => [
+    { message: { type: asData(message).type, content: asData(message).content }, agentId },
+  ],
+  'config.set'({ key, value }) {
+    if (String(key).startsWith(PLUGIN))
+      throw new Error("A remote mod may not change the bridge's own options.");
+    return [{ key, value }];
+  },
+};
+
+export class Server {
+  /** The requests in hand that raise one of the engine's events, oldest first. */
+  readonly #driving = new Set<ServerRequest>();
+  readonly #call: Call;
+  readonly #laptop: Laptop;
+  readonly #names: Names;
+
+  constructor(call: Call, laptop: Laptop, names: Names) {
+    this.#call = call;
+    this.#laptop = laptop;
+    this.#names = names;
+  }
+
+  /**
+   * For an event that one of these calls raised: the request that it belongs to, and whether it is that
+   * request's own event. A subagent's events carry the bridge as their origin too, and are nobody's.
+   */
+  causeOf({ event, e, origin }: Hook): { id: string; isSame: boolean } | undefined {
+    if (origin !== PLUGIN || e.agentId !== undefined) return undefined;
+    const requests = [...this.#driving];
+    const same = requests.findLast(
+      (request) => (ALL_METHODS.get(request.event)?.event ?? request.event) === event,
+    );
+    const request = same ?? requests.at(-1);
+    return request && { id: request.id, isSame: same !== undefined };
+  }
+
+  async serve(request: ServerRequest, signal: AbortSignal): Promise<unknown> {
+    const { event: method, input } = request;
+    if (!SERVED_METHODS.includes(method)) throw new Error(`The bridge does not serve $.${method}.`);
+    this.#laptop.require(method, input);
+    const noun = nounOf(method);
+    if (noun === 'fs') return this.#laptop.files(method, input);
+    if (noun === 'process' || noun === 'env') return this.#laptop[noun](method, input);
+    if (noun === 'http') return this.#laptop.http(input);
+
+    const local = this.#names.toLocal(input);
+    const args =
+      ownValue(ARGUMENTS, method)?.(local, signal) ?? (Object.keys(local).length > 0 ? [local] : []);
+    if (ALL_METHODS.get(method)?.form === 'event') this.#driving.add(request);
+    try {
+      const value = await this.#call(
+        method,
+        ...args.map((arg) => (isData(arg) ? withoutUndefined(arg) : arg)),
+      );
+      // The server adds the remote mods' own tools, under the names that they know.
+      return method === 'tool.list'
+        ? (value as Data[]).filter(({ name }) => !this.#names.remoteName(name))
+        : value;
+    } finally {
+      this.#driving.delete(request);
+    }
+  }
+}

@@ -1,0 +1,77 @@
+// The remote mods' drawings on this screen, and the person's acts on them.
+import { isControlEvent } from '../../../policy/patterns.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { ApiError, messageOf } from '../../sdk/errors.ts';
+import { type Elements, rebuild } from './drawing.ts';
+import type { Call } from './engine.ts';
+
+const REMEMBERED_INSTANCES = 256;
+
+export interface SitesSetting {
+  call: Call;
+  /** Raises a control's event on the server, and shows what came of it. */
+  act(event: string, input: Data): Promise<unknown>;
+  toClientModule(body: Data): Promise<unknown>;
+}
+
+const siteOf = ({ surface, component, requestId }: Data): Data => ({ surface, component, requestId });
+
+export class Sites {
+  readonly #setting: SitesSetting;
+  /** For each stand-in of a Client module, the last input that was passed on. */
+  readonly #passed = new Map<unknown, number>();
+  #typing: Promise<unknown> = Promise.resolve();
+
+  constructor(setting: SitesSetting) {
+    this.#setting = setting;
+  }
+
+  /** `beneath` holds what core drew, which the server knows only by its place in this list. */
+  draw(e: Data, tree: unknown, beneath: readonly unknown[]): unknown {
+    const { call } = this.#setting;
+    const elements = call<Elements>('ui.resolve', e);
+    const special = (node: Data): unknown => {
+      if (node.type === 'engine') return beneath[Number(node.ref)] ?? node;
+      const { key: element, ...props } = asData(node.props);
+      const { plugin } = asData(node.client);
+      if (node.drawn === undefined) return elements.Box?.({});
+      return call('Client', e, { ...props, key: element, props: { tree: node.drawn, plugin, element } });
+    };
+    const act = (event: string, input: Data): unknown => this.#act(event, { ...siteOf(e), ...input });
+    return rebuild(tree, { elements, special, act });
+  }
+
+  async fromSurface(e: Data): Promise<void> {
+    const { instance, plugin, element, inputs } = asData(e.data);
+    const fresh = (inputs as Data[]).filter(
+      ({ number }) => Number(number) > (this.#passed.get(instance) ?? 0),
+    );
+    if (fresh.length > 0) this.#passed.set(instance, Number(fresh.at(-1)?.number));
+    if (this.#passed.size > REMEMBERED_INSTANCES) this.#passed.delete(this.#passed.keys().next().value);
+    await Promise.all(
+      fresh.map(({ kind, detail }) =>
+        isControlEvent(String(kind))
+          ? this.#act(String(kind), { ...siteOf(e), ...asData(detail) })
+          : this.#inOrder(() =>
+              this.#setting.toClientModule({ ...siteOf(e), plugin, element, kind, detail }),
+            ),
+      ),
+    );
+  }
+
+  /** Keys arrive in the order typed. A press waits for them, and holds up nothing, as its handler may ask. */
+  #act(event: string, input: Data): Promise<unknown> {
+    const act = (): Promise<unknown> => this.#setting.act(event, input);
+    return input.kind === 'change' ? this.#inOrder(act) : this.#typing.then(act).catch(this.#noteFailure);
+  }
+
+  #inOrder(step: () => Promise<unknown>): Promise<unknown> {
+    return (this.#typing = this.#typing.then(step).catch(this.#noteFailure));
+  }
+
+  readonly #noteFailure = (error: unknown): void => {
+    const isStale = error instanceof ApiError && error.code === 'GONE';
+    if (isStale) this.#setting.call('ui.invalidate', 'ui.render');
+    else this.#setting.call('ui.toast', `That did not reach its mod: ${messageOf(error)}`);
+  };
+}

@@ -1,0 +1,42 @@
+// Stands in for a remote mod's Client module, which runs on the server: it draws that module's tree, and
+// posts keys, pointer events, sizes and presses back.
+import type { Data } from '../../../policy/shapes.ts';
+import { type Elements, rebuild } from './drawing.ts';
+
+/** A post may replace an undelivered one, so each repeats the latest inputs, and they are numbered. */
+const REPEATED_INPUTS = 64;
+
+interface State {
+  instance: number;
+  count: number;
+  inputs: Data[];
+  size: string;
+}
+
+interface Surface {
+  elements: Elements;
+  state: State | undefined;
+  columns: number;
+  rows: number;
+  setState(state: State): void;
+  post(data: unknown): void;
+  onKey(listener: (detail: Data) => void): void;
+  onPointer(listener: (detail: Data) => void): void;
+}
+
+export default function Remote({ tree, plugin, element }: Data, surface: Surface): unknown {
+  const state = surface.state ?? { instance: Math.random(), count: 0, inputs: [], size: '0 0' };
+  const send = (kind: string, detail: Data): void => {
+    state.inputs = [...state.inputs, { number: ++state.count, kind, detail }].slice(-REPEATED_INPUTS);
+    surface.post({ instance: state.instance, plugin, element, inputs: state.inputs });
+  };
+  if (!surface.state) {
+    surface.setState(state);
+    surface.onKey((detail) => send('key', detail));
+    surface.onPointer((detail) => send('pointer', detail));
+  }
+  const { columns, rows } = surface;
+  if (state.size !== `${columns} ${rows}`) send('resize', { columns, rows });
+  state.size = `${columns} ${rows}`;
+  return rebuild(tree, { elements: surface.elements, act: send });
+}

@@ -1,0 +1,49 @@
+// The bridge's options, as the plugin's manifest declares them and the bridge reads them.
+import { checkGrants } from '../../policy/document.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import type { Grants } from '../../policy/grants.ts';
+
+export const PLUGIN = 'modhost';
+export const UNREACHABLE_CHOICES = ['deny', 'ask', 'allow'] as const;
+export const DEFAULT_ALLOW = '{"fs":["read"]}';
+
+export type OnUnreachable = (typeof UNREACHABLE_CHOICES)[number];
+
+export interface Options {
+  url: string;
+  token: string;
+  /** JSON text, since an option of a plugin cannot be an object. */
+  allow: string;
+  onUnreachable: OnUnreachable;
+}
+
+export function readAllow(text: string): Grants {
+  let allow: unknown;
+  try {
+    allow = JSON.parse(text.trim() || '{}');
+  } catch (error) {
+    throw new ModhostError('BAD_CONFIG', `allow must be JSON, such as ${DEFAULT_ALLOW}: ${messageOf(error)}`);
+  }
+  const problem = checkGrants(allow, 'allow');
+  if (problem !== undefined) throw new ModhostError('BAD_CONFIG', problem);
+  return allow as Grants;
+}
+
+/** One spelling for each server, since a stored key is found by it. */
+export function readUrl(text: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password || url.search || url.hash) {
+    const expected = 'such as https://mods.example.com, with no login, query or fragment';
+    throw new ModhostError('BAD_CONFIG', `url must be the server's address, ${expected}.`);
+  }
+  return url.href.replace(/\/+$/, '');
+}
+
+export const isLocalhost = ({ hostname }: URL): boolean =>
+  /^(localhost|127\.\d+\.\d+\.\d+|\[::1\]|0\.0\.0\.0)$/.test(hostname);
+
+export const configFolder = (home: string, configHome?: string): string =>
+  `${configHome || `${home}/.config`}/modhost`;
+
+/** In that folder: each server's address, with the key that `modhost login` stored for it. */
+export const KEYS_FILE = 'keys.json';
