@@ -51,6 +51,15 @@ const bridge: BuildOptions = {
   define: { DOMException: 'Error' },
 };
 
+const webConsole: BuildOptions = {
+  ...shared,
+  entryPoints: ['main.tsx', 'style.css', 'index.html', 'icon.svg'].map((name) => `clients/console/${name}`),
+  outdir: 'dist/console',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  format: 'esm',
+  minify: true,
+};
+
 const TSC = 'node_modules/typescript/bin/tsc';
 const clientTypes = promisify(execFile)(process.execPath, [TSC, '-p', 'clients/sdk', '--noCheck']);
 
@@ -63,12 +72,9 @@ async function replace({ path, text }: OutputFile): Promise<void> {
   await rename(draft, path);
 }
 
-for (const { outputFiles = [] } of await Promise.all([
-  build(host),
-  build(guest),
-  build(client),
-  build(bridge),
-])) {
+for (const { outputFiles = [] } of await Promise.all(
+  [host, guest, client, bridge, webConsole].map((options) => build(options)),
+)) {
   await Promise.all(outputFiles.map(replace));
 }
 await clientTypes;

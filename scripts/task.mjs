@@ -68,6 +68,7 @@ const tasks = {
     prepare('oxlint', '--type-aware');
     prepare('oxfmt', '--check');
     prepare('tsc');
+    prepare('tsc', '-p', 'clients/console');
   },
 };
 

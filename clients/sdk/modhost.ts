@@ -14,7 +14,7 @@ import type { SessionTerms, SessionView, Step } from './types.ts';
 export class Modhost extends Transport {
   /** Resolves once the mods' `session.start` is over. The keys of `handlers` say what this client serves. */
   async openSession(
-    options: SessionTerms & SessionOptions & { signal?: AbortSignal } = {},
+    options: SessionTerms & Omit<SessionOptions, 'isGuest'> & { signal?: AbortSignal } = {},
   ): Promise<Session> {
     const { handlers = {}, onError, signal, ...terms } = options;
     const body = { ...terms, serves: Object.keys(handlers) };

@@ -30,6 +30,8 @@ const LAST_CALLS_MS = 1000;
 export interface SessionOptions {
   /** With any, the session's own requests are served in the background until `end` or `close`. */
   handlers?: Handlers;
+  /** The session has another client. Its own requests stay with that one, and `handlers` serve only events raised here. */
+  isGuest?: boolean;
   /** Hears why that serving has stopped, such as a key that was revoked. */
   onError?: (error: unknown) => void;
 }
@@ -49,7 +51,7 @@ export class Session implements Raiser, AsyncDisposable {
   /** What stops each dispatch that is under way. */
   readonly #underWay = new Set<AbortController>();
 
-  constructor(transport: Transport, id: string, { handlers = {}, onError }: SessionOptions = {}) {
+  constructor(transport: Transport, id: string, { handlers = {}, isGuest, onError }: SessionOptions = {}) {
     this.id = id;
     const table = new Map(Object.entries(handlers));
     const call: Line['call'] = (method, path, options) =>
@@ -60,7 +62,7 @@ export class Session implements Raiser, AsyncDisposable {
       contextOf: (request, signal) => this.#contextOf(request, signal, request.id),
     });
     this.#line = { call, jobs, onInherited: () => void this.#own?.catchUp() };
-    this.#own = table.size > 0 ? new OwnRequests(this.#line, this.#closed.signal) : undefined;
+    this.#own = table.size > 0 && !isGuest ? new OwnRequests(this.#line, this.#closed.signal) : undefined;
     this.#own?.serve().catch((error: unknown) => this.#closed.signal.aborted || onError?.(error));
   }
 

@@ -1,0 +1,62 @@
+import { createContext } from 'preact';
+import { useContext } from 'preact/hooks';
+import { ApiError, Modhost } from '../../sdk/index.ts';
+import type { Me, Role } from '../data/types.ts';
+
+export interface Credentials {
+  key: string;
+  /** For the operator: the tenant to act in. */
+  tenant?: string;
+}
+
+export interface Account {
+  api: Modhost;
+  me: Me;
+  actIn: (tenant: string) => void;
+  signOut: () => void;
+}
+
+const ROLES: readonly Role[] = ['client', 'admin', 'operator'];
+const SAVED = 'modhost.credentials';
+
+/** Relative to the page, so that a proxy may put the server beneath a path. */
+export const SERVER = new URL('.', location.href).href;
+
+export const AccountContext = createContext<Account | undefined>(undefined);
+
+export const useAccount = (): Account => useContext(AccountContext) as Account;
+
+export const holds = ({ role }: Me, least: Role): boolean => ROLES.indexOf(role) >= ROLES.indexOf(least);
+
+// The key lasts as long as the tab, and the browser sends it nowhere by itself.
+export const savedCredentials = (): Credentials | undefined =>
+  JSON.parse(sessionStorage.getItem(SAVED) ?? 'null') ?? undefined;
+
+export function saveCredentials(credentials: Credentials | undefined): void {
+  if (credentials) sessionStorage.setItem(SAVED, JSON.stringify(credentials));
+  else sessionStorage.removeItem(SAVED);
+}
+
+export function connect(credentials: Credentials, onRejected: () => void): Modhost {
+  return new Modhost({
+    ...credentials,
+    url: SERVER,
+    async fetch(url, init) {
+      const response = await fetch(url, { ...init, cache: 'no-store' });
+      if (response.status === 401) onRejected();
+      return response;
+    },
+  });
+}
+
+/** Takes the code of a sign-in link out of the address bar and the history. */
+export function takeLinkCode(): string | undefined {
+  const code = /^#code=([!-~]+)$/.exec(location.hash)?.[1];
+  if (code !== undefined) history.replaceState(null, '', location.pathname);
+  return code;
+}
+
+export const exchangeCode = (code: string): Promise<Credentials> =>
+  new Modhost({ url: SERVER, key: code }).request('POST', '/v1/sign-in');
+
+export const isRejection = (error: unknown): boolean => error instanceof ApiError && error.status === 401;

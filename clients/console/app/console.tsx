@@ -1,0 +1,83 @@
+import type { VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { ApiError } from '../../sdk/index.ts';
+import { messageOf } from '../data/format.ts';
+import type { Me } from '../data/types.ts';
+import { Loading } from '../parts/states.tsx';
+import {
+  type Account,
+  AccountContext,
+  connect,
+  type Credentials,
+  exchangeCode,
+  isRejection,
+  saveCredentials,
+  savedCredentials,
+  takeLinkCode,
+} from './account.ts';
+import { Shell } from './shell.tsx';
+import { SignIn } from './sign-in.tsx';
+
+type Standing = { kind: 'checking' } | { kind: 'out'; problem?: string } | { kind: 'in'; account: Account };
+
+const LAPSED = 'The key has expired or was revoked. Sign in again.';
+
+export function Console(): VNode {
+  const [standing, setStanding] = useState<Standing>({ kind: 'checking' });
+
+  function signOut(problem?: string): void {
+    saveCredentials(undefined);
+    setStanding({ kind: 'out', problem });
+  }
+
+  async function signIn({ key, tenant }: Credentials): Promise<void> {
+    let isIn = false;
+    const api = connect({ key, tenant }, () => isIn && savedCredentials()?.key === key && signOut(LAPSED));
+    try {
+      const me = await api.request<Me>('GET', '/v1/me');
+      isIn = true;
+      saveCredentials({ key, tenant });
+      const actIn = (name: string): void => void signIn({ key, tenant: name }).catch(showProblem);
+      setStanding({ kind: 'in', account: { api, me, actIn, signOut: () => signOut() } });
+    } catch (error) {
+      // The tenant that the operator was acting in is gone.
+      if (tenant !== undefined && error instanceof ApiError && error.status === 404) return signIn({ key });
+      throw error;
+    }
+  }
+
+  function showProblem(error: unknown): void {
+    if (isRejection(error)) signOut(LAPSED);
+    else setStanding({ kind: 'out', problem: messageOf(error) });
+  }
+
+  function resume(problem?: string): void {
+    const saved = savedCredentials();
+    if (saved) signIn(saved).catch(showProblem);
+    else setStanding({ kind: 'out', problem });
+  }
+
+  function followLink(): boolean {
+    const code = takeLinkCode();
+    if (code === undefined) return false;
+    exchangeCode(code)
+      .then(signIn)
+      .catch((error: unknown) => resume(messageOf(error)));
+    return true;
+  }
+
+  useEffect(() => {
+    if (!followLink()) resume();
+    // A link that is pasted into this tab changes only the fragment.
+    addEventListener('hashchange', followLink);
+  }, []);
+
+  if (standing.kind === 'checking') return <Loading what="the console" />;
+  if (standing.kind === 'out') return <SignIn problem={standing.problem} onKey={(key) => signIn({ key })} />;
+  const { account } = standing;
+  return (
+    <AccountContext value={account}>
+      <Shell key={`${account.me.keyId} ${account.me.tenant}`} />
+    </AccountContext>
+  );
+}

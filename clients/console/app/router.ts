@@ -1,0 +1,41 @@
+// Pages live in the fragment, so the server has one page to serve and sees none of their addresses.
+import { useEffect, useState } from 'preact/hooks';
+
+export interface Route {
+  path: string[];
+  query: URLSearchParams;
+}
+
+function decoded(part: string): string {
+  try {
+    return decodeURIComponent(part);
+  } catch {
+    return part;
+  }
+}
+
+function currentRoute(): Route {
+  const [, path = '', query] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  return { path: path.split('/').filter(Boolean).map(decoded), query: new URLSearchParams(query) };
+}
+
+export function hrefOf(path: string[], query: Record<string, string | undefined> = {}): string {
+  const given = Object.entries(query).filter((entry): entry is [string, string] => Boolean(entry[1]));
+  const search = new URLSearchParams(given).toString();
+  return `#/${path.map(encodeURIComponent).join('/')}${search && `?${search}`}`;
+}
+
+export function go(...to: Parameters<typeof hrefOf>): void {
+  location.hash = hrefOf(...to);
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(currentRoute);
+  useEffect(() => {
+    const follow = (): void => setRoute(currentRoute());
+    addEventListener('hashchange', follow);
+    follow();
+    return () => removeEventListener('hashchange', follow);
+  }, []);
+  return route;
+}

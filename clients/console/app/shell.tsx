@@ -1,0 +1,97 @@
+import type { ComponentType, VNode } from 'preact';
+import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
+import type { Role } from '../data/types.ts';
+import { AuditPage } from '../pages/admin/audit.tsx';
+import { KeysPage } from '../pages/admin/keys.tsx';
+import { PolicyPage } from '../pages/admin/policy.tsx';
+import { TenantsPage } from '../pages/admin/tenants.tsx';
+import { UsagePage } from '../pages/admin/usage.tsx';
+import { ModPage } from '../pages/mods/mod.tsx';
+import { ModsPage } from '../pages/mods/mods.tsx';
+import { PlaygroundPage } from '../pages/playground/playground.tsx';
+import { SessionPage } from '../pages/sessions/session.tsx';
+import { SessionsPage } from '../pages/sessions/sessions.tsx';
+import { Brand, Icon, type IconName } from '../parts/icons.tsx';
+import { Empty, Failed } from '../parts/states.tsx';
+import { holds, useAccount } from './account.ts';
+import { hrefOf, type Route, useRoute } from './router.ts';
+import { ThemeButton } from './theme.tsx';
+
+interface Section {
+  name: IconName;
+  title: string;
+  role: Role;
+  List: ComponentType<{ route: Route }>;
+  One?: ComponentType<{ route: Route; id: string }>;
+}
+
+const SECTIONS: Section[] = [
+  { name: 'sessions', title: 'Sessions', role: 'client', List: SessionsPage, One: SessionPage },
+  { name: 'mods', title: 'Mods', role: 'admin', List: ModsPage, One: ModPage },
+  { name: 'playground', title: 'Playground', role: 'client', List: PlaygroundPage },
+  { name: 'audit', title: 'Audit', role: 'admin', List: AuditPage },
+  { name: 'usage', title: 'Usage', role: 'admin', List: UsagePage },
+  { name: 'policy', title: 'Policy', role: 'admin', List: PolicyPage },
+  { name: 'keys', title: 'Keys', role: 'admin', List: KeysPage },
+  { name: 'tenants', title: 'Tenants', role: 'operator', List: TenantsPage },
+];
+
+function Content({ section, route }: { section: Section | undefined; route: Route }): VNode {
+  const { me } = useAccount();
+  const [error, reset] = useErrorBoundary();
+  const id = route.path[1];
+  const home = <a href={hrefOf(['sessions'])}>Go to the sessions</a>;
+  if (error) return <Failed error={error} retry={reset} />;
+  if (!section) return <Empty title="There is no such page">{home}</Empty>;
+  if (!holds(me, section.role))
+    return <Empty title={`This page needs an ${section.role} key`}>Sign in with one. {home}</Empty>;
+  return id !== undefined && section.One ? (
+    <section.One route={route} id={id} />
+  ) : (
+    <section.List route={route} />
+  );
+}
+
+export function Shell(): VNode {
+  const { me, signOut } = useAccount();
+  const route = useRoute();
+  const main = useRef<HTMLElement>(null);
+  const [name = 'sessions', id] = route.path;
+  const section = SECTIONS.find((one) => one.name === name);
+  const place = `${name}/${id ?? ''}`;
+
+  useEffect(() => {
+    document.title = [id, section?.title, 'modhost'].filter(Boolean).join(' · ');
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [place]);
+
+  return (
+    <div class="shell">
+      <header class="sidebar">
+        <Brand />
+        <nav aria-label="Sections">
+          {SECTIONS.filter(({ role }) => holds(me, role)).map((one) => (
+            <a key={one.name} href={hrefOf([one.name])} aria-current={one === section ? 'page' : undefined}>
+              <Icon name={one.name} />
+              {one.title}
+            </a>
+          ))}
+        </nav>
+        <div class="account">
+          <div class="who" title={`modhost ${me.version}`}>
+            <strong class="cut">{me.tenant}</strong>
+            <span class="cut muted">{me.user ? `${me.user} · ${me.role}` : me.role}</span>
+          </div>
+          <ThemeButton />
+          <button class="quiet square" aria-label="Sign out" title="Sign out" onClick={signOut}>
+            <Icon name="leave" />
+          </button>
+        </div>
+      </header>
+      <main ref={main} tabIndex={-1}>
+        <Content key={place} section={section} route={route} />
+      </main>
+    </div>
+  );
+}

@@ -1,0 +1,111 @@
+import { useEffect, useRef, useState } from 'preact/hooks';
+import type { RequestOptions } from '../../sdk/index.ts';
+import { useAccount } from '../app/account.ts';
+import type { Page } from './types.ts';
+
+export const LIVE_MS = 4000;
+
+export interface Loaded<T> {
+  /** The last value that arrived. It stays while a later try fails. */
+  data: T | undefined;
+  error: unknown;
+  reload: () => void;
+}
+
+/** Loads again when `subject` changes, and every `everyMs` while the tab is in view. */
+export function useLoad<T>(
+  subject: string,
+  load: (signal: AbortSignal) => Promise<T>,
+  everyMs?: number,
+): Loaded<T> {
+  const [state, setState] = useState<{ subject?: string; data?: T; error?: unknown }>({});
+  const [round, setRound] = useState(0);
+  const latest = useRef(load);
+  latest.current = load;
+
+  useEffect(() => {
+    const stop = new AbortController();
+    let timer: number | undefined;
+    const schedule = (): void => {
+      if (everyMs !== undefined)
+        timer = setTimeout(() => (document.hidden ? schedule() : void run()), everyMs);
+    };
+    const run = async (): Promise<void> => {
+      const next = await latest.current(stop.signal).then(
+        (data) => ({ data, error: undefined }),
+        (error: unknown) => ({ error }),
+      );
+      if (stop.signal.aborted) return;
+      setState((before) => ({ ...(before.subject === subject && before), subject, ...next }));
+      schedule();
+    };
+    void run();
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [subject, round, everyMs]);
+
+  const { data, error } = state.subject === subject ? state : {};
+  return { data, error, reload: () => setRound((last) => last + 1) };
+}
+
+export function useGet<T>(path: string, query?: RequestOptions['query'], everyMs?: number): Loaded<T> {
+  const { api } = useAccount();
+  const load = (signal: AbortSignal): Promise<T> => api.request('GET', path, { query, signal });
+  return useLoad(JSON.stringify([path, query]), load, everyMs);
+}
+
+export interface Listed<Item> extends Loaded<Item[]> {
+  /** Set while the server has more. */
+  more: (() => void) | undefined;
+}
+
+/** A list, a page more at each call of `more`. The longer it is, the less often it is read again. */
+export function useList<Item>(
+  path: string,
+  query: RequestOptions['query'] = {},
+  everyMs?: number,
+): Listed<Item> {
+  const { api } = useAccount();
+  const subject = JSON.stringify([path, query]);
+  const [wanted, setWanted] = useState({ subject, pages: 1 });
+  const pages = wanted.subject === subject ? wanted.pages : 1;
+  const load = async (signal: AbortSignal): Promise<Page<Item>> => {
+    const all: Page<Item> = { items: [] };
+    for (let read = 0; read < pages && (read === 0 || all.cursor); read++) {
+      const options = { query: { ...query, cursor: all.cursor }, signal };
+      const page = await api.request<Page<Item>>('GET', path, options);
+      all.items.push(...page.items);
+      all.cursor = page.cursor;
+    }
+    return all;
+  };
+  const { data, error, reload } = useLoad(subject, load, everyMs && everyMs * pages);
+  const more = (): void => {
+    setWanted({ subject, pages: pages + 1 });
+    reload();
+  };
+  return { data: data?.items, error, reload, more: data?.cursor ? more : undefined };
+}
+
+export interface Action {
+  isBusy: boolean;
+  error: unknown;
+  run: (work: () => unknown) => void;
+}
+
+export function useAction(): Action {
+  const [state, setState] = useState<{ isBusy: boolean; error: unknown }>({
+    isBusy: false,
+    error: undefined,
+  });
+  const run = (work: () => unknown): void => {
+    setState({ isBusy: true, error: undefined });
+    new Promise((resolve) => resolve(work())).then(
+      () => setState({ isBusy: false, error: undefined }),
+      (error: unknown) => setState({ isBusy: false, error }),
+    );
+  };
+  return { ...state, run };
+}

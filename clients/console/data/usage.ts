@@ -1,0 +1,48 @@
+import { useAccount } from '../app/account.ts';
+import { type Loaded, useLoad } from './load.ts';
+import type { Figures, Usage } from './types.ts';
+
+const MINUTE = 60_000;
+const REFRESH_MS = 10_000;
+
+export const PERIODS = {
+  '1 hour': { minutes: 60, stepMinutes: 1 },
+  '24 hours': { minutes: 1440, stepMinutes: 30 },
+  '7 days': { minutes: 10_080, stepMinutes: 180 },
+};
+export type Period = keyof typeof PERIODS;
+
+export function useUsage(period: Period): Loaded<Usage> {
+  const { api } = useAccount();
+  const { minutes, stepMinutes } = PERIODS[period];
+  const load = (signal: AbortSignal): Promise<Usage> => {
+    const since = new Date(Date.now() - minutes * MINUTE).toISOString();
+    return api.request('GET', '/v1/usage', { query: { since, stepMinutes }, signal });
+  };
+  return useLoad(period, load, REFRESH_MS);
+}
+
+export type Step = Figures & { at: string };
+
+export const NOTHING: Figures = {
+  calls: 0,
+  denied: 0,
+  failures: 0,
+  cpuMs: 0,
+  outboundCalls: 0,
+  p50Ms: 0,
+  p99Ms: 0,
+};
+
+/** A mod's figures for every step of the period, with zeros where it did nothing. */
+export function stepsOf({ since, until, stepMinutes, mods }: Usage, name: string): Step[] {
+  const stepMs = stepMinutes * MINUTE;
+  const placeOf = (at: string): number => Math.floor(Date.parse(at) / stepMs);
+  const known = new Map(mods.find(({ mod }) => mod === name)?.series.map((step) => [placeOf(step.at), step]));
+  const first = placeOf(since);
+  return Array.from(
+    { length: placeOf(until) - first + 1 },
+    (_, index) =>
+      known.get(first + index) ?? { ...NOTHING, at: new Date((first + index) * stepMs).toISOString() },
+  );
+}

@@ -1,0 +1,27 @@
+import type { QuotaName } from '../../../../policy/quotas.ts';
+import { ownValue } from '../../../../policy/shapes.ts';
+import { bytes, count, duration } from '../../data/format.ts';
+
+interface Wording {
+  title: string;
+  /** What the number that sets it counts. */
+  unit?: string;
+  format: (value: number) => string;
+}
+
+const WORDINGS: Record<QuotaName, Wording> = {
+  sessions: { title: 'Open sessions', format: count },
+  isolates: { title: 'Isolates', format: count },
+  workerMemoryMiB: { title: "Workers' memory", unit: ' (MiB)', format: (value) => bytes(value * 2 ** 20) },
+  requestsPerSecond: { title: 'Requests a second', format: count },
+  cpuMsPerMinute: { title: 'CPU time a minute', unit: ' (ms)', format: duration },
+  longTurns: { title: 'Long turns at once', format: count },
+  timers: { title: 'Timers', format: count },
+  outboundCallsPerMinute: { title: 'Outbound calls a minute', format: count },
+  logCharsPerMinute: { title: 'Log characters a minute', format: count },
+  workspaceBytes: { title: 'Workspace files', unit: ' (bytes)', format: bytes },
+  storedBytes: { title: 'Stored data', unit: ' (bytes)', format: bytes },
+};
+
+export const wordingOf = (quota: string): Wording =>
+  ownValue(WORDINGS, quota) ?? { title: quota, format: count };

@@ -1,0 +1,72 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { useAccount } from '../../app/account.ts';
+import { useList } from '../../data/load.ts';
+import { Confirm, Dialog } from '../../parts/dialog.tsx';
+import { Field, type Fields, Form } from '../../parts/form.tsx';
+import { When } from '../../parts/labels.tsx';
+import { Card, type Column } from '../../parts/layout.tsx';
+import { Listing } from '../../parts/listing.tsx';
+import { Empty } from '../../parts/states.tsx';
+
+interface Secret {
+  name: string;
+  updatedAt: string;
+}
+
+const pathOf = (name: string): string => `/v1/secrets/${encodeURIComponent(name)}`;
+
+export function Secrets(): VNode {
+  const { api } = useAccount();
+  const secrets = useList<Secret>('/v1/secrets');
+  const [isSetting, setIsSetting] = useState(false);
+  const close = (): void => setIsSetting(false);
+  async function set({ text, exact }: Fields): Promise<void> {
+    await api.request('PUT', pathOf(text('name')), { body: { value: exact('value') } });
+    secrets.reload();
+    close();
+  }
+  const columns: Column<Secret>[] = [
+    { title: 'Name', class: 'mono', cell: ({ name }) => name },
+    { title: 'Set', class: 'muted', cell: ({ updatedAt }) => <When at={updatedAt} /> },
+    {
+      title: 'Action',
+      class: 'number',
+      cell: ({ name }) => (
+        <Confirm
+          label="Delete"
+          question={`Delete ${name}?`}
+          onConfirm={() => api.request('DELETE', pathOf(name)).then(secrets.reload)}
+        >
+          Whatever the policy uses it for stops working. This cannot be undone.
+        </Confirm>
+      ),
+    },
+  ];
+  return (
+    <Card
+      title="Secrets"
+      about="They can be replaced, and never read back."
+      actions={<button onClick={() => setIsSetting(true)}>Set a secret</button>}
+      isFlush
+    >
+      <Listing listed={secrets} what="secrets" columns={columns} keyOf={({ name }) => name}>
+        <Empty title="No secret is set">
+          Set one, then write <code>{'{ "secret": "NAME" }'}</code> where the policy needs its value.
+        </Empty>
+      </Listing>
+      {isSetting && (
+        <Dialog title="Set a secret" onClose={close}>
+          <Form submit="Set" onSubmit={set} onCancel={close}>
+            <Field label="Name" hint="A secret that has this name is replaced.">
+              <input name="name" class="code" required autocomplete="off" />
+            </Field>
+            <Field label="Value">
+              <input name="value" type="password" required autocomplete="new-password" />
+            </Field>
+          </Form>
+        </Dialog>
+      )}
+    </Card>
+  );
+}

@@ -1,0 +1,53 @@
+import type { VNode } from 'preact';
+import { count, duration } from '../../data/format.ts';
+import type { Figures } from '../../data/types.ts';
+import { type Period, PERIODS, type Step } from '../../data/usage.ts';
+import { Chart, type Series } from '../../parts/chart.tsx';
+import { Segments } from '../../parts/layout.tsx';
+
+export const PeriodChoice = ({
+  value,
+  onChange,
+}: {
+  value: Period;
+  onChange: (period: Period) => void;
+}): VNode => (
+  <Segments label="Period" values={Object.keys(PERIODS) as Period[]} value={value} onChange={onChange} />
+);
+
+export const callSeries = (steps: Step[]): Series[] => [
+  { name: 'Calls', tone: 'plain', values: steps.map(({ calls }) => calls) },
+  { name: 'Refusals', tone: 'warn', values: steps.map(({ denied }) => denied) },
+  { name: 'Failures', tone: 'bad', values: steps.map(({ failures }) => failures) },
+];
+
+export const timeOr = ({ calls }: Figures, ms: number): string => (calls > 0 ? duration(ms) : '–');
+
+export function HealthCharts({ steps }: { steps: Step[] }): VNode {
+  const times = steps.map(({ at }) => at);
+  const measured = (figure: 'p50Ms' | 'p99Ms'): Series['values'] =>
+    steps.map((step) => (step.calls > 0 ? step[figure] : undefined));
+  const latency: Series[] = [
+    { name: 'p99', tone: 'plain', values: measured('p99Ms') },
+    { name: 'p50', tone: 'info', values: measured('p50Ms') },
+  ];
+  return (
+    <div class="pair">
+      <Chart title="Calls" times={times} series={callSeries(steps)} format={count} />
+      <Chart title="Own time" times={times} series={latency} format={duration} />
+    </div>
+  );
+}
+
+export function Tiles({ figures }: { figures: Record<string, string> }): VNode {
+  return (
+    <dl class="tiles">
+      {Object.entries(figures).map(([name, value]) => (
+        <div key={name}>
+          <dt>{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}

@@ -1,0 +1,31 @@
+import { counted, fromNow } from '../../data/format.ts';
+import type { Mod, Usage } from '../../data/types.ts';
+import { type Step, stepsOf } from '../../data/usage.ts';
+
+export interface Health {
+  word: 'broken' | 'off' | 'failing' | 'silent' | 'idle' | 'healthy';
+  why: string;
+}
+
+/** The latest part of the period, by which a mod is judged. */
+const RECENT_SHARE = 1 / 4;
+
+const total = (steps: Step[], figure: 'calls' | 'failures'): number =>
+  steps.reduce((sum, step) => sum + step[figure], 0);
+
+const recent = (steps: Step[]): Step[] => steps.slice(-Math.ceil(steps.length * RECENT_SHARE));
+
+/** A guard that has stopped firing fails no call, so silence while other mods are called is told apart. */
+export function healthOf(mod: Mod, usage: Usage): Health {
+  if (!mod.enabled) return { word: 'off', why: 'Switched off' };
+  if (mod.problem) return { word: 'broken', why: mod.problem };
+  const steps = stepsOf(usage, mod.name);
+  const failures = total(recent(steps), 'failures');
+  if (failures > 0) return { word: 'failing', why: counted(failures, 'recent failure') };
+  if (total(recent(steps), 'calls') > 0) return { word: 'healthy', why: 'Called recently, with no failure' };
+
+  const last = steps.findLast(({ calls }) => calls > 0);
+  const why = last ? `Last called about ${fromNow(last.at)}` : 'Not called in this period';
+  const areOthersCalled = usage.mods.some((other) => total(recent(stepsOf(usage, other.mod)), 'calls') > 0);
+  return areOthersCalled ? { word: 'silent', why: `${why}, while other mods are` } : { word: 'idle', why };
+}

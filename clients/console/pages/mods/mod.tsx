@@ -1,0 +1,153 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { ApiError } from '../../../sdk/index.ts';
+import { useAccount } from '../../app/account.ts';
+import { go, hrefOf } from '../../app/router.ts';
+import { count } from '../../data/format.ts';
+import { LIVE_MS, useGet, useLoad } from '../../data/load.ts';
+import { readPolicy } from '../../data/policy.ts';
+import type { Mod, ModVersion } from '../../data/types.ts';
+import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
+import { Confirm } from '../../parts/dialog.tsx';
+import { Badge } from '../../parts/labels.tsx';
+import { Card, PageHeader } from '../../parts/layout.tsx';
+import { Await, Empty, Notice } from '../../parts/states.tsx';
+import { HealthCharts, PeriodChoice, Tiles, timeOr } from './charts.tsx';
+import { Access } from './grants.tsx';
+import { healthOf } from './health.ts';
+import { Options } from './options.tsx';
+import { Placement } from './placement.tsx';
+import { ShadowReport } from './shadow.tsx';
+import { UploadButton } from './upload.tsx';
+import { Versions } from './versions.tsx';
+
+type WholeMod = Mod & { versions: ModVersion[] };
+
+function HealthCard({ mod }: { mod: Mod }): VNode {
+  const [period, setPeriod] = useState<Period>('1 hour');
+  const usage = useUsage(period);
+  const health = usage.data && healthOf(mod, usage.data);
+  const about = health && (
+    <>
+      <Badge word={health.word} /> {health.word !== 'broken' && health.why}
+    </>
+  );
+  return (
+    <Card title="Health" about={about} actions={<PeriodChoice value={period} onChange={setPeriod} />}>
+      <Await loaded={usage} what="its figures">
+        {(data) => {
+          const all = data.mods.find((one) => one.mod === mod.name) ?? NOTHING;
+          const times = { p50: timeOr(all, all.p50Ms), p99: timeOr(all, all.p99Ms) };
+          return (
+            <>
+              <Tiles
+                figures={{
+                  Calls: count(all.calls),
+                  Refusals: count(all.denied),
+                  Failures: count(all.failures),
+                  ...times,
+                }}
+              />
+              <HealthCharts steps={stepsOf(data, mod.name)} />
+            </>
+          );
+        }}
+      </Await>
+    </Card>
+  );
+}
+
+export function ModPage({ id: name }: { id: string }): VNode {
+  const { api, me } = useAccount();
+  const path = `/v1/mods/${encodeURIComponent(name)}`;
+  const loaded = useGet<WholeMod>(path, {}, LIVE_MS);
+  const revision = useLoad('policy', (signal) => readPolicy(api, signal));
+  function reload(): void {
+    loaded.reload();
+    revision.reload();
+  }
+  const change = (body: object): Promise<void> => api.request('PATCH', path, { body }).then(reload);
+
+  if (loaded.error instanceof ApiError && loaded.error.status === 404) {
+    return (
+      <Empty title={`No mod named ${name} is installed`}>
+        A client may have brought it, or it was removed. <a href={hrefOf(['mods'])}>See the installed mods</a>
+        .
+      </Empty>
+    );
+  }
+
+  const actions = ({ enabled }: Mod): VNode => (
+    <>
+      <Confirm
+        label={enabled ? 'Switch off' : 'Switch on'}
+        question={`Switch ${name} ${enabled ? 'off' : 'on'}?`}
+        isDangerous={enabled}
+        onConfirm={() => change({ enabled: !enabled })}
+      >
+        Its hooks {enabled ? 'stop' : 'start'} running in every session at once.
+      </Confirm>
+      <Confirm
+        label="Remove"
+        question={`Remove ${name}?`}
+        onConfirm={() => api.request('DELETE', path).then(() => go(['mods']))}
+      >
+        All its versions are deleted. This cannot be undone.
+      </Confirm>
+      <UploadButton name={name} onUploaded={reload} />
+    </>
+  );
+
+  const page = (mod: WholeMod): VNode => (
+    <>
+      <PageHeader
+        back={['Mods', hrefOf(['mods'])]}
+        title={
+          <>
+            {name} <span class="muted">{mod.version}</span> <Badge word={mod.tier} />{' '}
+            {mod.shadow && <Badge word="shadow" />}
+          </>
+        }
+        about={mod.description}
+        actions={
+          <>
+            <a class="button" href={hrefOf(['audit'], { mod: name })}>
+              Audit
+            </a>
+            {mod.source === 'pushed' && actions(mod)}
+          </>
+        }
+      />
+      {mod.problem && <Notice tone="bad">{mod.problem}</Notice>}
+      {me.isPolicyReadOnly && (
+        <Notice tone="info">
+          The policy comes from the file given to <code>--policy</code>. Change grants, options and tiers
+          there.
+        </Notice>
+      )}
+      <HealthCard mod={mod} />
+      {mod.shadow && <ShadowReport name={name} />}
+      <Await loaded={revision} what="the policy">
+        {({ policy }) => (
+          <div class="columns">
+            <div class="stack roomy">
+              <Versions mod={mod} versions={mod.versions} onActivate={(digest) => change({ digest })} />
+              <Access mod={mod} policy={policy} onSaved={reload} />
+            </div>
+            <div class="stack roomy">
+              <Options key={mod.digest} mod={mod} policy={policy} onSaved={reload} />
+              <Placement mod={mod} policy={policy} onSaved={reload} />
+            </div>
+          </div>
+        )}
+      </Await>
+    </>
+  );
+  return (
+    <div class="page">
+      <Await loaded={loaded} what={name}>
+        {page}
+      </Await>
+    </div>
+  );
+}

@@ -1,0 +1,158 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { useAccount } from '../../app/account.ts';
+import { hrefOf } from '../../app/router.ts';
+import { count } from '../../data/format.ts';
+import { LIVE_MS, useAction, useList } from '../../data/load.ts';
+import { changePolicy, swapMods } from '../../data/policy.ts';
+import type { Figures, Mod, Usage } from '../../data/types.ts';
+import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
+import { Bars } from '../../parts/chart.tsx';
+import { Icon } from '../../parts/icons.tsx';
+import { Badge } from '../../parts/labels.tsx';
+import { Card, type Column, PageHeader, Table } from '../../parts/layout.tsx';
+import { Await, Empty, Problem } from '../../parts/states.tsx';
+import { callSeries, PeriodChoice, timeOr } from './charts.tsx';
+import { healthOf } from './health.ts';
+import { UploadButton } from './upload.tsx';
+
+const TIERS = {
+  prepend: 'Run first, in this order. If one fails, the event is refused.',
+  user: 'Run next. If one fails by its own fault, it is skipped.',
+  append: 'Run last, just above core. If one fails, the event is refused.',
+};
+
+function Name({ mod }: { mod: Mod }): VNode {
+  return (
+    <>
+      <div class="row tight">
+        <a href={hrefOf(['mods', mod.name])}>
+          <strong>{mod.name}</strong>
+        </a>
+        <span class="muted">{mod.version}</span>
+        {mod.shadow && <Badge word="shadow" />}
+        {mod.missingGrants.length > 0 && <Badge word="lacks grants" tone="warn" />}
+      </div>
+      <small class="cut">{mod.problem ?? mod.description}</small>
+    </>
+  );
+}
+
+function healthColumns(usage: Usage): Column<Mod>[] {
+  const figure = (title: string, text: (figures: Figures) => string, more = ''): Column<Mod> => ({
+    title,
+    class: `number figure ${more}`,
+    cell: ({ name }) => text(usage.mods.find(({ mod }) => mod === name) ?? NOTHING),
+  });
+  return [
+    {
+      title: 'Health',
+      class: 'figure',
+      cell(mod) {
+        const { word, why } = healthOf(mod, usage);
+        return (
+          <span title={why}>
+            <Badge word={word} />
+          </span>
+        );
+      },
+    },
+    {
+      title: 'Over time',
+      class: 'spark wide',
+      cell: ({ name }) => (
+        <Bars series={callSeries(stepsOf(usage, name))} label={`Calls of ${name} over time`} />
+      ),
+    },
+    figure('Calls', ({ calls }) => count(calls)),
+    figure('Refusals', ({ denied }) => count(denied), 'wide'),
+    figure('Failures', ({ failures }) => count(failures), 'wide'),
+    figure('p50', (figures) => timeOr(figures, figures.p50Ms), 'wide'),
+    figure('p99', (figures) => timeOr(figures, figures.p99Ms), 'wide'),
+  ];
+}
+
+export function ModsPage(): VNode {
+  const { api, me } = useAccount();
+  const [period, setPeriod] = useState<Period>('1 hour');
+  const mods = useList<Mod>('/v1/mods', {}, LIVE_MS);
+  const usage = useUsage(period);
+  const moving = useAction();
+
+  function tier(name: string, about: string, all: Mod[]): VNode | null {
+    const members = all.filter((mod) => mod.tier === name);
+    const mover = (mod: Mod, way: 'up' | 'down'): VNode => {
+      const other = members[members.indexOf(mod) + (way === 'up' ? -1 : 1)];
+      const swap = (): unknown =>
+        other && changePolicy(api, (policy) => swapMods(policy, mod.name, other.name)).then(mods.reload);
+      return (
+        <button
+          class="quiet square"
+          aria-label={`Move ${mod.name} ${way}`}
+          disabled={!other}
+          onClick={() => moving.run(swap)}
+        >
+          <Icon name={way} />
+        </button>
+      );
+    };
+    const isMovable = name !== 'user' && !me.isPolicyReadOnly && members.length > 1;
+    const columns: Column<Mod>[] = [
+      {
+        title: 'Mod',
+        cell: (mod) => (
+          <div class="ranked">
+            <span class="rank">{all.indexOf(mod) + 1}</span>
+            <div>
+              <Name mod={mod} />
+            </div>
+            {isMovable && (
+              <span class="movers">
+                {mover(mod, 'up')}
+                {mover(mod, 'down')}
+              </span>
+            )}
+          </div>
+        ),
+      },
+      ...(usage.data ? healthColumns(usage.data) : []),
+    ];
+    return members.length === 0 ? null : (
+      <Card key={name} title={`The ${name} tier`} about={about} isFlush>
+        <div class="fixed">
+          <Table columns={columns} items={members} keyOf={(mod) => mod.name} />
+        </div>
+      </Card>
+    );
+  }
+
+  return (
+    <div class="page">
+      <PageHeader
+        title="Mods"
+        about="The chain, in the order that an event passes through it."
+        actions={
+          <>
+            <PeriodChoice value={period} onChange={setPeriod} />
+            <UploadButton onUploaded={mods.reload} />
+          </>
+        }
+      />
+      <Problem error={moving.error ?? (mods.error ? undefined : usage.error)} />
+      <Await loaded={mods} what="mods">
+        {(all) =>
+          all.length > 0 ? (
+            Object.entries(TIERS).map(([name, about]) => tier(name, about, all))
+          ) : (
+            <div class="card">
+              <Empty title="No mod is installed">
+                Upload a plugin folder or its archive with the button above, or run{' '}
+                <code>modhost push DIR</code>.
+              </Empty>
+            </div>
+          )
+        }
+      </Await>
+    </div>
+  );
+}

@@ -1,0 +1,94 @@
+import type { VNode } from 'preact';
+import { hrefOf } from '../../app/router.ts';
+import { count, counted } from '../../data/format.ts';
+import { useList } from '../../data/load.ts';
+import type { AuditRecord } from '../../data/types.ts';
+import { Badge, Chips, toneOf, When } from '../../parts/labels.tsx';
+import { Card, type Column, Table } from '../../parts/layout.tsx';
+import { Await, Empty } from '../../parts/states.tsx';
+import { Tiles } from './charts.tsx';
+
+const RECORDS_READ = 1000;
+const ROWS_SHOWN = 8;
+const REFRESH_MS = 10_000;
+const VERBS = ['pass', 'rewrite', 'deny', 'answer', 'fail'];
+
+interface Trial {
+  record: AuditRecord;
+  would: string;
+  changed: string[];
+}
+
+const COLUMNS: Column<Trial>[] = [
+  {
+    title: 'When',
+    cell: ({ record: { at, session = '', dispatch } }) => (
+      <a href={hrefOf(['sessions', session], { dispatch })}>
+        <When at={at} />
+      </a>
+    ),
+  },
+  { title: 'User', class: 'wide', cell: ({ record }) => record.user },
+  {
+    title: 'Event',
+    class: 'mono',
+    cell: ({ record }) => [record.event, record.tool].filter(Boolean).join(' '),
+  },
+  { title: 'What happened', class: 'wide', cell: ({ record }) => <Badge word={record.outcome} /> },
+  {
+    title: 'It would',
+    cell: ({ would, changed }) => (
+      <span class="row">
+        <Badge word={would} tone={toneOf(would)} />
+        {would === 'rewrite' && <Chips words={changed} />}
+      </span>
+    ),
+  },
+];
+
+export function ShadowReport({ name }: { name: string }): VNode {
+  const records = useList<AuditRecord>(
+    '/v1/audit',
+    { mod: name, kind: 'decision', limit: RECORDS_READ },
+    REFRESH_MS,
+  );
+  const trials = (records.data ?? []).flatMap((record): Trial | [] => {
+    const parts = record.mods?.filter(({ mod, would }) => mod === name && would !== undefined) ?? [];
+    const part = parts.find(({ would }) => would !== 'pass') ?? parts[0];
+    return part ? { record, would: String(part.would), changed: part.changed } : [];
+  });
+  const differences = trials.filter(({ would }) => would !== 'pass');
+  const tally = VERBS.map((verb) => [
+    `Would ${verb}`,
+    count(trials.filter(({ would }) => would === verb).length),
+  ]);
+  return (
+    <Card
+      title="What it would have done"
+      about={trials.length > 0 && `In the last ${counted(trials.length, 'event')} that it heard in shadow.`}
+    >
+      <Await loaded={records} what="its record">
+        {() =>
+          trials.length === 0 ? (
+            <Empty title="It has heard no event in shadow yet">
+              Wait for one, or raise one in the <a href={hrefOf(['playground'])}>playground</a>.
+            </Empty>
+          ) : (
+            <>
+              <Tiles figures={Object.fromEntries(tally)} />
+              {differences.length > 0 && (
+                <div class="boxed">
+                  <Table
+                    columns={COLUMNS}
+                    items={differences.slice(0, ROWS_SHOWN)}
+                    keyOf={({ record }) => String(record.id)}
+                  />
+                </div>
+              )}
+            </>
+          )
+        }
+      </Await>
+    </Card>
+  );
+}

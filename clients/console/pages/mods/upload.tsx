@@ -1,0 +1,161 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { LIMITS } from '../../../../policy/limits.ts';
+import { ApiError } from '../../../sdk/index.ts';
+import { useAccount } from '../../app/account.ts';
+import { hrefOf } from '../../app/router.ts';
+import { bytes, counted, needText } from '../../data/format.ts';
+import type { Finding, Pushed } from '../../data/types.ts';
+import { Dialog } from '../../parts/dialog.tsx';
+import { Check, Field, type Fields, Form } from '../../parts/form.tsx';
+import { Chips } from '../../parts/labels.tsx';
+import { Segments } from '../../parts/layout.tsx';
+import { Notice } from '../../parts/states.tsx';
+
+const SOURCES = ['Archive', 'Folder'] as const;
+const NOT_OF_THE_MOD = /(^|\/)(node_modules|\.git)\//;
+
+function base64Of(file: File): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const reader = new FileReader();
+    reader.onload = () => resolve((reader.result as string).split(';base64,')[1] ?? '');
+    reader.onerror = () => reject(new Error(`${file.name} could not be read. Choose the folder again.`));
+    reader.readAsDataURL(file);
+  });
+}
+
+async function folderBody(all: File[]): Promise<unknown> {
+  const pathOf = (file: File): string => file.webkitRelativePath.replace(/^[^/]+\//, '');
+  const kept = all.filter((file) => !NOT_OF_THE_MOD.test(pathOf(file)));
+  if (kept.length > LIMITS.modFiles || kept.reduce((sum, { size }) => sum + size, 0) > LIMITS.modBytes)
+    throw new Error(
+      `A mod may have ${counted(LIMITS.modFiles, 'file')}, of ${bytes(LIMITS.modBytes)} in all.`,
+    );
+  const entries = await Promise.all(
+    kept.map(async (file) => [pathOf(file), { base64: await base64Of(file) }]),
+  );
+  return { files: Object.fromEntries(entries) };
+}
+
+function Findings({ findings }: { findings: (Finding | string)[] }): VNode {
+  return (
+    <ul class="findings">
+      {findings.map((finding, at) => (
+        <li key={at}>
+          {typeof finding === 'string' ? (
+            finding
+          ) : (
+            <>
+              <code>{[finding.file, finding.line].filter(Boolean).join(':')}</code> {finding.message}
+            </>
+          )}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Report({ pushed, onClose }: { pushed: Pushed; onClose: () => void }): VNode {
+  const { name, version, isActive, warnings, missingGrants } = pushed;
+  return (
+    <>
+      <Notice tone="good">
+        {name} {version} is {isActive ? 'active' : 'stored, and not active'}.
+      </Notice>
+      {missingGrants.length > 0 && (
+        <Notice tone="warn">
+          Some of its calls will be refused until you grant <Chips words={missingGrants.map(needText)} />
+        </Notice>
+      )}
+      {warnings.length > 0 && <Findings findings={warnings} />}
+      <div class="row">
+        <a class="button primary" href={hrefOf(['mods', name])} onClick={onClose}>
+          Go to {name}
+        </a>
+        <button onClick={onClose}>Done</button>
+      </div>
+    </>
+  );
+}
+
+interface Props {
+  /** Set when the upload must be a version of this mod. */
+  name?: string;
+  onUploaded: () => void;
+}
+
+function Upload({ name, onUploaded, onClose }: Props & { onClose: () => void }): VNode {
+  const { api } = useAccount();
+  const [source, setSource] = useState<(typeof SOURCES)[number]>('Archive');
+  const [files, setFiles] = useState<File[]>([]);
+  const [errors, setErrors] = useState<Finding[]>([]);
+  const [pushed, setPushed] = useState<Pushed>();
+
+  async function upload({ has }: Fields): Promise<void> {
+    setErrors([]);
+    const options = {
+      body: source === 'Folder' ? await folderBody(files) : files[0],
+      query: { activate: has('activate') },
+    };
+    try {
+      setPushed(
+        await api.request<Pushed>(
+          name ? 'PUT' : 'POST',
+          name ? `/v1/mods/${encodeURIComponent(name)}` : '/v1/mods',
+          options,
+        ),
+      );
+      onUploaded();
+    } catch (error) {
+      const found =
+        error instanceof ApiError && (error.details as { errors?: Finding[] } | undefined)?.errors;
+      if (!found) throw error;
+      setErrors(found);
+      throw new Error('Nothing was changed. Fix this, and upload it again.', { cause: error });
+    }
+  }
+
+  if (pushed) return <Report pushed={pushed} onClose={onClose} />;
+  const isFolder = source === 'Folder';
+  return (
+    <Form submit="Upload" onSubmit={upload} onCancel={onClose}>
+      <Segments label="Upload from" values={SOURCES} value={source} onChange={setSource} />
+      <Field
+        label={isFolder ? "The mod's folder" : 'A zip or tar.gz file'}
+        hint={
+          <>
+            It holds <code>.claude-plugin/plugin.json</code>.
+          </>
+        }
+      >
+        <input
+          key={source}
+          type="file"
+          required
+          {...(isFolder ? { webkitdirectory: true } : { accept: '.zip,.gz,.tgz' })}
+          onChange={(event) => setFiles([...(event.currentTarget.files ?? [])])}
+        />
+      </Field>
+      <Check name="activate" label="Activate it" hint="Open sessions reload the mod at once." isOn />
+      {errors.length > 0 && <Findings findings={errors} />}
+    </Form>
+  );
+}
+
+export function UploadButton(props: Props): VNode {
+  const [isOpen, setIsOpen] = useState(false);
+  const label = props.name ? 'Upload a version' : 'Upload a mod';
+  const close = (): void => setIsOpen(false);
+  return (
+    <>
+      <button class="primary" onClick={() => setIsOpen(true)}>
+        {label}
+      </button>
+      {isOpen && (
+        <Dialog title={label} onClose={close}>
+          <Upload {...props} onClose={close} />
+        </Dialog>
+      )}
+    </>
+  );
+}

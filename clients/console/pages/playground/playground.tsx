@@ -1,0 +1,121 @@
+import type { VNode } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { ApiError, type Step } from '../../../sdk/index.ts';
+import { useAccount } from '../../app/account.ts';
+import { hrefOf } from '../../app/router.ts';
+import { listFrom } from '../../data/format.ts';
+import { LIVE_MS, useAction, useLoad } from '../../data/load.ts';
+import { Field, type Fields, Form } from '../../parts/form.tsx';
+import { Card, PageHeader } from '../../parts/layout.tsx';
+import { Await, Problem } from '../../parts/states.tsx';
+import { SURFACE } from '../../surface/scene.ts';
+import { useSeat } from '../../surface/seat.ts';
+import { Surface } from '../../surface/surface.tsx';
+import { Raise } from './raise.tsx';
+import { Requests } from './requests.tsx';
+
+interface Opened {
+  id: string;
+  serves: string[];
+  /** Absent for a session that this tab opened earlier. */
+  start?: Step;
+}
+
+const ABOUT = 'Raise events in a session of your own, and see what the mods make of them.';
+
+function Opening({ onOpen }: { onOpen: (opened: Opened) => void }): VNode {
+  const { api, me } = useAccount();
+  async function open({ text }: Fields): Promise<void> {
+    const serves = ['ui.ask', ...listFrom(text('serves'))];
+    const terms = { cwd: text('cwd'), user: text('user') || undefined, client: `console/${me.version}` };
+    const body = { ...terms, serves, surface: SURFACE, isInteractive: true };
+    const { id, start } = await api.request<Opened>('POST', '/v1/sessions', { body });
+    onOpen({ id, serves, start });
+  }
+  return (
+    <div class="page narrow">
+      <PageHeader title="Playground" about={ABOUT} />
+      <Card
+        title="Open a session"
+        about="It is a real one: the mods keep their grants and stores, and the audit log records it. No tool runs."
+      >
+        <Form submit="Open session" onSubmit={open}>
+          <div class="pair">
+            <Field label="Folder">
+              <input name="cwd" defaultValue="/workspace" required />
+            </Field>
+            {me.role !== 'client' && (
+              <Field label="User">
+                <input name="user" defaultValue="playground" required />
+              </Field>
+            )}
+          </div>
+          <Field
+            label="Calls that you answer"
+            hint="Optional. A mod's call of one of these methods or namespaces waits for your answer."
+          >
+            <input name="serves" class="code" placeholder="session.messages, fs" />
+          </Field>
+        </Form>
+      </Card>
+    </div>
+  );
+}
+
+function Bench({ opened: { id, serves, start }, onGone }: { opened: Opened; onGone: () => void }): VNode {
+  const seat = useSeat(id, { serves });
+  const { session } = seat;
+  const view = useLoad(id, () => session.read(), LIVE_MS);
+  const starting = useAction();
+  const ending = useAction();
+  useEffect(() => start && starting.run(() => session.finish(start)), []);
+  useEffect(() => {
+    if (view.error instanceof ApiError && view.error.status === 404) onGone();
+  }, [view.error]);
+
+  const actions = (
+    <>
+      <a class="button" href={hrefOf(['sessions', id])}>
+        View its feed
+      </a>
+      <button aria-busy={ending.isBusy} onClick={() => ending.run(() => session.end().then(onGone))}>
+        End session
+      </button>
+    </>
+  );
+  return (
+    <div class="page">
+      <PageHeader title="Playground" about={ABOUT} actions={actions} />
+      <Problem error={ending.error ?? starting.error} />
+      <div class="columns">
+        <div class="stack roomy">
+          <Await loaded={view} what="the session">
+            {(data) => (
+              <Raise seat={seat} view={data}>
+                <Requests questions={seat.questions} />
+              </Raise>
+            )}
+          </Await>
+        </div>
+        <Surface seat={seat} isNew={start !== undefined} />
+      </div>
+    </div>
+  );
+}
+
+export function PlaygroundPage(): VNode {
+  const { me } = useAccount();
+  const saved = `modhost.playground ${me.tenant} ${me.keyId}`;
+  const [opened, setOpened] = useState<Opened | null>(() =>
+    JSON.parse(sessionStorage.getItem(saved) ?? 'null'),
+  );
+  function keep(next: Opened | null): void {
+    sessionStorage.setItem(saved, JSON.stringify(next && { id: next.id, serves: next.serves }));
+    setOpened(next);
+  }
+  return opened ? (
+    <Bench key={opened.id} opened={opened} onGone={() => keep(null)} />
+  ) : (
+    <Opening onOpen={keep} />
+  );
+}

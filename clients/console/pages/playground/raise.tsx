@@ -1,0 +1,137 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { isData } from '../../../../policy/shapes.ts';
+import { type Core, type Data, DispatchError, type SessionView } from '../../../sdk/index.ts';
+import { parseJson, pretty } from '../../data/format.ts';
+import { CodeArea, Field, type Fields, Form } from '../../parts/form.tsx';
+import { Card, Segments } from '../../parts/layout.tsx';
+import type { Seat } from '../../surface/seat.ts';
+import { type Raised, Result } from './result.tsx';
+import { type Sample, SAMPLES, titleOf } from './samples.ts';
+
+const CORES = ['Default', 'Fixed result', 'Ask me'] as const;
+type CoreMode = (typeof CORES)[number];
+
+const HINTS: Record<CoreMode, string> = {
+  Default: "The event's natural answer. If it has none, you are asked.",
+  'Fixed result': 'This answers if the event gets past the mods.',
+  'Ask me': 'If the event gets past the mods, it waits for your answer.',
+};
+
+const modeOf = ({ core }: Sample): CoreMode => (core ? 'Fixed result' : 'Default');
+
+/** The mods' own commands and tools come with a sample too. */
+function samplesOf({ commands, tools }: SessionView): Sample[] {
+  return [
+    ...SAMPLES,
+    ...commands.map(({ name }) => ({
+      event: 'command.run',
+      about: `/${name}`,
+      input: { command: name, args: '' },
+      core: () => ({}),
+    })),
+    ...tools.map(({ name }) => ({
+      event: 'tool.call',
+      about: name,
+      input: { tool: name },
+      core: () => ({ result: '' }),
+    })),
+  ];
+}
+
+export function Raise({
+  seat,
+  view,
+  children,
+}: {
+  seat: Seat;
+  view: SessionView;
+  children: ComponentChildren;
+}): VNode {
+  const samples = samplesOf(view);
+  const [sample, setSample] = useState(samples[0] as Sample);
+  const [mode, setMode] = useState(modeOf(sample));
+  const [raised, setRaised] = useState<Raised>();
+  const title = titleOf(sample);
+
+  async function raise({ exact }: Fields): Promise<void> {
+    const { event } = sample;
+    const input = parseJson<Data>(exact('input'), 'The input');
+    if (!isData(input)) throw new Error('The input must be a JSON object.');
+    const asked: Data[] = [];
+    const ask: Core = (given, context) => (asked.push(given), seat.ask(given, context) as Promise<Data>);
+    const fixed =
+      mode === 'Fixed result' ? { result: parseJson<Data>(exact('core'), "Core's result") } : undefined;
+    const core = fixed ?? (mode === 'Ask me' || sample.core ? ask : undefined);
+    const chunks: Data[] = [];
+    setRaised(undefined);
+    try {
+      const stream = seat.session.stream(event, input, core, { trace: true });
+      let next = await stream.next();
+      for (; !next.done; next = await stream.next()) chunks.push(next.value);
+      const { result, reached, failures, trace = [] } = next.value;
+      setRaised({ event, input, result, chunks, reached: [...reached, ...asked], failures, trace });
+    } catch (error) {
+      if (!(error instanceof DispatchError)) throw error;
+      setRaised({
+        event,
+        input,
+        error,
+        chunks,
+        reached: asked,
+        failures: error.failures,
+        trace: error.trace ?? [],
+      });
+    }
+  }
+
+  function pick(chosen: string): void {
+    const next = samples.find((one) => titleOf(one) === chosen) ?? sample;
+    setSample(next);
+    setMode(modeOf(next));
+  }
+
+  const group = (label: string, isHeard: boolean): VNode => (
+    <optgroup label={label}>
+      {samples
+        .filter(({ event }) => Object.hasOwn(view.listens, event) === isHeard)
+        .map((one) => (
+          <option key={titleOf(one)} value={titleOf(one)}>
+            {titleOf(one)}
+          </option>
+        ))}
+    </optgroup>
+  );
+
+  return (
+    <>
+      <Card title="Raise an event">
+        <Form submit="Raise" onSubmit={raise}>
+          <Field label="Event">
+            <select value={title} onChange={(event) => pick(event.currentTarget.value)}>
+              {group('Heard by a mod', true)}
+              {group('Heard by none', false)}
+            </select>
+          </Field>
+          <Field label="Input">
+            <CodeArea key={title} name="input" rows={4} text={pretty(sample.input)} />
+          </Field>
+          <div class="field">
+            <div class="row">
+              <span>Core</span>
+              <Segments label="Core" values={CORES} value={mode} onChange={setMode} />
+            </div>
+            <small>Core is the agent's own behaviour, beneath the last mod. {HINTS[mode]}</small>
+          </div>
+          {mode === 'Fixed result' && (
+            <Field label="Core's result">
+              <CodeArea key={title} name="core" rows={4} text={pretty(sample.core?.(sample.input) ?? {})} />
+            </Field>
+          )}
+        </Form>
+      </Card>
+      {children}
+      {raised && <Result raised={raised} session={seat.session} />}
+    </>
+  );
+}

@@ -1,0 +1,33 @@
+import type { VNode } from 'preact';
+import { parseJson, pretty } from '../../data/format.ts';
+import { CodeArea, Field, Form } from '../../parts/form.tsx';
+import { Json } from '../../parts/labels.tsx';
+import { Card } from '../../parts/layout.tsx';
+import type { Question } from '../../surface/seat.ts';
+import { SAMPLES } from './samples.ts';
+
+function Request({ question: { request, answer, fail } }: { question: Question }): VNode {
+  const { kind, event, input, mod } = request;
+  const sample = SAMPLES.find((one) => one.event === event)?.core?.(input);
+  return (
+    <Card
+      title={kind === 'core' ? `${event} reached core` : `${mod} calls $.${event}`}
+      about="It waits for your answer."
+      actions={<button onClick={() => fail('It was made to fail in the playground.')}>Make it fail</button>}
+    >
+      <Json label="What was asked" value={input} />
+      <Form submit="Answer" onSubmit={({ exact }) => answer(parseJson(exact('value'), 'The answer'))}>
+        <Field label="Your answer">
+          <CodeArea name="value" rows={3} text={pretty(sample ?? (kind === 'core' ? {} : null))} />
+        </Field>
+      </Form>
+    </Card>
+  );
+}
+
+/** `ui.ask` is left to the surface. */
+export function Requests({ questions }: { questions: Question[] }): VNode[] {
+  return questions
+    .filter(({ request }) => request.event !== 'ui.ask')
+    .map((question) => <Request key={question.request.id} question={question} />);
+}

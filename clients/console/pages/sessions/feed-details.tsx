@@ -1,0 +1,82 @@
+import type { VNode } from 'preact';
+import type { FeedItem } from '../../../sdk/index.ts';
+import { holds, useAccount } from '../../app/account.ts';
+import { hrefOf } from '../../app/router.ts';
+import { duration, timeOfDay } from '../../data/format.ts';
+import { useGet } from '../../data/load.ts';
+import type { AuditRecord, Page } from '../../data/types.ts';
+import { Details } from '../../parts/details.tsx';
+import { Badge, Facts, Json } from '../../parts/labels.tsx';
+import { Problem } from '../../parts/states.tsx';
+import { lineOf } from './verdicts.ts';
+import { Waterfall } from './waterfall.tsx';
+
+type Dispatched = FeedItem & { type: 'dispatch' };
+
+/** How far apart the feed's time and the audit log's may be for one event. */
+const SLACK_MS = 1000;
+
+export function Payload({ payload }: { payload: NonNullable<AuditRecord['payload']> }): VNode {
+  return (
+    <>
+      <h3>Input</h3>
+      <Json label="Input" value={payload.input} />
+      <h3>Result</h3>
+      <Json label="Result" value={payload.result} />
+    </>
+  );
+}
+
+function Recorded({ item, session }: { item: Dispatched; session: string }): VNode | null {
+  const near = (ms: number): string => new Date(Date.parse(item.at) + ms).toISOString();
+  const query = { session, event: item.event, since: near(-SLACK_MS), until: near(SLACK_MS), limit: 1000 };
+  const { data, error } = useGet<Page<AuditRecord>>('/v1/audit', query);
+  const record = data?.items.find(({ dispatch }) => dispatch === item.dispatch);
+  if (!record) return <Problem error={error} />;
+  if (record.payload) return <Payload payload={record.payload} />;
+  return (
+    <p class="muted">
+      {record.tool && <>The tool was {record.tool}. </>}
+      To see inputs and results here, list <code>{item.event}</code> under <code>recordPayloads</code> in the{' '}
+      <a href={hrefOf(['policy'])}>policy</a>.
+    </p>
+  );
+}
+
+export function FeedDetails({
+  item,
+  session,
+  onClose,
+}: {
+  item: FeedItem;
+  session: string;
+  onClose: () => void;
+}): VNode {
+  const isAdmin = holds(useAccount().me, 'admin');
+  const { name, word, text } = lineOf(item);
+  const title = (
+    <>
+      <span class="mono">{name}</span>
+      {word && <Badge word={word} />}
+    </>
+  );
+  const time = timeOfDay(item.at);
+  return (
+    <Details title={title} onClose={onClose}>
+      {item.type === 'dispatch' ? (
+        <>
+          <Facts facts={{ Ended: time, Took: duration(item.ms), 'What happened': text }} />
+          <Waterfall {...item} />
+          {isAdmin && <Recorded item={item} session={session} />}
+        </>
+      ) : item.type === 'log' ? (
+        <>
+          <Facts facts={{ At: time, Mod: item.mod, Source: item.file && `${item.file}:${item.line}` }} />
+          <pre class="json">{[item.text, item.stack].filter(Boolean).join('\n\n')}</pre>
+        </>
+      ) : (
+        <Json label="Item" value={item} />
+      )}
+    </Details>
+  );
+}

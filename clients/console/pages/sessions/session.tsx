@@ -1,0 +1,150 @@
+import type { VNode } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { ApiError, type ModView, type SessionView } from '../../../sdk/index.ts';
+import { holds, useAccount } from '../../app/account.ts';
+import { go, hrefOf, type Route } from '../../app/router.ts';
+import { shortDigest } from '../../data/format.ts';
+import { LIVE_MS, useAction, useLoad } from '../../data/load.ts';
+import type { SessionSummary } from '../../data/types.ts';
+import { Confirm } from '../../parts/dialog.tsx';
+import { Badge, Chips, Facts, When } from '../../parts/labels.tsx';
+import { Card, type Column, PageHeader, Table, Tabs } from '../../parts/layout.tsx';
+import { Await, Empty, Problem } from '../../parts/states.tsx';
+import { useSeat } from '../../surface/seat.ts';
+import { Surface } from '../../surface/surface.tsx';
+import { FeedView } from './feed.tsx';
+
+type View = SessionView & SessionSummary;
+
+const VIEWS = ['Feed', 'Mods', 'Surface'];
+
+function SessionMods({ view }: { view: View }): VNode {
+  const isAdmin = holds(useAccount().me, 'admin');
+  const columns: Column<ModView>[] = [
+    { title: 'Mod', cell: ({ name }) => (isAdmin ? <a href={hrefOf(['mods', name])}>{name}</a> : name) },
+    { title: 'Tier', cell: ({ tier }) => tier },
+    { title: 'Version', cell: ({ version }) => version ?? '–' },
+    { title: 'Digest', class: 'wide mono muted', cell: ({ digest }) => digest && shortDigest(digest) },
+    {
+      title: 'Status',
+      cell: ({ status, reason }) => (
+        <>
+          <Badge word={status} /> {reason}
+        </>
+      ),
+    },
+  ];
+  const names = (added: { name: string }[], mark = ''): VNode | undefined =>
+    added.length > 0 ? <Chips words={added.map(({ name }) => mark + name)} /> : undefined;
+  if (view.mods.length === 0)
+    return <Empty title="No mod runs in this session">An admin can upload one under Mods.</Empty>;
+  return (
+    <Card title="The chain" about="Events pass through these from top to bottom." isFlush>
+      <Table columns={columns} items={view.mods} keyOf={({ name }) => name} />
+      <div class="padded">
+        <Facts
+          facts={{
+            'Events heard': <Chips words={Object.keys(view.listens)} />,
+            Commands: names(view.commands, '/'),
+            Tools: names(view.tools),
+            Agents: names(view.agents),
+          }}
+        />
+      </div>
+    </Card>
+  );
+}
+
+function AttachedSurface({ id }: { id: string }): VNode {
+  return <Surface seat={useSeat(id, { isGuest: true })} />;
+}
+
+function SurfaceOffer({ id }: { id: string }): VNode {
+  const [isAttached, setIsAttached] = useState(false);
+  if (isAttached) return <AttachedSurface id={id} />;
+  return (
+    <div class="card">
+      <Empty title="Draw this session's panes here">
+        <p>The mods will see a desktop surface attach, and what you press happens in this session.</p>
+        <button class="primary" onClick={() => setIsAttached(true)}>
+          Attach
+        </button>
+      </Empty>
+    </div>
+  );
+}
+
+export function SessionPage({ id, route }: { id: string; route: Route }): VNode {
+  const { api } = useAccount();
+  const session = useMemo(() => api.session(id), [api, id]);
+  const loaded = useLoad(id, () => session.read() as Promise<View>, LIVE_MS);
+  const reloading = useAction();
+  const current = VIEWS.find((name) => name === route.query.get('view')) ?? 'Feed';
+  const isOver = loaded.error instanceof ApiError && loaded.error.status === 404;
+
+  if (isOver && !loaded.data) {
+    return (
+      <Empty title="This session has ended, or is not yours to see">
+        An admin can find what happened in it in the{' '}
+        <a href={hrefOf(['audit'], { session: id })}>audit log</a>.
+      </Empty>
+    );
+  }
+
+  const actions = (
+    <>
+      <button
+        aria-busy={reloading.isBusy}
+        onClick={() => reloading.run(() => session.reload().then(loaded.reload))}
+      >
+        Reload mods
+      </button>
+      <Confirm
+        label="End session"
+        question="End this session?"
+        onConfirm={() =>
+          api
+            .session(id)
+            .end()
+            .then(() => go(['sessions']))
+        }
+      >
+        Its mods get <code>session.end</code>, and its agent has to open a new one.
+      </Confirm>
+    </>
+  );
+  const page = (view: View): VNode => (
+    <>
+      <PageHeader
+        back={['Sessions', hrefOf(['sessions'])]}
+        title={
+          <>
+            {view.user} <Badge word={isOver ? 'ended' : view.isAsleep ? 'asleep' : 'live'} />
+          </>
+        }
+        about={
+          <>
+            {[view.cwd, view.client].filter(Boolean).join(' · ')} · opened <When at={view.createdAt} /> ·{' '}
+            <span class="mono">{id}</span>
+          </>
+        }
+        actions={!isOver && actions}
+      />
+      <Problem error={reloading.error} />
+      <Tabs
+        current={current}
+        tabs={Object.fromEntries(VIEWS.map((name) => [name, hrefOf(['sessions', id], { view: name })]))}
+      />
+      {current === 'Feed' && <FeedView session={session} opened={route.query.get('dispatch') ?? undefined} />}
+      {current === 'Mods' && <SessionMods view={view} />}
+      {current === 'Surface' && <SurfaceOffer id={id} />}
+    </>
+  );
+  return (
+    <div class={current === 'Feed' ? 'page filling' : 'page'}>
+      <Await loaded={isOver ? { ...loaded, error: undefined } : loaded} what="the session">
+        {page}
+      </Await>
+    </div>
+  );
+}

@@ -1,0 +1,78 @@
+// Says in words what a trace means.
+import type { Failure, FeedItem, TraceRow } from '../../../sdk/index.ts';
+import { counted } from '../../data/format.ts';
+
+export interface Ending {
+  outcome?: string;
+  trace: TraceRow[];
+  failures: Failure[];
+}
+
+const FAILED = new Set(['kept', 'refused']);
+
+/** One mod's part, in a word. */
+export function partOf(row: TraceRow, { trace, failures }: Ending): string {
+  const { outcome, mod } = row;
+  if (outcome === 'expired') return 'timed out';
+  if (FAILED.has(outcome)) return 'failed';
+  if (outcome === 'skipped') return failures.some((failure) => failure.mod === mod) ? 'failed' : 'skipped';
+  if (row.hasDenied) return 'denied';
+  if (outcome !== 'returned') return outcome;
+  if (row === trace.at(-1) && !row.coreSpan) return 'answered';
+  return row.changed.length > 0 ? 'rewrote' : 'passed';
+}
+
+export const changesOf = ({ changed }: TraceRow): string[] =>
+  changed.map((field) => (field === 'result' ? field : `e.${field}`));
+
+/** Who decided, and who changed what. */
+export function verdictOf(ending: Ending): string {
+  const { trace, failures, outcome } = ending;
+  const told = trace.flatMap((row) => {
+    const part = partOf(row, ending);
+    if (part === 'shadow') return row.would === 'pass' ? [] : `${row.mod} would ${row.would}`;
+    if (part === 'rewrote') return `${row.mod} changed ${changesOf(row).join(', ')}`;
+    if (part === 'overruled') return `${row.mod} was overruled`;
+    return part === 'denied' || part === 'answered' ? `${row.mod} ${part} it` : [];
+  });
+  const failed = failures.map(({ mod, outcome: result }) =>
+    result === 'refused' ? `refused because ${mod} failed` : `${mod} failed`,
+  );
+  if (outcome === 'denied' && !trace.some(({ hasDenied }) => hasDenied)) told.unshift('core denied it');
+  const all = [...new Set([...failed, ...told])];
+  if (all.length > 0) return all.join('; ');
+  if (outcome === 'error') return 'it ended with no result';
+  return trace.length === 0
+    ? 'no hook ran'
+    : `unchanged by ${counted(new Set(trace.map(({ mod }) => mod)).size, 'mod')}`;
+}
+
+/** What a row of the feed shows. */
+export function lineOf(item: FeedItem): { name: string; word?: string; text: string } {
+  const by = (mod: string | undefined, text: unknown): string =>
+    [mod, typeof text === 'string' && text].filter(Boolean).join(': ');
+  switch (item.type) {
+    case 'dispatch':
+      return { name: item.event, word: item.outcome, text: verdictOf(item) };
+    case 'log':
+      return { name: 'log', word: item.level, text: by(item.mod, item.text) };
+    case 'ui':
+      return { name: item.event, text: by(item.mod, item.input.text ?? item.input.title ?? item.input.id) };
+    case 'mods':
+      return {
+        name: 'mods',
+        text: item.mods
+          .map(({ name, status }) => (status === 'active' ? name : `${name} (${status})`))
+          .join(', '),
+      };
+    case 'redraw':
+    case 'drawn':
+      return { name: item.type, text: `${item.component} ${item.requestId} on ${item.surface}` };
+    case 'gap':
+      return { name: 'gap', text: `${counted(item.dropped, 'older item')} no longer kept` };
+    case 'ended':
+      return { name: 'ended', text: `The session ended: ${item.reason}` };
+    default:
+      return { name: item.type, text: '' };
+  }
+}

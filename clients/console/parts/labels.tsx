@@ -1,0 +1,59 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { ownValue } from '../../../policy/shapes.ts';
+import { dateAndTime, fromNow, pretty } from '../data/format.ts';
+
+export type Tone = 'plain' | 'good' | 'warn' | 'bad' | 'info';
+
+const WORDS: Record<Tone, string[]> = {
+  plain: [],
+  good: ['active', 'granted', 'healthy', 'live'],
+  info: ['rewrote', 'rewrite', 'answered', 'answer', 'changed', 'shadow'],
+  warn: ['denied', 'deny', 'reloading', 'caught', 'overruled', 'warn', 'silent'],
+  bad: ['refused', 'error', 'failed', 'fail', 'failing', 'quarantined', 'timed out', 'broken'],
+};
+
+const TONES = Object.fromEntries(
+  Object.entries(WORDS).flatMap(([tone, words]) => words.map((word) => [word, tone as Tone])),
+);
+
+export const toneOf = (word: string): Tone => ownValue(TONES, word) ?? 'plain';
+
+/** A word such as an outcome, in the colour that it has everywhere. */
+export const Badge = ({ word, tone = toneOf(word) }: { word: string; tone?: Tone }): VNode => (
+  <span class={`badge ${tone}`}>{word}</span>
+);
+
+export const Chips = ({ words }: { words: readonly string[] }): VNode => (
+  <span class="chips">
+    {words.map((word) => (
+      <code key={word}>{word}</code>
+    ))}
+  </span>
+);
+
+export const When = ({ at }: { at: string }): VNode => (
+  <time dateTime={at} title={dateAndTime(at)}>
+    {fromNow(at)}
+  </time>
+);
+
+export const Json = ({ value, label }: { value: unknown; label: string }): VNode => (
+  <pre class="json" tabIndex={0} role="group" aria-label={label}>
+    {pretty(value)}
+  </pre>
+);
+
+export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode {
+  return (
+    <dl class="facts">
+      {Object.entries(facts)
+        .filter(([, value]) => value !== undefined && value !== null)
+        .map(([name, value]) => (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ))}
+    </dl>
+  );
+}

@@ -1,0 +1,131 @@
+import type { ComponentChildren, VNode } from 'preact';
+
+interface HeadingProps {
+  title: ComponentChildren;
+  about?: ComponentChildren;
+  actions?: ComponentChildren;
+}
+
+export function PageHeader({
+  title,
+  about,
+  actions,
+  back,
+}: HeadingProps & { back?: [string, string] }): VNode {
+  return (
+    <header class="page-header">
+      <div>
+        {back && (
+          <a class="back" href={back[1]}>
+            ← {back[0]}
+          </a>
+        )}
+        <h1>{title}</h1>
+        {about && <p class="muted">{about}</p>}
+      </div>
+      <div class="row">{actions}</div>
+    </header>
+  );
+}
+
+interface CardProps extends HeadingProps {
+  title: string;
+  /** For a table or a list, which runs from edge to edge. */
+  isFlush?: boolean;
+  children: ComponentChildren;
+}
+
+export function Card({ title, about, actions, isFlush, children }: CardProps): VNode {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <div>
+          <h2>{title}</h2>
+          {about && <p class="muted">{about}</p>}
+        </div>
+        {actions && <div class="row">{actions}</div>}
+      </header>
+      {isFlush ? children : <div class="padded stack">{children}</div>}
+    </section>
+  );
+}
+
+interface ChoiceProps<Value extends string> {
+  label: string;
+  values: readonly Value[];
+  value: Value;
+  onChange: (value: Value) => void;
+}
+
+export function Segments<Value extends string>({
+  label,
+  values,
+  value,
+  onChange,
+}: ChoiceProps<Value>): VNode {
+  return (
+    <div class="segments" role="group" aria-label={label}>
+      {values.map((one) => (
+        <button key={one} type="button" aria-pressed={one === value} onClick={() => onChange(one)}>
+          {one}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+export function Tabs({ tabs, current }: { tabs: Record<string, string>; current: string }): VNode {
+  return (
+    <nav class="tabs" aria-label="Views">
+      {Object.entries(tabs).map(([name, href]) => (
+        <a key={name} href={href} aria-current={name === current ? 'page' : undefined}>
+          {name}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export interface Column<Item> {
+  title: string;
+  cell: (item: Item) => ComponentChildren;
+  /** `number` aligns right, and `wide` is left out on a narrow screen. */
+  class?: string;
+  /** Its track in a virtual list's grid. */
+  width?: string;
+}
+
+interface TableProps<Item> {
+  columns: Column<Item>[];
+  items: readonly Item[];
+  keyOf: (item: Item) => string;
+}
+
+export function Table<Item>({ columns, items, keyOf }: TableProps<Item>): VNode {
+  return (
+    <div class="table">
+      <table>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <th key={column.title} class={column.class} scope="col">
+                {column.title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {items.map((item) => (
+            <tr key={keyOf(item)}>
+              {columns.map((column) => (
+                <td key={column.title} class={column.class}>
+                  {column.cell(item)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}

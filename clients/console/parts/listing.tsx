@@ -1,0 +1,29 @@
+import type { ComponentChildren, VNode } from 'preact';
+import type { Listed } from '../data/load.ts';
+import { type Column, Table } from './layout.tsx';
+import { Await } from './states.tsx';
+
+interface Props<Item> {
+  listed: Listed<Item>;
+  what: string;
+  columns: Column<Item>[];
+  keyOf: (item: Item) => string;
+  /** What stands for an empty list. */
+  children: ComponentChildren;
+}
+
+/** One of the server's lists as a table, a page at a time. */
+export function Listing<Item>({ listed, what, columns, keyOf, children }: Props<Item>): VNode {
+  return (
+    <>
+      <Await loaded={listed} what={what}>
+        {(items) => (items.length > 0 ? <Table columns={columns} items={items} keyOf={keyOf} /> : children)}
+      </Await>
+      {listed.more && (
+        <footer class="toolbar">
+          <button onClick={listed.more}>Load more</button>
+        </footer>
+      )}
+    </>
+  );
+}

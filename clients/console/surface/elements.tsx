@@ -1,0 +1,77 @@
+// Draws a mod's tree. All of it is data: text becomes text nodes, and no markup is ever parsed into the page.
+import type { ComponentType, VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import { ownValue } from '../../../policy/shapes.ts';
+import { Client } from './client.tsx';
+import { Code } from './code.tsx';
+import { Button, Input, Select } from './controls.tsx';
+import { KeyedBoxContext, ScopeContext, useHover } from './hover.ts';
+import { Link } from './link.tsx';
+import { Markdown } from './markdown.tsx';
+import { Image, Svg } from './pictures.tsx';
+import { boxStyle, textStyle } from './styles.ts';
+import type { Drawn, ElementProps } from './tree.ts';
+
+function Box({ node, children }: ElementProps): VNode {
+  const { props, isOver, listeners } = useHover(node);
+  return (
+    <div class="box" style={boxStyle(props)} {...listeners}>
+      {props.key === undefined ? children : <KeyedBoxContext value={isOver}>{children}</KeyedBoxContext>}
+    </div>
+  );
+}
+
+function Text({ node, children }: ElementProps): VNode {
+  const { props, listeners } = useHover(node);
+  const cut = props.maxLines === undefined ? (props.wrap ?? 'wrap') : 'lines';
+  return (
+    <span
+      class="text"
+      data-wrap={cut}
+      dir={props.dir as 'ltr' | undefined}
+      style={textStyle(props)}
+      {...listeners}
+    >
+      {children}
+    </span>
+  );
+}
+
+const ELEMENTS = {
+  Box,
+  Text,
+  Button,
+  Input,
+  Select,
+  Link,
+  Code,
+  Markdown,
+  Svg,
+  Image,
+  Client,
+} as unknown as Record<string, ComponentType<ElementProps>>;
+
+function draw(node: Drawn | string, key: string): VNode | string | null {
+  if (typeof node === 'string') return node;
+  // `engine` stands for what Claude Code itself would draw, which here is nothing.
+  const Element = ownValue(ELEMENTS, node.type);
+  if (!Element) return null;
+  const seen = new Map<string, number>();
+  // A control keeps its focus and its text when rows are added around it.
+  const keyOf = (child: Drawn | string): string => {
+    const name = typeof child === 'string' ? '' : JSON.stringify([child.type, child.props?.key]);
+    seen.set(name, (seen.get(name) ?? 0) + 1);
+    return `${name} ${seen.get(name)}`;
+  };
+  const children = node.drawn ? [node.drawn] : (node.children ?? []);
+  return (
+    <Element key={key} node={node} props={node.props ?? {}}>
+      {children.map((child) => draw(child, keyOf(child)))}
+    </Element>
+  );
+}
+
+export function Tree({ tree }: { tree: Drawn }): VNode {
+  const [lit, light] = useState<string>();
+  return <ScopeContext value={[lit, light]}>{draw(tree, 'root')}</ScopeContext>;
+}

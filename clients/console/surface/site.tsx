@@ -1,0 +1,90 @@
+import type { VNode } from 'preact';
+import { useEffect, useErrorBoundary, useState } from 'preact/hooks';
+import { ApiError, type Data, type Session } from '../../sdk/index.ts';
+import { useAccount } from '../app/account.ts';
+import { useSize } from '../parts/size.ts';
+import { Problem } from '../parts/states.tsx';
+import { Tree } from './elements.tsx';
+import { useQueue } from './queue.ts';
+import { SURFACE } from './scene.ts';
+import { CELL } from './styles.ts';
+import { type Drawn, type SiteActions, SiteContext } from './tree.ts';
+
+const ROWS = 24;
+
+interface Props {
+  session: Session;
+  component: string;
+  requestId: string;
+  /** Its props, less those that follow from its size. */
+  props: Data;
+  /** It is drawn again when this changes. */
+  turn: number;
+  blits?: Data[];
+  /** Shown when no mod draws here. */
+  fallback?: string;
+}
+
+/** Of two buttons with one hotkey, the later has it. */
+function pressHotkey(event: KeyboardEvent): void {
+  const isTyping = (event.target as Element).matches('input, textarea, select');
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const buttons = (event.currentTarget as Element).querySelectorAll<HTMLElement>('[data-hotkey]');
+  [...buttons].findLast(({ dataset }) => dataset.hotkey === event.key)?.click();
+}
+
+/** One place where mods draw. It asks them for a tree, and sends back what the person does with it. */
+export function Site({ session, component, requestId, props, turn, blits = [], fallback }: Props): VNode {
+  const { api } = useAccount();
+  const [frame, { width }] = useSize<HTMLDivElement>();
+  const [drawing, setDrawing] = useState<{ tree?: Drawn; error?: unknown }>({});
+  const [actError, setActError] = useState<unknown>();
+  const [drawError, clearDrawError] = useErrorBoundary();
+  const enqueue = useQueue();
+  const site = { surface: SURFACE, component, requestId };
+  const columns = Math.floor(width / CELL.across);
+
+  async function draw(): Promise<void> {
+    const sized = { bodyColumns: columns, scroll: { offset: 0, bodyRows: ROWS }, view: {}, ...props };
+    try {
+      const input = { ...site, viewport: { columns, rows: ROWS }, props: sized };
+      const { result, failures } = await session.dispatch('ui.render', input);
+      const [failure] = failures.filter(({ outcome }) => outcome !== 'caught');
+      const error = failure && new Error(`${failure.mod} could not draw: ${failure.message}`);
+      setDrawing({ tree: result as unknown as Drawn, error });
+      clearDrawError();
+    } catch (error) {
+      setDrawing(({ tree }) => ({ tree, error }));
+    }
+  }
+  useEffect(() => {
+    if (columns > 0) enqueue(draw, true);
+  }, [turn, columns, JSON.stringify(props)]);
+
+  // A control that is gone was drawn by a version of the mod that has since been replaced.
+  const mend = (error: unknown): void =>
+    error instanceof ApiError && error.code === 'GONE' ? enqueue(draw, true) : setActError(error);
+  const clients = `/v1/sessions/${encodeURIComponent(session.id)}/clients`;
+  const actions: SiteActions = {
+    act: (event, fields) =>
+      session.raise(event, { ...site, ...fields }).then(() => setActError(undefined), mend),
+    tellClient: (fields) => api.request<void>('POST', clients, { body: { ...site, ...fields } }).catch(mend),
+    isFocused: props.isFocused === true,
+    blits: blits.filter((blit) => blit.requestId === requestId),
+  };
+
+  const { tree, error } = drawing;
+  const isBlank = tree === undefined || tree.type === 'engine';
+  return (
+    <div
+      ref={frame}
+      class={isBlank && !fallback && !error ? 'site blank' : 'site'}
+      tabIndex={-1}
+      onKeyDown={pressHotkey}
+    >
+      <Problem error={drawError ?? error ?? actError} />
+      {tree?.type === 'engine' && !error && fallback && <span class="muted">{fallback}</span>}
+      <SiteContext value={actions}>{!isBlank && !drawError && <Tree tree={tree} />}</SiteContext>
+    </div>
+  );
+}

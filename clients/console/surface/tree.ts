@@ -1,0 +1,38 @@
+import { type ComponentChildren, createContext } from 'preact';
+import { useContext } from 'preact/hooks';
+import type { Data } from '../../sdk/index.ts';
+
+/** One element of a drawn tree. The server has checked its props against the rules for its type. */
+export interface Drawn<Props = Data> {
+  type: string;
+  props?: Props;
+  children?: (Drawn | string)[];
+  hover?: Data;
+  group?: { plugin: string };
+  press?: { plugin: string };
+  client?: { plugin: string };
+  image?: { plugin: string };
+  /** What a Client module drew on the server, or why it did not. */
+  drawn?: Drawn | null;
+  fault?: string | { reason: string };
+}
+
+export interface ElementProps<Props = Data> {
+  node: Drawn<Props>;
+  props: Props;
+  children: ComponentChildren;
+}
+
+/** What an element can do through the site that it is drawn in. Neither call rejects. */
+export interface SiteActions {
+  act: (event: 'ui.press' | 'ui.input' | 'ui.select', fields: Data) => Promise<void>;
+  tellClient: (fields: Data) => Promise<void>;
+  /** A mod may move the focus only within a site that has it. */
+  isFocused: boolean;
+  /** The inputs of `$.ui.blit` since the tree was drawn. */
+  blits: Data[];
+}
+
+export const SiteContext = createContext<SiteActions | undefined>(undefined);
+
+export const useSite = (): SiteActions => useContext(SiteContext) as SiteActions;
