@@ -2,6 +2,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
+import { installChromium } from './chromium.ts';
 
 // tap ships with a TypeScript plugin that TypeScript 7 breaks; this rebuilds it as .taprc says.
 const tapStamp = 'node_modules/.modhost-tap';
@@ -10,7 +11,10 @@ if (!existsSync(tapStamp)) {
   writeFileSync(tapStamp, '');
 }
 
-const tap = spawn('tap', ['--reporter=tap', ...process.argv.slice(2)], {
+const files = process.argv.slice(2);
+if (files.length === 0 || files.some((file) => file.includes('console'))) installChromium();
+
+const tap = spawn('tap', ['--reporter=tap', ...files], {
   stdio: ['ignore', 'pipe', 'inherit'],
 });
 const exited = once(tap, 'exit');
