@@ -30,13 +30,14 @@ async function personAgrees(question: string, signal: AbortSignal): Promise<bool
 }
 
 /** Core: what happens to a call that has passed every mod, with the input as they left it. */
-async function runTool(call: Data, { raise, signal }: HandlerContext): Promise<ResultOf<'tool.call'>> {
+async function runTool(call: Data, context: HandlerContext): Promise<ResultOf<'tool.call'>> {
+  const { signal } = context;
   const { tool, tool_use_id, command } = call;
   if (tool !== 'Bash' || typeof command !== 'string')
     return { result: 'There is no such tool, or its input is wrong.', isError: true };
 
   const own = { result: { decision: flags.yes ? 'allow' : 'ask' } } as const;
-  const { decision, reason } = await raise('tool.check', { tool, tool_use_id, input: { command } }, own);
+  const { decision, reason } = await context.raise('tool.check', { tool, tool_use_id, input: { command } }, own);
   const isAllowed =
     decision === 'allow' ||
     (decision === 'ask' && (await personAgrees(`Run ${JSON.stringify(command)}?`, signal)));
