@@ -16,13 +16,12 @@ export const managedSettings = (folder: string, options: Defaults): object => ({
   pluginConfigs: { [PLUGIN_ID]: { options } },
 });
 
-/** By default a hook that fails lets its event through. */
-const BLOCKING_HOOKS = ['UserPromptSubmit', 'PreToolUse'];
+/** By default a hook that fails lets its event through. A blocked batch stops the turn before the model reads it. */
+const BLOCKING_HOOKS = ['UserPromptSubmit', 'PreToolUse', 'PostToolBatch'];
 const OTHER_HOOKS = [
   'PermissionRequest',
   'PostToolUse',
   'PostToolUseFailure',
-  'PostToolBatch',
   'Notification',
   'SubagentStart',
   'SubagentStop',
