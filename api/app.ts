@@ -1,28 +1,63 @@
 import swagger from '@fastify/swagger';
 import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox';
-import Fastify, { type FastifyBaseLogger, LogController } from 'fastify';
+import Fastify, {
+  type FastifyBaseLogger,
+  type FastifyError,
+  type FastifyRequest,
+  LogController,
+} from 'fastify';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
+import { HeldElsewhere } from '../server/cluster/cluster.ts';
 import type { Host } from '../server/host.ts';
-import { requireKey } from './auth.ts';
+import { isArchive } from '../server/uploads/upload.ts';
+import { requireKeys } from './auth.ts';
 import { describeInvalid, handleError } from './errors.ts';
+import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
 import type { App } from './route.ts';
+import { auditRoutes } from './routes/audit.ts';
 import { dispatchRoutes } from './routes/dispatches.ts';
 import { feedRoutes } from './routes/feed.ts';
 import { healthRoutes } from './routes/health.ts';
+import { keyRoutes } from './routes/keys.ts';
+import { modRoutes } from './routes/mods.ts';
+import { policyRoutes } from './routes/policy.ts';
 import { sessionRoutes } from './routes/sessions.ts';
+import { tenantRoutes } from './routes/tenants.ts';
 import { ErrorReply } from './schemas.ts';
 import { compileValidator } from './validation.ts';
 
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** Its body may be a zip or a tar.gz, which is left in `bytes`. */
+    takesArchive?: boolean;
+  }
+  interface FastifyRequest {
+    /** The body as it came. */
+    bytes: Buffer | undefined;
+  }
+}
+
+const ROUTES = [
+  healthRoutes,
+  sessionRoutes,
+  dispatchRoutes,
+  feedRoutes,
+  tenantRoutes,
+  keyRoutes,
+  modRoutes,
+  policyRoutes,
+  auditRoutes,
+];
+
 export interface AppOptions {
   host: Host;
-  operatorKey: string;
   log: FastifyBaseLogger;
 }
 
-export async function buildApp({ host, operatorKey, log }: AppOptions): Promise<App> {
+export async function buildApp({ host, log }: AppOptions): Promise<App> {
   const app: App = Fastify({
     loggerInstance: log,
     logController: new LogController({ disableRequestLogging: true }),
@@ -30,6 +65,7 @@ export async function buildApp({ host, operatorKey, log }: AppOptions): Promise<
     requestTimeout: LIMITS.requestMs,
     // An open feed would otherwise hold up a shutdown for ever.
     forceCloseConnections: true,
+    routerOptions: { maxParamLength: 4096 },
     schemaErrorFormatter: describeInvalid,
     frameworkErrors: (error, request, reply) => void handleError(error, request, reply),
   }).withTypeProvider<TypeBoxTypeProvider>();
@@ -37,7 +73,13 @@ export async function buildApp({ host, operatorKey, log }: AppOptions): Promise<
   app.setValidatorCompiler(compileValidator);
   // Reply schemas only describe. A serializer built from them would drop what a mod's result holds.
   app.setSerializerCompiler(() => (data) => JSON.stringify(data));
-  app.setErrorHandler(handleError);
+  const forward = forwarder();
+  app.addHook('onClose', () => forward.close());
+  app.setErrorHandler((error: FastifyError, request, reply) =>
+    error instanceof HeldElsewhere
+      ? forward.to(error.peer, request, reply)
+      : handleError(error, request, reply),
+  );
   app.setNotFoundHandler(({ method, url }) => {
     throw new ModhostError(
       'NOT_FOUND',
@@ -48,11 +90,13 @@ export async function buildApp({ host, operatorKey, log }: AppOptions): Promise<
   // Any content type is read as JSON, so that a bare `curl -d` works. No cookie is a credential, so a
   // form on another site gains nothing by it.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, async (_request: unknown, body: Buffer) =>
-    parseJsonBody(body),
-  );
+  app.addContentTypeParser('*', { parseAs: 'buffer' }, async (request: FastifyRequest, body: Buffer) => {
+    request.bytes = body;
+    return request.routeOptions.config.takesArchive && isArchive(body) ? undefined : parseJsonBody(body);
+  });
 
-  app.addHook('onRequest', requireKey(operatorKey));
+  app.decorateRequest('bytes');
+  requireKeys(app, host);
   app.addHook('preValidation', async (request) => {
     if (request.body === undefined) request.body = {};
   });
@@ -75,6 +119,6 @@ export async function buildApp({ host, operatorKey, log }: AppOptions): Promise<
       security: [{ key: [] }],
     },
   });
-  for (const routes of [healthRoutes, sessionRoutes, dispatchRoutes, feedRoutes]) routes(app, host);
+  for (const routes of ROUTES) routes(app, host);
   return app;
 }

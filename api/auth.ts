@@ -1,24 +1,88 @@
-import { hash, timingSafeEqual } from 'node:crypto';
-import type { FastifyRequest } from 'fastify';
-import { ModhostError } from '../policy/errors.ts';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { ModhostError, toErrorBody } from '../policy/errors.ts';
+import { mayActAs, type Role } from '../policy/roles.ts';
+import type { Host } from '../server/host.ts';
+import { type Identity, invalidKey } from '../server/tenants/keyring.ts';
+import type { Tenant } from '../server/tenants/tenant.ts';
+import { noSuchTenant } from '../server/tenants/tenants.ts';
+import { sendError } from './errors.ts';
+import type { App } from './route.ts';
+
+export interface Caller {
+  tenant: Tenant;
+  role: Role;
+  user?: string;
+  keyId: string;
+}
 
 declare module 'fastify' {
   interface FastifyContextConfig {
     isPublic?: boolean;
+    /** The least role that may use the route. */
+    role?: Role;
+  }
+  interface FastifyRequest {
+    caller: Caller;
   }
 }
 
-const digestOf = (key: string): Buffer => hash('sha256', key, 'buffer');
+/** Whose session it is. Only an admin may speak for another. */
+export function userOf({ role, user }: Pick<Caller, 'role' | 'user'>, named?: string): string {
+  if (role === 'client' && (named ?? user) !== user)
+    throw new ModhostError('FORBIDDEN', 'A client key cannot name another user.');
+  return named ?? user ?? role;
+}
 
-/** Runs before a body is read, so that a stranger costs the server nothing. */
-export function requireKey(operatorKey: string): (request: FastifyRequest) => Promise<void> {
-  const expected = digestOf(operatorKey);
-  return async ({ headers, routeOptions }) => {
-    if (routeOptions.config.isPublic) return;
+async function tenantOf(
+  host: Host,
+  identity: Identity,
+  named: string | string[] | undefined,
+): Promise<Tenant> {
+  if (identity.role === 'operator')
+    return named === undefined ? host.tenant : host.tenants.named(String(named));
+  const tenant = await host.tenants.withId(identity.tenant as string).catch((error: unknown) => {
+    throw error instanceof ModhostError && error.code === 'NOT_FOUND' ? invalidKey() : error;
+  });
+  if ((named ?? tenant.name) !== tenant.name) throw noSuchTenant();
+  return tenant;
+}
+
+/** For a request whose key has just been revoked. */
+function cutOff(reply: FastifyReply): void {
+  const { raw } = reply;
+  if (!reply.sent && !raw.headersSent) return void sendError(reply, toErrorBody(invalidKey()));
+  raw.end();
+  // A reader that has stopped reading would never let it finish.
+  setTimeout(() => raw.writableFinished || raw.destroy(), 1000).unref();
+}
+
+/** The key is checked before a body is read, so that a stranger costs the server nothing. */
+export function requireKeys(app: App, host: Host): void {
+  app.decorateRequest('caller');
+  app.addHook('onRoute', ({ method, url, config, schema }) => {
+    if (!config?.isPublic && !config?.role) throw new Error(`${String(method)} ${url} names no role.`);
+    if (schema && config.role) Object.assign(schema, { 'x-role': config.role });
+  });
+  app.addHook('onRequest', async (request: FastifyRequest, reply) => {
+    const { headers, routeOptions } = request;
+    const { isPublic, role: needed = 'client' } = routeOptions.config;
+    if (isPublic) return;
     const key = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
     if (key === undefined)
       throw new ModhostError('UNAUTHORIZED', 'Send a key, as "Authorization: Bearer KEY".');
-    if (!timingSafeEqual(digestOf(key), expected))
-      throw new ModhostError('UNAUTHORIZED', 'The key is not valid.');
-  };
+    host.cluster.requireStanding();
+    const identity = await host.keyring.identify(key);
+    const { role, user, keyId } = identity;
+    // A DELETE is soon over, and may be the very request that revokes its key.
+    if (!reply.raw.closed && request.method !== 'DELETE')
+      reply.raw.once(
+        'close',
+        host.keyring.watch(identity, () => cutOff(reply)),
+      );
+    if (!mayActAs(role, needed))
+      throw new ModhostError('FORBIDDEN', `This needs the ${needed} role, and the key has ${role}.`);
+    const tenant = await tenantOf(host, identity, headers['modhost-tenant']);
+    if (needed !== 'operator') tenant.allowance.requireRequest(needed);
+    request.caller = { tenant, role, user, keyId };
+  });
 }

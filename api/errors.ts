@@ -1,6 +1,7 @@
 import type { FastifyError, FastifyReply, FastifyRequest, FastifySchemaValidationError } from 'fastify';
 import { type ErrorBody, ERRORS, ModhostError, toErrorBody } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
+import { causeOf } from '../server/storage/failure.ts';
 
 /** Names the field, which Ajv's own wording often leaves out. */
 export function describeInvalid([error]: FastifySchemaValidationError[], part: string): Error {
@@ -29,6 +30,7 @@ export function sendError(
 
 export function handleError(error: FastifyError, request: FastifyRequest, reply: FastifyReply): FastifyReply {
   if (error instanceof ModhostError && error.code !== 'INTERNAL') {
+    if (error.cause) request.log.warn({ problem: causeOf(error) }, error.message);
     return sendError(reply, toErrorBody(error));
   }
   const { code, statusCode = 500, message } = error as FastifyError;

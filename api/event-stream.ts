@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { FastifyReply } from 'fastify';
 
 export interface StreamEvent {
-  id?: number;
+  id?: number | string;
   event?: string;
   data: unknown;
 }
@@ -30,7 +30,7 @@ export function openEventStream(
   // JSON has no raw line break, so a mod's text cannot start a field of its own.
   return async ({ id, event, data }) => {
     const head = `${id === undefined ? '' : `id: ${id}\n`}${event === undefined ? '' : `event: ${event}\n`}`;
-    if (!gone.aborted && !raw.write(`${head}data: ${JSON.stringify(data)}\n\n`))
+    if (!gone.aborted && !raw.writableEnded && !raw.write(`${head}data: ${JSON.stringify(data)}\n\n`))
       await once(raw, 'drain', { signal: gone }).catch(() => {});
   };
 }

@@ -33,6 +33,11 @@ function requireModest(json: Buffer): void {
 /** A `__proto__` key stays an own key, as a tool's input may hold one. Nothing here merges objects by assignment. */
 export function parseJsonBody(bytes: Buffer): unknown {
   if (bytes.length === 0) return undefined;
+  if (bytes.length > LIMITS.requestBytes)
+    throw new ModhostError(
+      'TOO_LARGE',
+      `A JSON body is limited to ${LIMITS.requestBytes} bytes (${LIMITS.requestBytes / 2 ** 20} MiB).`,
+    );
   requireModest(bytes);
   try {
     return JSON.parse(utf8.decode(bytes));

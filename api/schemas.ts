@@ -1,14 +1,15 @@
 // The shapes of requests and replies. They check what comes in, and are the source of /openapi.json.
-import { type Static, type TObject, type TProperties, Type } from 'typebox';
+import { type Static, type TObject, type TProperties, type TUnsafe, Type } from 'typebox';
 import { ERRORS } from '../policy/errors.ts';
 import { SURFACES } from '../policy/drawing.ts';
+import { LIMITS } from '../policy/limits.ts';
 
 const { Array: List, Boolean: Flag, Integer, Optional, String: Text, Unknown } = Type;
 
 export const Closed = <Fields extends TProperties>(fields: Fields): TObject<Fields> =>
   Type.Object(fields, { additionalProperties: false });
 
-const Open = <Fields extends TProperties>(fields: Fields, description?: string): TObject<Fields> =>
+export const Open = <Fields extends TProperties>(fields: Fields, description?: string): TObject<Fields> =>
   Type.Object(fields, { additionalProperties: true, description });
 
 export const Data = Type.Unsafe<Record<string, unknown>>({ type: 'object', additionalProperties: true });
@@ -24,11 +25,28 @@ export const ErrorReply = Open({ error: ErrorBody }, 'What went wrong');
 
 export const SessionParams = Closed({ id: Name });
 
+export const Nothing = Type.Object({}, { description: 'Done' });
+
+/** Safe in a header, a path and a query. */
+export const Slug = Text({ pattern: '^[A-Za-z0-9][\\w.-]{0,127}$' });
+
+export const Time = Text({ maxLength: 64, description: 'An ISO 8601 time' });
+
+export const Files = Type.Unsafe<Record<string, string | { base64: string }>>({
+  type: 'object',
+  description: "Contents by path from the mod's root",
+  // oxlint-disable-next-line unicorn/no-thenable
+  additionalProperties: { if: { type: 'object' }, then: Closed({ base64: Text() }), else: Text() },
+});
+
 export const NewSession = Closed({
   cwd: Optional(Text({ minLength: 1, maxLength: 4096, description: "The agent's working directory" })),
   surface: Optional(Type.Unsafe<string | null>({ enum: [...SURFACES, null] })),
   isInteractive: Optional(Flag()),
   user: Optional(Name),
+  client: Optional(Text({ maxLength: 256, description: 'The agent and its version' })),
+  plugins: Optional(List(Closed({ files: Files }), { maxItems: LIMITS.sideloadsPerSession })),
+  disableAllHooks: Optional(Flag({ description: "Run only the organization's mods" })),
   serves: Optional(
     List(Name, { maxItems: 256, description: 'The namespaces or methods of `$` that this client answers' }),
   ),
@@ -100,13 +118,15 @@ export const SessionView = Open(
     user: Text(),
     cwd: Text(),
     createdAt: Text(),
+    lastActiveAt: Text(),
+    isAsleep: Flag(),
     mods: List(
       Open({
         name: Text(),
         version: Optional(Text()),
         digest: Optional(Text()),
         tier: Text(),
-        status: Text({ enum: ['active', 'reloading', 'quarantined', 'failed'] }),
+        status: Text({ enum: ['active', 'reloading', 'quarantined', 'failed', 'blocked'] }),
         reason: Optional(Text()),
       }),
     ),
@@ -133,7 +153,10 @@ export const FeedPage = Open(
 
 export const PageQuery = { limit: Optional(Integer({ minimum: 1, maximum: 1000 })), cursor: Optional(Name) };
 
-export const pageOf = <Item extends TObject>(item: Item): TObject =>
-  Open({ items: List(item), cursor: Optional(Text()) }, 'A page of a list');
+/** Describes a reply in /openapi.json, and leaves its type to the code that builds it. */
+export const described = (schema: TObject): TUnsafe<object> => Type.Unsafe<object>(schema);
+
+export const pageOf = (item: TObject): TUnsafe<object> =>
+  described(Open({ items: List(item), cursor: Optional(Text()) }, 'A page of a list'));
 
 export type NewSession = Static<typeof NewSession>;

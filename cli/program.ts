@@ -4,7 +4,7 @@ import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/optio
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
-import { listSetting, pluginDirSetting, setting, wholeNumber } from './settings.ts';
+import { listSetting, pluginDirSetting, setting, timeSetting, wholeNumber } from './settings.ts';
 import { printable } from './terminal.ts';
 
 const exitingWith =
@@ -43,6 +43,15 @@ program
       .default(LIMITS.sessionEndMs)
       .argParser(wholeNumber(600_000)),
   )
+  .addOption(setting('--database-url <url>', 'PostgreSQL, which any number of nodes may share'))
+  .addOption(setting('--advertise <url>', 'where other nodes reach this one'))
+  .addOption(timeSetting('--session-idle-ms <ms>', 'when an idle session sleeps', LIMITS.sessionIdleMs))
+  .addOption(timeSetting('--session-expiry-ms <ms>', 'when an idle session ends', LIMITS.sessionExpiryMs))
+  .addOption(
+    timeSetting('--audit-days <days>', 'how long audit records and usage are kept', LIMITS.auditDays),
+  )
+  .addOption(timeSetting('--lease-ms <ms>', 'how long a silent node keeps its sessions', LIMITS.leaseMs))
+  .addOption(timeSetting('--drain-ms <ms>', 'how long a shutdown waits for dispatches', LIMITS.drainMs))
   .addOption(
     setting('--log-level <level>', 'the least that is logged')
       .choices(['debug', 'info', 'warn', 'error', 'silent'])

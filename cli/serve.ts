@@ -5,7 +5,8 @@ import { buildApp } from '../api/app.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { shellWord } from '../policy/shell.ts';
 import { type Host, startHost } from '../server/host.ts';
-import { loadOperatorKey, operatorKeyPath } from '../server/operator-key.ts';
+import { operatorKeyPath } from '../server/key-files.ts';
+import { drainSessions } from '../server/sessions/sleep.ts';
 import { isOn, pluginDirsOf } from './settings.ts';
 import { printable } from './terminal.ts';
 
@@ -19,6 +20,13 @@ export interface ServeFlags {
   workspaces?: string;
   allowPrivateEgress?: string[];
   sessionEndMs: number;
+  sessionIdleMs: number;
+  sessionExpiryMs: number;
+  auditDays: number;
+  databaseUrl?: string;
+  advertise?: string;
+  leaseMs: number;
+  drainMs: number;
   logLevel: string;
 }
 
@@ -46,6 +54,13 @@ export async function serve(flags: ServeFlags): Promise<number> {
   const givenKey = env.MODHOST_OPERATOR_KEY || undefined;
   if (givenKey !== undefined && /\s/.test(givenKey))
     throw new ModhostError('BAD_CONFIG', 'MODHOST_OPERATOR_KEY may not hold white space.');
+  if (flags.advertise !== undefined && !/^https?:$/.test(URL.parse(flags.advertise)?.protocol ?? ''))
+    throw new ModhostError('BAD_CONFIG', '--advertise must be an http:// or https:// URL.');
+  if (flags.databaseUrl && flags.advertise === undefined && ['0.0.0.0', '::'].includes(flags.host))
+    throw new ModhostError(
+      'BAD_CONFIG',
+      `With --host ${flags.host}, give --advertise: the URL at which other nodes reach this one.`,
+    );
   const stopped = Promise.race(['SIGINT', 'SIGTERM'].map((signal) => once(process, signal)));
 
   const host = await startHost({
@@ -57,15 +72,23 @@ export async function serve(flags: ServeFlags): Promise<number> {
     watch: flags.watch ?? isOn(env.MODHOST_WATCH ?? env.CLAUDE_CODE_PLUGIN_DIR_WATCH),
     allowedCidrs: flags.allowPrivateEgress ?? [],
     sessionEndMs: flags.sessionEndMs,
+    sessionIdleMs: flags.sessionIdleMs,
+    sessionExpiryMs: flags.sessionExpiryMs,
+    auditDays: flags.auditDays,
+    databaseUrl: flags.databaseUrl || undefined,
+    leaseMs: flags.leaseMs,
+    operatorKey: givenKey,
+    secretKey: env.MODHOST_SECRET_KEY || undefined,
   });
   try {
-    const app = await buildApp({ host, log, operatorKey: givenKey ?? (await loadOperatorKey(dataDir)) });
+    const app = await buildApp({ host, log });
     const url = await app.listen({ host: flags.host, port: flags.port }).catch((error: unknown) => {
       throw new ModhostError(
         'BAD_CONFIG',
         `Cannot listen on ${flags.host}:${flags.port}: ${messageOf(error)}`,
       );
     });
+    await host.cluster.advertise(flags.advertise ?? url);
     log.info(
       { confinement: host.confinement },
       `Workers run under Node's permissions${host.confinement === 'bubblewrap' ? ', inside bubblewrap' : ' alone: bubblewrap does not work here'}`,
@@ -82,6 +105,8 @@ export async function serve(flags: ServeFlags): Promise<number> {
       ),
     );
     await stopped;
+    log.info('Handing sessions over before shutting down');
+    await drainSessions(host, flags.drainMs);
     await app.close();
   } finally {
     await host.close();

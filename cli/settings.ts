@@ -27,6 +27,15 @@ export const wholeNumber =
     return Number(value);
   };
 
+export const timeSetting = (flags: string, description: string, usual: number): Option =>
+  setting(flags, description)
+    .default(usual)
+    .argParser((value) => {
+      if (!/^\d+(\.\d+)?$/.test(value) || Number(value) === 0)
+        throw new InvalidArgumentError('It must be a number above 0.');
+      return Number(value);
+    });
+
 export const isOn = (value: string | undefined): boolean =>
   value !== undefined && !/^(|0|false|no|off)$/i.test(value);
 

@@ -1,7 +1,9 @@
 // A tenant's policy: which mods run where, with what options and what grants.
+import { ALL_EVENTS } from './catalog.ts';
 import { ModhostError } from './errors.ts';
 import type { OnFailure } from './failures.ts';
 import type { Grants } from './grants.ts';
+import type { GuardSettings } from './guard.ts';
 import {
   anyOf,
   type Check,
@@ -9,6 +11,7 @@ import {
   type Data,
   type Fields,
   filledText,
+  firstProblem,
   flag,
   is,
   listOf,
@@ -19,18 +22,28 @@ import {
   recordOf,
   text,
 } from './shapes.ts';
+import { isSideload } from './sideloads.ts';
 import type { ModTier } from './tiers.ts';
 
 export interface ModPolicy {
   onFailure?: OnFailure;
+  shadow?: boolean;
+  storeScope?: 'user' | 'tenant';
   env?: Record<string, string>;
   grants?: Grants;
 }
 
+/** As stored, a secret's place holds `{ secret: NAME }`. These are the types once that is revealed. */
 export interface Policy {
   prependPlugins?: string[];
   appendPlugins?: string[];
   pluginConfigs?: Record<string, { options?: Data }>;
+  allowManagedHooksOnly?: boolean;
+  allowManagedModsOnly?: boolean;
+  allowModsToOverrideDenyRules?: boolean;
+  disableAllHooks?: boolean;
+  disableSideloadFlags?: boolean;
+  recordPayloads?: string[];
   mods?: Record<string, ModPolicy>;
   modelProvider?: { apiKey: string; baseUrl?: string; aliases?: Record<string, string> };
   mcpServers?: Record<string, Data>;
@@ -55,22 +68,35 @@ export const checkGrants = closed({
   drive: optional(flag),
 });
 
+const orSecret = (check: Check): Check =>
+  anyOf('a string or { "secret": NAME }', check, closed({ secret: filledText }));
+
+const eventName = is('the name of an event', (value) => ALL_EVENTS.has(value as string));
+
 const FIELDS: Fields = {
   prependPlugins: names,
   appendPlugins: names,
   pluginConfigs: optional(recordOf(object({ options: optional(object()) }))),
+  allowManagedHooksOnly: optional(flag),
+  allowManagedModsOnly: optional(flag),
+  allowModsToOverrideDenyRules: optional(flag),
+  disableAllHooks: optional(flag),
+  disableSideloadFlags: optional(flag),
+  recordPayloads: optional(listOf(eventName)),
   mods: optional(
     recordOf(
       closed({
         onFailure: optional(oneOf('skip', 'deny')),
-        env: optional(recordOf(text)),
+        shadow: optional(flag),
+        storeScope: optional(oneOf('user', 'tenant')),
+        env: optional(recordOf(orSecret(text))),
         grants: optional(checkGrants),
       }),
     ),
   ),
   modelProvider: optional(
     closed({
-      apiKey: filledText,
+      apiKey: orSecret(filledText),
       baseUrl: optional(matching('an http or https URL', /^https?:\/\/\S+$/)),
       aliases: optional(recordOf(text)),
     }),
@@ -79,6 +105,14 @@ const FIELDS: Fields = {
     recordOf(anyOf('an object with a url or a command', object({ url: text }), object({ command: text }))),
   ),
 };
+
+const GUARD_IDS = ['sec-default@builtin', 'cc-plugin-sec-default@builtin'];
+const checkGuardOptions = closed({
+  allowManagedModsOnly: optional(flag),
+  allowModsToOverrideDenyRules: optional(flag),
+});
+
+const guardOptionsOf = (policy: Policy): Data[] => GUARD_IDS.map((id) => optionsOf(policy, modNameOf(id)));
 
 /** In an id such as `guard@acme-tools`, what follows the `@` names a marketplace, which modhost has none of. */
 export const modNameOf = (id: string): string => id.split('@', 1)[0] as string;
@@ -90,6 +124,10 @@ export function readPolicy(document: unknown): { policy: Policy; ignored: string
   const entries = Object.entries(document as Data);
   const policy: Policy = Object.fromEntries(entries.filter(([key]) => Object.hasOwn(FIELDS, key)));
 
+  const guardProblem = firstProblem(guardOptionsOf(policy), (options) =>
+    checkGuardOptions(options, `policy.pluginConfigs.${GUARD_IDS[0]}.options`),
+  );
+  if (guardProblem !== undefined) throw new ModhostError('BAD_CONFIG', guardProblem);
   const managed = managedMods(policy).map(({ name }) => name);
   const twice = managed.find((name, at) => managed.indexOf(name) !== at);
   if (twice !== undefined)
@@ -101,8 +139,27 @@ export function managedMods({
   prependPlugins = [],
   appendPlugins = [],
 }: Policy): { name: string; tier: ModTier }[] {
-  const seat = (tier: ModTier) => (id: string) => ({ name: modNameOf(id), tier });
-  return [...prependPlugins.map(seat('prepend')), ...appendPlugins.map(seat('append'))];
+  const seat = (tier: ModTier) => (id: string) =>
+    GUARD_IDS.includes(id) ? [] : { name: modNameOf(id), tier };
+  return [...prependPlugins.flatMap(seat('prepend')), ...appendPlugins.flatMap(seat('append'))];
+}
+
+const isGuardOptionOn = (
+  policy: Policy,
+  name: 'allowManagedModsOnly' | 'allowModsToOverrideDenyRules',
+): boolean => [policy, ...guardOptionsOf(policy)].some((options) => options[name] === true);
+
+export const guardOf = (policy: Policy): GuardSettings => ({
+  isStrict: policy.prependPlugins?.some((id) => GUARD_IDS.includes(id)) ?? false,
+  allowModsToOverrideDenyRules: isGuardOptionOn(policy, 'allowModsToOverrideDenyRules'),
+});
+
+/** The setting that keeps a tier's mods from running, if there is one. */
+export function banOn(policy: Policy, tier: ModTier): string | undefined {
+  if (policy.disableAllHooks) return 'disableAllHooks';
+  if (tier !== 'user') return undefined;
+  if (policy.allowManagedHooksOnly) return 'allowManagedHooksOnly';
+  return isGuardOptionOn(policy, 'allowManagedModsOnly') ? 'allowManagedModsOnly' : undefined;
 }
 
 /** The mods that the policy seats, in the order listed, and then the rest as `user` mods. */
@@ -113,6 +170,7 @@ export function seatMods(policy: Policy, installed: readonly string[]): { name: 
 }
 
 function entryFor<T>(entries: Record<string, T> = {}, name: string): T | undefined {
+  if (isSideload(name)) return undefined;
   return ownValue(entries, name) ?? Object.entries(entries).find(([id]) => modNameOf(id) === name)?.[1];
 }
 

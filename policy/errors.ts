@@ -13,6 +13,7 @@ export const ERRORS = {
   NOT_FOUND: { status: 404 },
   CONFLICT: { status: 409 },
   GONE: { status: 410 },
+  STALE: { status: 412 },
   TOO_LARGE: { status: 413, isRefusal: true },
   BAD_INPUT: { status: 422 },
   BAD_CONFIG: { status: 422 },

@@ -4,6 +4,7 @@ import type { GrantKind } from './methods.ts';
 import { nounOf } from './patterns.ts';
 import { shellWord } from './shell.ts';
 import { asData, type Data } from './shapes.ts';
+import { isSideload } from './sideloads.ts';
 
 export interface Grants {
   http?: string[];
@@ -71,14 +72,22 @@ export function isGranted(grants: Grants, { kind, target = '' }: Need): boolean 
   );
 }
 
-export const grantFlag = ({ kind, target }: Need): string =>
-  target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;
+const PLACEHOLDERS: Partial<Record<GrantKind, string>> = { http: 'HOST', process: 'PROGRAM', mcp: 'SERVER' };
+
+function grantFlag({ kind, target = PLACEHOLDERS[kind] }: Need): string {
+  return target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;
+}
+
+export const grantCommand = (mod: string, needs: readonly Need[]): string =>
+  ['modhost grant', shellWord(mod), ...needs.map(grantFlag)].join(' ');
 
 export function notGranted(mod: string, need: Need): ModhostError {
-  const wanted = JSON.stringify({ [need.kind]: need.target === undefined ? true : [need.target] });
+  const remedy = isSideload(mod)
+    ? 'A sideload can be given none.'
+    : `An admin gives it with: ${grantCommand(mod, [need])}`;
   return new ModhostError(
     'NOT_GRANTED',
-    `${mod} lacks the ${need.kind} grant for this call. Add ${wanted} to mods.${mod}.grants in the policy.`,
+    `${mod} lacks the ${need.kind} grant for this call. ${remedy}`,
     need,
   );
 }

@@ -21,6 +21,18 @@ const KEPT_FROM_USER_MODS = new Set([
 export const isKeptFromUserMods = (event: string): boolean =>
   event.startsWith('classic.') || KEPT_FROM_USER_MODS.has(event);
 
+/** Says which of a mod's hooks the guard keeps from firing, if any. */
+export function missedEvents(
+  events: readonly string[],
+  tier: string,
+  guard: GuardSettings,
+): string | undefined {
+  const missed = guard.isStrict && tier === 'user' ? events.filter(isKeptFromUserMods) : [];
+  return missed.length > 0
+    ? `sec-default@builtin keeps a user mod from hearing ${missed.join(', ')}`
+    : undefined;
+}
+
 const STRICTNESS = ['allow', 'ask', 'deny'];
 
 /** The events whose result is a permission verdict, and how to read it. */

@@ -2,6 +2,7 @@ const KiB = 1024;
 const MiB = 1024 * KiB;
 const SECOND = 1000;
 const MINUTE = 60 * SECOND;
+const DAY = 24 * 60 * MINUTE;
 
 /** Every limit, with its unit in its name. docs/limits.md is checked against this table. */
 export const LIMITS = {
@@ -145,6 +146,28 @@ export const LIMITS = {
   workerHeartbeatMs: 10 * SECOND,
   workerDrainMs: 30 * SECOND,
   workerIdleMs: MINUTE,
+
+  // Tenants and what they keep.
+  archiveBytes: 64 * MiB,
+  policyBytes: MiB,
+  secretChars: 64 * KiB,
+  secretsPerTenant: 1000,
+  keysPerTenant: 100_000,
+  sideloadsPerSession: 16,
+  queuedCompiles: 32,
+  sessionIdleMs: 10 * MINUTE,
+  sessionExpiryMs: 7 * DAY,
+  /** What a sleeping session keeps of its feed. */
+  sleepingFeedChars: 256 * KiB,
+  auditDays: 90,
+  /** How long an audit record may wait in memory. */
+  auditFlushMs: 50,
+  /** With this much of a tenant's audit log unwritten, its events are refused. */
+  auditBacklogChars: 64 * MiB,
+
+  // Nodes.
+  leaseMs: 10 * SECOND,
+  drainMs: 25 * SECOND,
 
   // Clients.
   requestBytes: 16 * MiB,

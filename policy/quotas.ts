@@ -1,3 +1,4 @@
+import { ModhostError } from './errors.ts';
 import { type Check, closed, optional, whole } from './shapes.ts';
 
 const MiB = 2 ** 20;
@@ -19,6 +20,12 @@ export const DEFAULT_QUOTAS = {
 
 export type Quotas = typeof DEFAULT_QUOTAS;
 export type QuotaName = keyof Quotas;
+
+export const overQuota = (quota: QuotaName, quotas: Quotas): ModhostError =>
+  new ModhostError('OVER_QUOTA', `The tenant is at its ${quota} quota of ${quotas[quota]}.`, {
+    quota,
+    limit: quotas[quota],
+  });
 
 export const checkQuotas: Check = closed(
   Object.fromEntries(Object.keys(DEFAULT_QUOTAS).map((name) => [name, optional(whole())])),

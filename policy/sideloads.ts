@@ -5,3 +5,5 @@ const SUFFIX = '@sideload';
 export const sideloadId = (name: string): string => name + SUFFIX;
 
 export const isSideload = (mod: string): boolean => mod.endsWith(SUFFIX);
+
+export const ownNameOf = (mod: string): string => (isSideload(mod) ? mod.slice(0, -SUFFIX.length) : mod);

@@ -1,66 +1,141 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { ModhostError } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
+import { insertTenant } from './admin/tenants.ts';
+import { Audit } from './audit/audit.ts';
 import { findBubblewrap } from './bubblewrap.ts';
+import { memberFor } from './cluster/member.ts';
+import { requireSharedVolume } from './cluster/shared-volume.ts';
+import { SingleNode } from './cluster/single-node.ts';
+import { keepHouse, type Retention } from './housekeeping.ts';
+import { loadOperatorKey, loadSecretKey } from './key-files.ts';
 import type { Log } from './log.ts';
 import { Egress } from './services/egress.ts';
 import { Jail } from './services/jail/jail.ts';
+import type { Facilities } from './services/session-services.ts';
 import { Store } from './services/store.ts';
+import { Workspaces } from './services/workspace/workspaces.ts';
 import { Sessions } from './sessions/sessions.ts';
 import { openDatabase } from './storage/database.ts';
+import { reseal } from './storage/reseal.ts';
+import { Sealer } from './storage/sealer.ts';
+import { databaseIn, lockFolder } from './storage/sqlite.ts';
+import { hashOf, Keyring } from './tenants/keyring.ts';
 import { LocalFiles, type LocalSources } from './tenants/local-files.ts';
-import { Tenant } from './tenants/tenant.ts';
+import { DEFAULT_TENANT, type Tenant } from './tenants/tenant.ts';
+import { Tenants } from './tenants/tenants.ts';
+import { Versions } from './tenants/versions.ts';
 import { WorkerPool } from './workers/pool.ts';
 
-export interface HostOptions extends LocalSources {
+export interface HostOptions extends LocalSources, Partial<Retention> {
   dataDir: string;
   workspaces?: string;
   watch: boolean;
   allowedCidrs: readonly string[];
   sessionEndMs: number;
   log: Log;
+  /** Each is made, and kept in the data folder, if it is not given. */
+  operatorKey?: string;
+  secretKey?: string;
+  /** Makes it one of many nodes on PostgreSQL. */
+  databaseUrl?: string;
+  leaseMs?: number;
 }
 
 /** A whole server, less its HTTP. */
-export interface Host {
+export interface Host extends Facilities {
+  /** The default tenant. */
   tenant: Tenant;
+  tenants: Tenants;
+  keyring: Keyring;
+  versions: Versions;
+  pool: WorkerPool;
   localFiles: LocalFiles;
-  sessions: Sessions;
+  log: Log;
   /** What confines a worker, beyond its isolates. */
   confinement: 'bubblewrap' | 'permissions';
   close(): Promise<void>;
 }
 
 export async function startHost(options: HostOptions): Promise<Host> {
-  const { dataDir, log, sessionEndMs, allowedCidrs, workspaces = join(dataDir, 'workspaces') } = options;
+  const { dataDir, log, sessionEndMs, allowedCidrs, databaseUrl, leaseMs = LIMITS.leaseMs } = options;
+  const workspaceRoot = options.workspaces ?? join(dataDir, 'workspaces');
+  if (databaseUrl !== undefined && options.secretKey === undefined)
+    throw new ModhostError('BAD_CONFIG', 'With --database-url, give every node the same MODHOST_SECRET_KEY.');
   await using cleanup = new AsyncDisposableStack();
   await mkdir(dataDir, { recursive: true, mode: 0o700 });
+  cleanup.use(await lockFolder(dataDir));
 
+  const place = databaseUrl === undefined ? { file: databaseIn(dataDir) } : { url: databaseUrl };
+  const db = cleanup.adopt(await openDatabase(place), (open) => open.destroy());
+  const operatorKey = options.operatorKey ?? (await loadOperatorKey(dataDir));
+  const sealer = new Sealer(options.secretKey ?? (await loadSecretKey(dataDir)));
+  const resealed = await reseal(db, sealer);
+  if (resealed > 0) log.info({ values: resealed }, 'Encrypted secrets anew, with the first secret key');
+  await insertTenant({ db, sealer }, DEFAULT_TENANT);
+  if (databaseUrl !== undefined) await requireSharedVolume(db, workspaceRoot);
+
+  const cluster =
+    databaseUrl === undefined
+      ? new SingleNode(db)
+      : new (await import('./cluster/postgres-cluster.ts')).PostgresCluster({
+          db,
+          databaseUrl,
+          sealer,
+          log,
+          leaseMs,
+          operatorHash: hashOf(operatorKey),
+        });
+  cleanup.defer(() => cluster.leave().catch(() => {}));
+  const audit = cleanup.adopt(new Audit(db, log), (open) => open.close());
   const egress = cleanup.adopt(new Egress({ allowedCidrs }), (open) => open.close());
-  const database = cleanup.adopt(await openDatabase({ file: join(dataDir, 'modhost.db') }), (open) =>
-    open.destroy(),
-  );
   const bubblewrap = await findBubblewrap();
   const pool = cleanup.adopt(new WorkerPool(bubblewrap, log), (open) => open.close());
   const jailFolder = join(dataDir, 'jail');
   await rm(jailFolder, { recursive: true, force: true });
-  const jail = new Jail({ bubblewrap, folder: jailFolder });
-  const store = new Store(database);
-  const sessions = cleanup.adopt(
-    new Sessions({ store, egress, jail, pool, log, workspaces, sessionEndMs }),
-    (open) => open.close(),
-  );
 
-  const tenant = new Tenant('default');
+  const keyring = new Keyring(db, operatorKey);
+  const versions = new Versions(db);
+  const tenants: Tenants = new Tenants({
+    db,
+    sealer,
+    versions,
+    async onRemoved(removed) {
+      keyring.forget(({ tenant }) => tenant === removed.id);
+      await sessions.drop(({ tenant }) => tenant === removed, 'erased');
+      await audit.flush();
+    },
+  });
+  cleanup.defer(async () => {
+    await Promise.allSettled(tenants.loaded.map(({ id, usage }) => usage.save(db, id)));
+  });
+  const jail = new Jail({ bubblewrap, folder: jailFolder });
+  const parts = { db, sealer, audit, cluster, egress, jail, pool, log, tenants, versions };
+  const facilities = { ...parts, store: new Store(db), workspaces: new Workspaces(workspaceRoot) };
+  const sessions = cleanup.adopt(new Sessions({ ...facilities, sessionEndMs }), (open) => open.close());
+
+  const tenant = await tenants.named(DEFAULT_TENANT);
   const localFiles = cleanup.adopt(new LocalFiles(tenant, options, log), (open) => open.close());
   await Promise.all([localFiles.read(), pool.ready()]);
   if (options.watch) localFiles.watch();
 
-  const running = cleanup.move();
-  return {
+  const host: Host = {
+    ...facilities,
     tenant,
+    keyring,
     localFiles,
     sessions,
     confinement: bubblewrap ? 'bubblewrap' : 'permissions',
     close: () => running.disposeAsync(),
   };
+  await cluster.join(memberFor(host));
+  const {
+    sessionIdleMs = LIMITS.sessionIdleMs,
+    sessionExpiryMs = LIMITS.sessionExpiryMs,
+    auditDays = LIMITS.auditDays,
+  } = options;
+  cleanup.use(keepHouse(host, { sessionIdleMs, sessionExpiryMs, auditDays }));
+  const running = cleanup.move();
+  return host;
 }

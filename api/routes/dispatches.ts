@@ -2,16 +2,16 @@ import { Type } from 'typebox';
 import { ModhostError } from '../../policy/errors.ts';
 import { isControlEvent } from '../../policy/patterns.ts';
 import type { Host } from '../../server/host.ts';
-import { type App, sessionOf } from '../route.ts';
-import { Answers, Closed, Data, Name, Raising, SessionParams, Step, Surface } from '../schemas.ts';
+import { type App, CLIENT, sessionOf } from '../route.ts';
+import { Answers, Closed, Data, Name, Nothing, Raising, SessionParams, Step, Surface } from '../schemas.ts';
 
 const DispatchParams = Closed({ id: Name, dispatch: Name });
-const Nothing = Type.Object({}, { description: 'Taken' });
 
 export function dispatchRoutes(app: App, host: Host): void {
   app.post(
     '/v1/sessions/:id/events/:event',
     {
+      config: CLIENT,
       schema: {
         summary: 'Raise an event',
         params: Closed({ id: Name, event: Name }),
@@ -22,7 +22,9 @@ export function dispatchRoutes(app: App, host: Host): void {
     },
     async (request) => {
       const { params, body, headers } = request;
-      const step = await sessionOf(host, request)
+      const step = await (
+        await sessionOf(host, request)
+      )
         .raise(params.event, body, { key: headers['idempotency-key'] })
         .step(0);
       const isNoSuchControl =
@@ -35,6 +37,7 @@ export function dispatchRoutes(app: App, host: Host): void {
   app.post(
     '/v1/sessions/:id/dispatches/:dispatch',
     {
+      config: CLIENT,
       schema: {
         summary: "Answer a dispatch's requests, and get its next step",
         params: DispatchParams,
@@ -42,8 +45,8 @@ export function dispatchRoutes(app: App, host: Host): void {
         response: { 200: Step },
       },
     },
-    (request) => {
-      const session = sessionOf(host, request, true);
+    async (request) => {
+      const session = await sessionOf(host, request, true);
       session.requests.answer(request.body.answers ?? []);
       return session.dispatches.get(request.params.dispatch).step(request.body.after);
     },
@@ -51,9 +54,12 @@ export function dispatchRoutes(app: App, host: Host): void {
 
   app.delete(
     '/v1/sessions/:id/dispatches/:dispatch',
-    { schema: { summary: 'Abort a dispatch', params: DispatchParams, response: { 200: Step } } },
-    (request) => {
-      const dispatch = sessionOf(host, request, true).dispatches.get(request.params.dispatch);
+    {
+      config: CLIENT,
+      schema: { summary: 'Abort a dispatch', params: DispatchParams, response: { 200: Step } },
+    },
+    async (request) => {
+      const dispatch = (await sessionOf(host, request, true)).dispatches.get(request.params.dispatch);
       dispatch.abort('The client aborted it.');
       return dispatch.step();
     },
@@ -62,6 +68,7 @@ export function dispatchRoutes(app: App, host: Host): void {
   app.post(
     '/v1/sessions/:id/answers',
     {
+      config: CLIENT,
       schema: {
         summary: "Answer the session's own requests",
         params: SessionParams,
@@ -70,7 +77,7 @@ export function dispatchRoutes(app: App, host: Host): void {
       },
     },
     async (request) => {
-      sessionOf(host, request, true).requests.answer(request.body.answers);
+      (await sessionOf(host, request, true)).requests.answer(request.body.answers);
       return {};
     },
   );
@@ -78,6 +85,7 @@ export function dispatchRoutes(app: App, host: Host): void {
   app.post(
     '/v1/sessions/:id/clients',
     {
+      config: CLIENT,
       schema: {
         summary: 'Send a key, a pointer event or a new size to a drawn Client module',
         params: SessionParams,
@@ -94,7 +102,7 @@ export function dispatchRoutes(app: App, host: Host): void {
       },
     },
     async (request) => {
-      await sessionOf(host, request).runner.toClientModule(request.body);
+      await (await sessionOf(host, request)).runner.toClientModule(request.body);
       return {};
     },
   );

@@ -6,7 +6,7 @@ import { newId } from '../../server/ids.ts';
 import { readFeed } from '../../server/sessions/feed-reader.ts';
 import type { Session } from '../../server/sessions/session.ts';
 import { openEventStream } from '../event-stream.ts';
-import { type App, sessionOf } from '../route.ts';
+import { type App, CLIENT, sessionOf } from '../route.ts';
 import { Closed, FeedPage, Name, SessionParams, Surface } from '../schemas.ts';
 
 const Seq = Type.Optional(Type.Integer({ minimum: 0 }));
@@ -51,6 +51,7 @@ export function feedRoutes(app: App, host: Host): void {
   app.get(
     '/v1/sessions/:id/feed',
     {
+      config: CLIENT,
       exposeHeadRoute: false,
       schema: {
         summary: "Follow a session's feed",
@@ -61,7 +62,7 @@ export function feedRoutes(app: App, host: Host): void {
       },
     },
     async (request, reply) => {
-      const session = sessionOf(host, request, true);
+      const session = await sessionOf(host, request, true);
       const { query, headers } = request;
       const isStream = headers.accept?.includes('text/event-stream') === true;
       const after = Math.min(headers['last-event-id'] ?? query.after ?? 0, session.feed.cursor);
@@ -77,12 +78,18 @@ export function feedRoutes(app: App, host: Host): void {
         ? undefined
         : setTimeout(stop, Math.min((query.wait ?? 0) * 1000, LIMITS.pollMs));
       reply.raw.on('close', stop);
+      if (reply.raw.closed) stop();
+      session.feed.on('left', stop);
+      session.readers++;
+      if (!query.watch) session.wakeForClient();
       try {
         if (isStream) return await stream(session, after, taker, reply, until.signal);
         const { items, cursor, requests } = await readFeed(session, after, taker, until.signal);
         return { items, cursor, requests, isEnded: isOver(session, cursor) };
       } finally {
         clearTimeout(timer);
+        session.feed.off('left', stop);
+        session.readers--;
         leave?.();
       }
     },

@@ -1,4 +1,5 @@
 import { Type } from 'typebox';
+import { ModhostError } from '../../policy/errors.ts';
 import type { Host } from '../../server/host.ts';
 import type { App } from '../route.ts';
 
@@ -22,10 +23,11 @@ export function healthRoutes(app: App, host: Host): void {
       config,
       schema: { summary: 'Readiness, and what confines the workers', security: [], response: { 200: Ready } },
     },
-    async () => ({
-      status: 'ready',
-      confinement: host.confinement,
-    }),
+    async () => {
+      if (host.sessions.isDraining) throw new ModhostError('UNAVAILABLE', 'The server is shutting down.');
+      host.cluster.requireStanding();
+      return { status: 'ready', confinement: host.confinement };
+    },
   );
 
   app.get('/openapi.json', { config, schema: { hide: true } }, async () => app.swagger());

@@ -3,20 +3,49 @@ import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isServed } from '../../policy/grants.ts';
 import { absolutePath, pathWithin } from '../../policy/paths.ts';
+import { overQuota } from '../../policy/quotas.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Host } from '../../server/host.ts';
-import type { Session, SessionTerms } from '../../server/sessions/session.ts';
+import { listSessions } from '../../server/sessions/listing.ts';
+import type { Session } from '../../server/sessions/session.ts';
+import type { NewTerms } from '../../server/sessions/terms.ts';
 import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
-import { type App, sessionOf } from '../route.ts';
-import { Closed, Name, NewSession, pageOf, PageQuery, SessionParams, SessionView, Step } from '../schemas.ts';
+import { filesFromJson } from '../../server/uploads/upload.ts';
+import { type Caller, userOf } from '../auth.ts';
+import { type App, CLIENT, sessionOf } from '../route.ts';
+import {
+  Closed,
+  Name,
+  NewSession,
+  Nothing,
+  Open,
+  pageOf,
+  PageQuery,
+  SessionParams,
+  SessionView,
+  Step,
+  Time,
+} from '../schemas.ts';
 
-function termsOf({
-  cwd = '/workspace',
-  surface = null,
-  isInteractive = false,
-  user = 'operator',
-  serves = [],
-}: NewSession): Omit<SessionTerms, 'id'> {
+const Gap = Closed({
+  from: Time,
+  to: Time,
+  decision: Type.String({ enum: ['deny', 'ask', 'allow'] }),
+  events: Type.Optional(
+    Type.Record(Type.String(), Type.Integer({ minimum: 0 }), { maxProperties: 256, propertyNames: Name }),
+  ),
+});
+
+function termsOf(body: NewSession, caller: Caller): NewTerms {
+  const {
+    cwd = '/workspace',
+    surface = null,
+    isInteractive = false,
+    serves = [],
+    plugins = [],
+    client,
+    disableAllHooks,
+  } = body;
   const folder = absolutePath('/', cwd);
   if (!cwd.startsWith('/') || cwd.includes('\0') || pathWithin(MODS_ROOT, folder) !== undefined) {
     throw new ModhostError('BAD_INPUT', `body.cwd must be an absolute POSIX path outside ${MODS_ROOT}`);
@@ -24,14 +53,26 @@ function termsOf({
   const stray = serves.find((name) => !ALL_METHODS.keys().some((method) => isServed([name], method)));
   if (stray !== undefined)
     throw new ModhostError('BAD_INPUT', `body.serves names "${stray}", which is no namespace or method of $`);
-  return { cwd: folder, surface, isInteractive, user, serves };
+  const user = userOf(caller, body.user);
+  return {
+    cwd: folder,
+    surface,
+    isInteractive,
+    user,
+    serves,
+    client,
+    disableAllHooks,
+    plugins: plugins.map(({ files }) => filesFromJson(files)),
+  };
 }
 
 function describe(session: Session): Data {
-  const { terms, createdAt, additions } = session;
+  const { terms, createdAt, activeAt, runner, additions } = session;
   return {
     ...terms,
     createdAt,
+    lastActiveAt: new Date(activeAt).toISOString(),
+    isAsleep: !runner.isAwake,
     ...session.describeMods(),
     panes: additions.list('panes'),
     statuses: additions.list('statuses'),
@@ -41,54 +82,110 @@ function describe(session: Session): Data {
 export function sessionRoutes(app: App, host: Host): void {
   app.post(
     '/v1/sessions',
-    { schema: { summary: 'Open a session', body: NewSession, response: { 201: SessionView } } },
-    async ({ body }, reply) => {
-      const session = await host.sessions.open(host.tenant, termsOf(body));
+    {
+      config: CLIENT,
+      schema: { summary: 'Open a session', body: NewSession, response: { 201: SessionView } },
+    },
+    async ({ body, caller }, reply) => {
+      const session = await host.sessions.open(caller.tenant, termsOf(body, caller));
       const start = await session.start?.step();
       return reply.code(201).send({ ...describe(session), start } as never);
     },
   );
 
+  const Summary = Open({
+    id: Name,
+    user: Name,
+    createdAt: Time,
+    lastActiveAt: Time,
+    isAsleep: Type.Boolean(),
+  });
   app.get(
     '/v1/sessions',
     {
+      config: CLIENT,
       schema: {
-        summary: 'List sessions',
-        querystring: Closed(PageQuery),
-        response: { 200: pageOf(SessionView) },
+        summary: 'List sessions, newest first',
+        querystring: Closed({ ...PageQuery, user: Type.Optional(Name) }),
+        response: { 200: pageOf(Summary) },
       },
     },
-    async ({ query: { limit = 100, cursor = '' } }) => {
-      const placeOf = ({ createdAt, terms }: Session): string => `${createdAt}_${terms.id}`;
-      const rest = host.sessions
-        .list()
-        .filter((session) => placeOf(session) > cursor)
-        .toSorted((a, b) => (placeOf(a) < placeOf(b) ? -1 : 1));
-      const last = rest.length > limit ? rest[limit - 1] : undefined;
-      return { items: rest.slice(0, limit).map(describe), cursor: last && placeOf(last) };
-    },
+    ({ query: { limit = 100, cursor, user }, caller }) =>
+      listSessions(host, caller.tenant.id, {
+        limit,
+        cursor,
+        user: caller.role === 'client' ? userOf(caller, user) : user,
+      }),
   );
 
   app.get(
     '/v1/sessions/:id',
-    { schema: { summary: 'Read a session', params: SessionParams, response: { 200: SessionView } } },
-    async (request) => describe(sessionOf(host, request)) as never,
+    {
+      config: CLIENT,
+      schema: { summary: 'Read a session', params: SessionParams, response: { 200: SessionView } },
+    },
+    async (request) => {
+      const session = await sessionOf(host, request);
+      const { runner, roster } = session;
+      // What it says of its mods must be true, even if that wakes it. One that cannot wake is still described.
+      if (runner.isLoading || (!runner.isAwake && roster.isStale)) await runner.wake().catch(() => {});
+      return describe(session) as never;
+    },
   );
 
   app.post(
     '/v1/sessions/:id/reload',
-    { schema: { summary: "Reload a session's mods", params: SessionParams, response: { 200: SessionView } } },
+    {
+      config: CLIENT,
+      schema: { summary: "Reload a session's mods", params: SessionParams, response: { 200: SessionView } },
+    },
     async (request) => {
-      const session = sessionOf(host, request);
-      await host.localFiles.read();
+      const session = await sessionOf(host, request);
+      session.activeAt = Date.now();
+      session.tenant.allowance.requireEvent();
+      if (session.tenant === host.tenant) await host.localFiles.read();
       await session.runner.reload(true);
       return describe(session) as never;
+    },
+  );
+
+  app.post(
+    '/v1/sessions/:id/gaps',
+    {
+      config: CLIENT,
+      schema: {
+        summary: 'Report a time when the client decided without the server',
+        params: SessionParams,
+        body: Gap,
+        response: { 200: Nothing },
+      },
+    },
+    async (request) => {
+      const session = await sessionOf(host, request);
+      const { tenant, terms } = session;
+      const { decision, ...gap } = request.body;
+      if (!tenant.allowance.takeLog('audit', request.bytes?.length ?? 0))
+        throw overQuota('logCharsPerMinute', tenant.allowance.quotas);
+      await host.audit.writeWith(host.db, tenant.id, {
+        kind: 'gap',
+        event: 'session.gap',
+        outcome: decision,
+        user: terms.user,
+        session: terms.id,
+        ...gap,
+      });
+      session.log({
+        level: 'warn',
+        text: `The client could not reach the server from ${gap.from} to ${gap.to}, and chose "${decision}".`,
+      });
+      return {};
     },
   );
 
   app.delete(
     '/v1/sessions/:id',
     {
+      config: CLIENT,
       schema: {
         summary: 'Run session.end, and end the session',
         params: SessionParams,
@@ -96,6 +193,11 @@ export function sessionRoutes(app: App, host: Host): void {
         response: { 200: Step },
       },
     },
-    (request) => host.sessions.end(sessionOf(host, request), request.query.reason ?? 'other').step(),
+    async (request) => {
+      const session = await sessionOf(host, request);
+      const step = await host.sessions.end(session, request.query.reason ?? 'other').step();
+      await host.sessions.settled(session);
+      return step;
+    },
   );
 }

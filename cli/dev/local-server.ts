@@ -62,7 +62,9 @@ export async function startLocalServer(setting: LocalSetting): Promise<LocalServ
     if (mod === undefined) setting.onProblem([msg, problem].filter(Boolean).join(': '));
   };
   const log = pino({ level: 'error' }, { write });
+  const key = randomBytes(32).toString('hex');
   const host = await startHost({
+    operatorKey: key,
     dataDir: join(scratch, 'data'),
     log,
     pluginDirs: [setting.dir],
@@ -72,8 +74,7 @@ export async function startLocalServer(setting: LocalSetting): Promise<LocalServ
     sessionEndMs: LIMITS.sessionEndMs,
   });
   cleanup.defer(() => host.close());
-  const key = randomBytes(32).toString('hex');
-  const app = await buildApp({ host, log, operatorKey: key });
+  const app = await buildApp({ host, log });
   cleanup.defer(() => app.close());
   const url = await app.listen({ host: '127.0.0.1', port: 0 });
 

@@ -130,7 +130,7 @@ export type FeedItem = { seq: number; at: string } & (
   | { type: 'log'; mod?: string; level: string; text: string; file?: string; line?: number; stack?: string }
   | ({ type: 'mods' } & ModsView)
   | ({ type: 'message' } & Data)
-  | { type: 'gap'; dropped: number }
+  | { type: 'gap'; dropped?: number }
   | { type: 'ended'; reason: string }
 );
 

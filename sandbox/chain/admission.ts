@@ -83,7 +83,9 @@ export class Admission {
     try {
       await mod.load();
     } catch (error) {
-      this.#fail(mod, describeLoadError(error));
+      // Going on with a secret that was taken away would be no better than going on without the mod.
+      if (mod.spec.problem !== undefined) this.#keepDown(mod, mod.spec.problem);
+      else this.#fail(mod, describeLoadError(error));
     }
   }
 

@@ -102,6 +102,7 @@ export class Engine implements ModSite {
       throw new ModhostError(
         'UNAVAILABLE',
         `The managed mod ${missing.name} did not load: ${admission.refusals.get(missing.name)}`,
+        { mod: missing.name, reason: admission.refusals.get(missing.name) },
       );
     }
 

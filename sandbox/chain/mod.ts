@@ -93,6 +93,7 @@ export class Mod implements ChainMod {
   async load(): Promise<void> {
     const { name, root, tier, digest, compiled } = this.spec;
     const { module, manifest } = compiled;
+    if (this.spec.problem !== undefined) throw new ModhostError('UNAVAILABLE', this.spec.problem);
     const options = resolveOptions(manifest.userConfig, this.spec.options);
     const problem = jumpProblem(this.spec);
     if (problem !== undefined) throw new ModhostError('MOD_INVALID', problem);

@@ -23,6 +23,8 @@ export interface ModSpec extends Party {
   /** It ran in this session before, so if it does not load now, it is down rather than absent. */
   wasActive?: boolean;
   quarantinedUntil?: number;
+  /** Why it must not load, such as a secret that is not set. */
+  problem?: string;
 }
 
 /** An event that has reached the bottom of the chain. */

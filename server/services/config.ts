@@ -1,14 +1,18 @@
 // A mod's own options and the tenant's settings, with nothing sensitive in either.
 import { optionsOf } from '../../policy/document.ts';
 import { messageOf } from '../../policy/errors.ts';
-import { type Data, isSame } from '../../policy/shapes.ts';
+import { type Data, isData, isSame } from '../../policy/shapes.ts';
 import type { OptionField } from '../../sandbox/bundle.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import { withClients } from './registrations.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
-const shownFields = ({ mod }: SessionCall): [string, OptionField][] =>
-  Object.entries(mod.manifest.userConfig).filter(([, field]) => !field.sensitive);
+/** An option that the policy gives as a secret is one, whatever the manifest says. */
+const shownFields = ({ mod, session }: SessionCall): [string, OptionField][] =>
+  Object.entries(mod.manifest.userConfig).filter(
+    ([name, field]) =>
+      !field.sensitive && !isData(optionsOf(session.tenant.written.document, mod.name)[name]),
+  );
 
 const isLocked = ({ session, mod }: SessionCall, name: string): boolean =>
   Object.hasOwn(optionsOf(session.tenant.policy, mod.name), name);
@@ -18,7 +22,7 @@ function kindOf({ type, options }: OptionField): string {
   return type === 'boolean' || type === 'number' ? type : 'text';
 }
 
-function setOption(name: string, value: unknown, call: SessionCall): Data {
+async function setOption(name: string, value: unknown, call: SessionCall): Promise<Data> {
   const { session, mod } = call;
   if (isLocked(call, name)) return { deny: `The policy sets ${name}.` };
   const chosen = { ...session.roster.chosenOptions.get(mod.name), [name]: value };
@@ -32,6 +36,7 @@ function setOption(name: string, value: unknown, call: SessionCall): Data {
     return { deny: messageOf(error) };
   }
   session.roster.chosenOptions.set(mod.name, chosen);
+  await call.services.keeper.save();
   session.refresh();
   return { value };
 }

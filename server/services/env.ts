@@ -2,6 +2,7 @@
 import { policyOf } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { requireRevealed } from '../../policy/secrets.ts';
 import { ownValue, withoutUndefined } from '../../policy/shapes.ts';
 import type { Services, SessionCall, SessionServices } from './session-services.ts';
 
@@ -22,9 +23,10 @@ const isClients = (name: string, { services, mod, isServedByClient }: SessionCal
 export const ENV: Services = {
   'env.get'(input, call) {
     const name = String(input.name);
-    return isClients(name, call) ? call.toClient() : ownValue(envOf(call.services, call.mod.name), name);
+    if (isClients(name, call)) return call.toClient();
+    return requireRevealed([ownValue(envOf(call.services, call.mod.name), name)])[0];
   },
-  'env.set'(input, call) {
+  async 'env.set'(input, call) {
     const name = String(input.name);
     if (isClients(name, call)) return call.toClient();
     const { env } = call.services;
@@ -36,6 +38,7 @@ export const ENV: Services = {
       );
     }
     env.set(call.mod.name, values);
+    await call.services.keeper.save();
     return {};
   },
 };

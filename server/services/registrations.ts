@@ -56,6 +56,12 @@ const register =
     return { [registry.field]: name };
   };
 
+/** What the call resolves to, if it is one that registers something. */
+export function registeredValue(method: string, mod: string, input: Data): Data | undefined {
+  const registry = ownValue<Registry>(REGISTRIES, method);
+  return registry && { [registry.field]: registry.fullName(mod, String(input.name)) };
+}
+
 export function unregister(session: Session, mod: string, method: string, name: string): void {
   const registry = ownValue<Registry>(REGISTRIES, method);
   if (registry && session.additions.delete(registry.kind, registry.fullName(mod, name), mod))

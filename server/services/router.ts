@@ -1,21 +1,34 @@
 // Trust boundary: worker -> server. A call is checked again here, and so is each grant.
 import { ALL_METHODS } from '../../policy/catalog.ts';
-import { policyOf } from '../../policy/document.ts';
-import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
+import { isRefusal, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
 import type { MethodRule } from '../../policy/methods.ts';
-import { anything, asData, type Check, type Data, object, ownValue, text } from '../../policy/shapes.ts';
+import { requireRevealed } from '../../policy/secrets.ts';
+import {
+  anything,
+  asData,
+  type Check,
+  type Data,
+  isSame,
+  object,
+  ownValue,
+  text,
+} from '../../policy/shapes.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
+import { recordCall } from '../audit/calls.ts';
 import { checkResultOf } from '../sessions/raising.ts';
 import { rootOf } from '../tenants/mod-version.ts';
 import { envOf } from './env.ts';
 import type { CallingMod } from './service.ts';
 import type { SessionCall, SessionServices } from './session-services.ts';
+import { isHarmless, serveInShadow } from './shadow.ts';
 import { SERVICES } from './table.ts';
 
 type CallQuestion = Question & { call: NonNullable<Question['call']> };
+
+const OUTBOUND = new Set(['http', 'model', 'mcp']);
 
 function callerOf(services: SessionServices, { call }: CallQuestion): CallingMod {
   const { roster } = services.session;
@@ -37,7 +50,9 @@ function callerOf(services: SessionServices, { call }: CallQuestion): CallingMod
     get options(): Data {
       return resolveOptions(compiled.manifest.userConfig, roster.optionsOf(name));
     },
-    env: isOwn ? envOf(services, name) : {},
+    get env(): Record<string, string> {
+      return isOwn ? requireRevealed(envOf(services, name)) : {};
+    },
   };
 }
 
@@ -57,11 +72,19 @@ function createCall(
   const { method, mod, holders } = question.call;
   const isServedByClient = isServed(session.terms.serves, method);
 
+  const granted: Need[] = [];
   const require = (need: Need): void => {
-    const lacking = [mod, ...holders].find(
-      (holder) => !isGranted(policyOf(session.tenant.policy, holder).grants ?? {}, need),
-    );
+    const lacking = [mod, ...holders].find((holder) => !isGranted(session.roster.grantsOf(holder), need));
+    if (lacking !== undefined && session.roster.isShadow(lacking))
+      throw new ModhostError('NOT_GRANTED', `${lacking} runs in shadow, so it makes no granted call.`, need);
     if (lacking !== undefined) throw notGranted(lacking, need);
+    if (granted.some((earlier) => isSame(earlier, need))) return;
+    if (OUTBOUND.has(need.kind)) {
+      session.tenant.allowance.requireOutboundCall();
+      session.tenant.usage.of(mod).outboundCalls++;
+    }
+    recordCall(services.facilities.audit, session, { method, mod, dispatch: question.dispatch, need });
+    granted.push(need);
   };
   const requireGrant = (): void => {
     const need = needOf(method, input);
@@ -127,18 +150,20 @@ export async function serveCall(
   const rule = ALL_METHODS.get(method);
   const problem = rule ? object(rule.input)(input, 'e') : 'there is no such method';
   if (!rule || problem !== undefined) throw new ModhostError('BAD_INPUT', `$.${method}: ${problem}`);
+  const { session, facilities, keeper } = services;
   try {
+    facilities.cluster.requireStanding(keeper.hold.node);
     const call = createCall(services, question as CallQuestion, rule, exchange);
-    const service = ownValue(SERVICES, method);
+    const service =
+      session.roster.isShadow(mod) && !isHarmless(method) ? serveInShadow : ownValue(SERVICES, method);
     return resultOf(method, rule, input, await (service ? service(input, call) : call.toClient()));
   } catch (error) {
     // On record even if the mod catches it.
-    if (isRefusal(error) && !exchange.signal.aborted) {
-      services.session.feed.add('log', {
-        mod,
-        level: 'warn',
-        text: `A call of $.${method} was refused: ${messageOf(error)}`,
-      });
+    if (isRefusal(error) && !exchange.signal.aborted && session.roster.versionOf(mod)) {
+      const { code, message, details } = toErrorBody(error);
+      const need = code === 'NOT_GRANTED' && details ? (details as Need) : needOf(method, input);
+      recordCall(facilities.audit, session, { method, mod, dispatch: question.dispatch, need, code });
+      session.log({ mod, level: 'warn', text: `A call of $.${method} was refused: ${message}` });
     }
     throw error;
   }

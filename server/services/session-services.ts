@@ -1,46 +1,101 @@
+import { join } from 'node:path';
 import type { MethodName } from '../../policy/methods.ts';
 import type { Data } from '../../policy/shapes.ts';
+import { isSideload } from '../../policy/sideloads.ts';
+import type { Audit } from '../audit/audit.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { Keeper } from '../sessions/keeper.ts';
+import type { SessionRecord } from '../sessions/records.ts';
 import type { Session } from '../sessions/session.ts';
+import type { Sessions } from '../sessions/sessions.ts';
+import type { Database } from '../storage/database.ts';
+import type { Sealer } from '../storage/sealer.ts';
 import type { Egress } from './egress.ts';
 import type { Jail } from './jail/jail.ts';
 import { McpConnections } from './mcp.ts';
 import type { Call } from './service.ts';
 import type { Store } from './store.ts';
+import { Share } from './workspace/share.ts';
 import { Workspace } from './workspace/workspace.ts';
+import type { Workspaces } from './workspace/workspaces.ts';
 
 /** What all sessions share. */
 export interface Facilities {
+  db: Database;
+  sealer: Sealer;
+  audit: Audit;
+  cluster: Cluster;
   store: Store;
   egress: Egress;
   jail: Jail;
-  findSession(id: string): Session | undefined;
+  workspaces: Workspaces;
+  sessions: Sessions;
 }
 
 /** What the services keep for one session. */
 export class SessionServices {
   readonly session: Session;
   readonly facilities: Facilities;
+  readonly keeper: Keeper;
   readonly workspace: Workspace;
   readonly mcp: McpConnections;
   /** What each mod has set with `$.env.set`, where the client keeps no environment. */
   readonly env = new Map<string, Map<string, string | undefined>>();
+  /** The second is the sideloads', which must neither read nor change what installed mods keep. */
+  readonly #workspaces: Workspace[];
 
-  constructor(session: Session, facilities: Facilities, folder: string) {
-    const { egress, jail } = facilities;
+  constructor(session: Session, facilities: Facilities, record: SessionRecord) {
+    const { egress, jail, cluster, workspaces } = facilities;
+    const { tenant, terms } = session;
     this.session = session;
     this.facilities = facilities;
-    this.workspace = new Workspace({ folder, cwd: session.terms.cwd });
+    this.#workspaces = [terms.id, `${terms.id}-sideloads`].map((name) => {
+      const folder = join(workspaces.folderOf(tenant.id, terms.user), name);
+      const share = new Share(tenant.allowance, () => cluster.requireStanding(record.hold.node));
+      return new Workspace({ folder, cwd: terms.cwd, share });
+    });
+    this.workspace = this.#workspaces[0] as Workspace;
     this.mcp = new McpConnections({
       egress,
       jail,
       workspace: this.workspace,
-      servers: () => session.tenant.policy.mcpServers ?? {},
+      servers: () => tenant.policy.mcpServers ?? {},
     });
+    this.keeper = new Keeper(facilities, this, record);
+  }
+
+  get workspaceBytes(): number {
+    return this.#workspaces.reduce((sum, { share }) => sum + (share?.bytes ?? 0), 0);
+  }
+
+  workspaceOf(mod: string): Workspace {
+    return this.#workspaces[Number(isSideload(mod))] as Workspace;
+  }
+
+  keep(): { env: [string, [string, string | null][]][]; workspaceBytes: number[] } {
+    return {
+      env: [...this.env].map(([mod, values]) => [
+        mod,
+        [...values].map(([name, value]) => [name, value ?? null]),
+      ]),
+      workspaceBytes: this.#workspaces.map(({ share }) => share?.bytes ?? 0),
+    };
+  }
+
+  restore({ env, workspaceBytes }: ReturnType<SessionServices['keep']>): void {
+    for (const [mod, values] of env)
+      this.env.set(mod, new Map(values.map(([name, value]) => [name, value ?? undefined])));
+    for (const [at, { share }] of this.#workspaces.entries())
+      if (share) share.bytes = workspaceBytes[at] ?? 0;
   }
 
   async close(): Promise<void> {
     await this.mcp.close();
-    await this.workspace.remove();
+    for (const workspace of this.#workspaces) await workspace.close();
+  }
+
+  async removeWorkspaces(): Promise<void> {
+    for (const workspace of this.#workspaces) await workspace.remove();
   }
 }
 

@@ -1,26 +1,42 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
+import { HeldElsewhere } from '../cluster/cluster.ts';
+import { notHeld } from '../sessions/records.ts';
+import type { Session } from '../sessions/session.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
 /** The Claude Code release whose mods contract modhost follows. */
 export const CONTRACT_VERSION = '2.1.304';
 
-async function send({ to, text }: Data, call: SessionCall): Promise<unknown> {
-  const { session, services, mod, depth } = call;
-  call.requireGrant();
-  const target = services.facilities.findSession(String(to));
-  if (target?.tenant !== session.tenant || target.terms.user !== session.terms.user) {
-    return call.isServedByClient
-      ? call.toClient()
-      : { isDelivered: false, reason: 'This user has no session with that id.' };
-  }
-  const origin = { kind: 'peer', plugin: mod.name };
-  const ending = await target.raise('session.receive', { input: { origin, text } }, { depth }).ended;
+export async function receiveMessage(
+  target: Session | undefined,
+  { from, origin, text, depth }: Data,
+): Promise<void> {
+  if (!target) throw notHeld();
+  const ending = await target.raise(
+    'session.receive',
+    { input: { origin, text } },
+    { depth: depth as number },
+  ).ended;
   if (ending.status !== 'done')
     throw new ModhostError('CALL_FAILED', 'The other session did not take the message.');
   const received = asData(ending.result);
-  if (received.consumed === undefined)
-    target.feed.add('message', { from: session.terms.id, origin, text: received.text });
+  if (received.consumed === undefined) target.feed.add('message', { from, origin, text: received.text });
+}
+
+async function send({ to, text }: Data, call: SessionCall): Promise<unknown> {
+  const { session, services, mod, depth } = call;
+  const { sessions, cluster } = services.facilities;
+  call.requireGrant();
+  const message = { from: session.terms.id, origin: { kind: 'peer', plugin: mod.name }, text, depth };
+  const target = await sessions
+    .find(String(to), (tenant, user) => tenant === session.tenant.id && user === session.terms.user)
+    .catch((error: unknown) => (error instanceof HeldElsewhere ? error : Promise.reject(error)));
+  if (target instanceof HeldElsewhere)
+    await cluster.ask(target.peer, { type: 'message', session: String(to), message });
+  else if (target && !target.isEnded) await receiveMessage(target, message);
+  else if (call.isServedByClient) return call.toClient();
+  else return { isDelivered: false, reason: 'This user has no session with that id.' };
   return { isDelivered: true };
 }
 

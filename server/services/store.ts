@@ -3,6 +3,7 @@ import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Database } from '../storage/database.ts';
+import { databaseFailed } from '../storage/failure.ts';
 import type { StoreOwnerColumns, Tables } from '../storage/schema.ts';
 import { fromColumn, toColumn } from '../storage/text.ts';
 
@@ -10,6 +11,12 @@ export interface StoreOwner {
   tenant: string;
   user: string;
   mod: string;
+}
+
+/** What a write must pass. Each may throw. */
+export interface Writer {
+  requireHeld(transaction: Database): Promise<void>;
+  grow(chars: number): void;
 }
 
 /** A locked store and one key in it. An unset key stands at version 0 and takes no room. */
@@ -46,12 +53,6 @@ function requireWithin(what: string, chars: number, limit: number): void {
   throw new ModhostError('LIMIT_EXCEEDED', message);
 }
 
-/** A driver's message may name a file or a host, so it is kept as the cause, which no mod is sent. */
-function unavailable(error: unknown): never {
-  if (error instanceof ModhostError) throw error;
-  throw Object.assign(new ModhostError('UNAVAILABLE', "The store's database failed."), { cause: error });
-}
-
 /** Serves `$.store`. A write that resolved is committed. */
 export class Store {
   readonly #db: Database;
@@ -66,23 +67,28 @@ export class Store {
       .select(['value', 'version'])
       .where(isEntry(owner, input.key as string))
       .executeTakeFirst()
-      .catch(unavailable);
+      .catch(databaseFailed);
     const value: unknown = entry && JSON.parse(entry.value);
     return input.isVersioned ? { value, version: Number(entry?.version ?? 0) } : value;
   }
 
-  async set(owner: StoreOwner, input: Data): Promise<{ isSet: boolean; version: number } | undefined> {
+  async set(
+    owner: StoreOwner,
+    input: Data,
+    writer?: Writer,
+  ): Promise<{ isSet: boolean; version: number } | undefined> {
     const key = input.key as string;
     requireWithin('a key', key.length, LIMITS.storeKeyChars);
     const value = jsonOf(input.value);
     const chars = JSON.stringify(key).length + value.length + ':,'.length;
 
-    const outcome = await this.#locked(owner, key, async ({ db, store, entry }) => {
+    const outcome = await this.#locked(owner, key, writer, async ({ db, store, entry }) => {
       if ((input.ifVersion ?? entry.version) !== entry.version)
         return { isSet: false, version: entry.version };
       const total = store.chars - entry.chars + chars;
       // Two braces, less the comma after the last entry.
       requireWithin('a store', total + 1, LIMITS.storeChars);
+      writer?.grow(chars - entry.chars);
       const version = store.lastVersion + 1;
       await db
         .insertInto('store_entries')
@@ -101,11 +107,16 @@ export class Store {
     return input.ifVersion === undefined ? undefined : outcome;
   }
 
-  async delete(owner: StoreOwner, input: Data): Promise<{ isDeleted: boolean; version: number } | undefined> {
+  async delete(
+    owner: StoreOwner,
+    input: Data,
+    writer?: Writer,
+  ): Promise<{ isDeleted: boolean; version: number } | undefined> {
     const key = input.key as string;
-    const outcome = await this.#locked(owner, key, async ({ db, store, entry }) => {
+    const outcome = await this.#locked(owner, key, writer, async ({ db, store, entry }) => {
       if ((input.ifVersion ?? entry.version) !== entry.version)
         return { isDeleted: false, version: entry.version };
+      writer?.grow(-entry.chars);
       await db.deleteFrom('store_entries').where(isEntry(owner, key)).execute();
       await db
         .updateTable('stores')
@@ -125,7 +136,7 @@ export class Store {
       .where(isOwnedBy(owner))
       .orderBy('first_version')
       .execute()
-      .catch(unavailable);
+      .catch(databaseFailed);
     return Object.keys(Object.fromEntries(entries.map(({ key }) => [fromColumn(key), true])));
   }
 
@@ -133,8 +144,14 @@ export class Store {
    * The transaction opens by writing the store's row, which makes every other writer of that store wait.
    * So what it reads next is current until it commits, under READ COMMITTED as on SQLite.
    */
-  #locked<T>(owner: StoreOwner, key: string, change: (held: Held) => Promise<T>): Promise<T> {
+  #locked<T>(
+    owner: StoreOwner,
+    key: string,
+    writer: Writer | undefined,
+    change: (held: Held) => Promise<T>,
+  ): Promise<T> {
     const run = async (db: Database): Promise<T> => {
+      await writer?.requireHeld(db);
       const store = await db
         .insertInto('stores')
         .values({ ...columnsOf(owner), chars: 0, last_version: 0 })
@@ -156,6 +173,6 @@ export class Store {
         entry: { chars: entry?.chars ?? 0, version: Number(entry?.version ?? 0) },
       });
     };
-    return this.#db.transaction().execute(run).catch(unavailable);
+    return this.#db.transaction().execute(run).catch(databaseFailed);
   }
 }

@@ -1,7 +1,10 @@
 // Who serves what. A method with no entry here goes to the client.
 import { ModhostError } from '../../policy/errors.ts';
 import { isLoopbackUrl } from '../../policy/addresses.ts';
+import { policyOf } from '../../policy/document.ts';
+import { requireRevealed } from '../../policy/secrets.ts';
 import type { Data } from '../../policy/shapes.ts';
+import { requireHeld } from '../sessions/records.ts';
 import { AUDIO } from './audio.ts';
 import { CONFIG } from './config.ts';
 import { ENV } from './env.ts';
@@ -26,16 +29,19 @@ const granted =
 
 const store =
   (verb: 'get' | 'set' | 'delete' | 'keys'): Service =>
-  (input, { services, session, mod }) =>
-    services.facilities.store[verb](
-      { tenant: session.tenant.name, user: session.terms.user, mod: mod.name },
-      input,
-    );
+  (input, { services, session: { tenant, terms }, mod }) => {
+    // No user's name is empty.
+    const user = policyOf(tenant.policy, mod.name).storeScope === 'tenant' ? '' : terms.user;
+    return services.facilities.store[verb]({ tenant: tenant.id, user, mod: mod.name }, input, {
+      requireHeld: (db) => requireHeld(db, services.keeper.hold),
+      grow: (chars) => tenant.allowance.grow('storedBytes', chars),
+    });
+  };
 
 const files: Service = (input, call) =>
   call.isServedByClient && !isOwnFile(call.method, input, call.mod)
     ? call.toClient()
-    : serveFs(call.services.workspace, call.method, input, call);
+    : serveFs(call.services.workspaceOf(call.mod.name), call.method, input, call);
 
 const jailed = (run: typeof runProcess | typeof spawnProcess): Service =>
   granted(
@@ -56,7 +62,10 @@ const model = (verb: 'complete' | 'classify'): Service =>
           `Nobody serves $.${call.method}: the policy has no modelProvider, and the client does not serve it.`,
         );
       }
-      return new Models(modelProvider, call.services.facilities.egress.fetch)[verb](input, call);
+      return new Models(requireRevealed(modelProvider), call.services.facilities.egress.fetch)[verb](
+        input,
+        call,
+      );
     },
   );
 

@@ -1,6 +1,7 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
+import { isSideload } from '../../policy/sideloads.ts';
 
 export type AdditionKind = 'commands' | 'tools' | 'agents' | 'panes' | 'statuses';
 
@@ -8,9 +9,15 @@ export interface Addition extends Data {
   mod: string;
 }
 
+interface Entry {
+  kind: AdditionKind;
+  addition: Addition;
+  chars: number;
+}
+
 /** What mods have added to a session, each under a name. It goes when the isolate that added it does. */
 export class Additions {
-  readonly #entries = new Map<string, { kind: AdditionKind; addition: Addition; chars: number }>();
+  readonly #entries = new Map<string, Entry>();
 
   get(kind: AdditionKind, name: string): Addition | undefined {
     return this.#entries.get(`${kind} ${name}`)?.addition;
@@ -22,6 +29,8 @@ export class Additions {
 
   set(kind: AdditionKind, name: string, addition: Addition): void {
     const key = `${kind} ${name}`;
+    // A sideload cannot keep a name from an installed mod.
+    if (!isSideload(addition.mod) && isSideload(this.get(kind, name)?.mod ?? '')) this.#entries.delete(key);
     const owner = this.get(kind, name)?.mod ?? addition.mod;
     if (owner !== addition.mod)
       throw new ModhostError('CALL_FAILED', `The name ${name} is taken by the mod ${owner}.`);
@@ -40,6 +49,14 @@ export class Additions {
   delete(kind: AdditionKind, name: string, mod?: string): boolean {
     const owner = this.get(kind, name)?.mod;
     return owner === (mod ?? owner) && this.#entries.delete(`${kind} ${name}`);
+  }
+
+  keep(): [string, Entry][] {
+    return [...this.#entries];
+  }
+
+  restore(entries: [string, Entry][]): void {
+    for (const [key, entry] of entries) this.#entries.set(key, entry);
   }
 
   dropAllOf(mod: string): void {

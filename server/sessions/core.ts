@@ -30,7 +30,7 @@ export async function answerAsCore(
   if (dispatch?.event !== event) throw new ModhostError('ABORTED', 'The dispatch has ended.');
   const rule = ruleOf(event);
   const { core, tail } = dispatch.raising;
-  dispatch.hasReachedCore = true;
+  dispatch.coreInput = input;
 
   let result: unknown;
   if (core === 'ask' || (core === undefined && !rule.answer)) {

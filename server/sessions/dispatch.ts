@@ -6,6 +6,7 @@ import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
 import type { ClientRequest, RequestView } from './request.ts';
 import type { Listing } from './requests.ts';
+import type { Lineup } from './roster.ts';
 
 /** What a client says when it raises an event. */
 export interface Raising {
@@ -47,7 +48,11 @@ export class Dispatch implements Listing {
   readonly stop = new AbortController();
   readonly ended: Promise<Ending>;
   ending: Ending | undefined;
-  hasReachedCore = false;
+  /** The last input that got past the mods. */
+  coreInput: Data | undefined;
+  /** What it ran under. */
+  lineup: Lineup = new Map();
+  policyRevision = 0;
   readonly #isStream: boolean;
   readonly #end = Promise.withResolvers<Ending>();
   readonly #idleTimer: NodeJS.Timeout;
@@ -65,6 +70,10 @@ export class Dispatch implements Listing {
     this.#isStream = isStream;
     const giveUp = (): void => this.abort(`The client left it alone for ${LIMITS.dispatchIdleMs} ms.`);
     this.#idleTimer = setTimeout(giveUp, LIMITS.dispatchIdleMs).unref();
+  }
+
+  get hasReachedCore(): boolean {
+    return this.coreInput !== undefined;
   }
 
   announce(): void {

@@ -4,11 +4,12 @@ import type { Session } from './session.ts';
 
 function noteMods(session: Session, reports: ModReport[]): void {
   const { roster, additions } = session;
-  const known = reports.filter(({ name, digest }) => roster.withDigest(digest)?.name === name);
-  for (const { name, generation } of roster.reports) {
-    if (!known.some((mod) => mod.name === name && mod.generation === generation)) additions.dropAllOf(name);
+  const before = roster.reports;
+  roster.take(reports);
+  for (const { name, generation } of before) {
+    if (!roster.reports.some((mod) => mod.name === name && mod.generation === generation))
+      additions.dropAllOf(name);
   }
-  roster.reports = known;
   session.announceMods();
 }
 
@@ -18,7 +19,7 @@ export function takeNews(session: Session, news: News): void {
   if (news.type === 'stuck') return session.roster.quarantine(news.mod, Date.now() + LIMITS.quarantineMs);
   if (news.type === 'log') {
     const { mod, level, text, file, line, stack } = news;
-    return session.feed.add('log', { mod, level, text, file, line, stack });
+    return session.log({ mod, level, text, file, line, stack });
   }
   const { surface, component, requestId } = news;
   session.feed.add(news.type, {

@@ -45,8 +45,11 @@ export class Presence {
     };
   }
 
-  close(): void {
+  /** Returns the clients that were here. */
+  close(): string[] {
+    const clients = [...this.#visits.keys()];
     for (const { timer } of this.#visits.values()) clearTimeout(timer);
     this.#visits.clear();
+    return clients;
   }
 }

@@ -50,7 +50,7 @@ export function complete(event: string, raising: Raising, session: { id: string;
 export function endingOfLoss(
   dispatch: Dispatch,
   error: unknown,
-  hearing: readonly ModReport[],
+  hearing: readonly Pick<ModReport, 'name' | 'tier'>[],
   policy: Policy,
 ): Ending {
   const body = toErrorBody(error);

@@ -1,70 +1,150 @@
 import { ALL_EVENTS, selects } from '../../policy/catalog.ts';
-import { managedMods, optionsOf, policyOf, seatMods } from '../../policy/document.ts';
+import { banOn, guardOf, managedMods, optionsOf, policyOf, seatMods } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
+import type { Grants } from '../../policy/grants.ts';
+import { missedEvents } from '../../policy/guard.ts';
 import { hookMatches } from '../../policy/patterns.ts';
+import { missingSecretIn } from '../../policy/secrets.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
+import { isSideload, ownNameOf } from '../../policy/sideloads.ts';
 import { inChainOrder, isManaged, type ModTier } from '../../policy/tiers.ts';
 import type { ModOrder, ModReport } from '../../sandbox/worker/protocol.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
-import type { Tenant } from '../tenants/tenant.ts';
+import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
+import { sideloadBan } from './sideloads.ts';
 
 export interface ModView {
   name: string;
   version?: string;
   digest?: string;
   tier: ModTier;
-  status: ModReport['status'];
+  status: ModReport['status'] | 'blocked';
   reason?: string;
+  warning?: string;
+  isShadow?: true;
+  isSideload?: true;
 }
+
+/** The mods that are running, by name. It is replaced and never changed, so a dispatch can keep one. */
+export type Lineup = ReadonlyMap<string, { version?: string; digest: string; tier: ModTier }>;
+
+/** With a `ban`, a setting keeps the mod from running. */
+type Seat = Partial<InstalledMod> & { name: string; tier: ModTier; ban?: string };
 
 /** Which mods a session is meant to run, and what its worker last said of them. */
 export class Roster {
   reports: readonly ModReport[] = [];
+  lineup: Lineup = new Map();
   /** Options that mods have changed for this session with `$.config.set`. */
-  readonly chosenOptions = new Map<string, Data>();
+  chosenOptions = new Map<string, Data>();
   readonly #tenant: Tenant;
+  readonly #sideloads: readonly ModVersion[];
+  readonly #isManagedOnly: boolean;
   readonly #quarantinedUntil = new Map<string, number>();
   /** By digest: those that were last ordered, and those that were running then, which may be draining. */
   #versions = new Map<string, ModVersion>();
 
-  constructor(tenant: Tenant) {
+  constructor(tenant: Tenant, sideloads: readonly ModVersion[], isManagedOnly: boolean) {
     this.#tenant = tenant;
+    this.#sideloads = sideloads;
+    this.#isManagedOnly = isManagedOnly;
   }
 
-  /** What to ask of the worker. Throws if a managed mod is missing. */
+  /** What to ask of the worker. Throws if a mod that must run is missing. */
   orders(): ModOrder[] {
     const { policy } = this.#tenant;
     const versions = new Map(
       [...this.#versions].filter(([digest]) => this.reports.some((mod) => mod.digest === digest)),
     );
-    const orders = this.#seats().flatMap(({ name, tier, version, problem }): ModOrder[] => {
-      if (!version && isManaged(tier)) {
-        throw new ModhostError(
-          'UNAVAILABLE',
-          `The managed mod ${name} ${problem ? `did not load: ${problem}` : 'is not installed.'}`,
-        );
+    const orders = this.#seats().flatMap((seat): ModOrder[] => {
+      const { name, tier, version, source, problem, ban } = seat;
+      if (ban !== undefined) return [];
+      const { env = {}, onFailure, shadow: isShadow } = policyOf(policy, name);
+      const options = this.optionsOf(name);
+      const unset = missingSecretIn(options);
+      const isNeeded = this.#isNeeded(seat);
+      if (isNeeded && (!version || unset)) {
+        const why = (problem ?? unset) ? `did not load: ${problem ?? unset}` : 'is not installed.';
+        throw new ModhostError('UNAVAILABLE', `The ${isManaged(tier) ? 'managed ' : ''}mod ${name} ${why}`);
       }
       if (!version) return [];
       versions.set(version.digest, version);
-      const { grants = {}, env = {}, onFailure } = policyOf(policy, name);
-      const wasActive = this.reports.some((mod) => mod.name === name && mod.status !== 'failed');
+      // A pushed mod has loaded once already, in its trial.
+      const wasActive =
+        (source === 'pushed' && !isNeeded) ||
+        this.reports.some((mod) => mod.name === name && mod.status !== 'failed');
       return [
         {
           name,
           tier,
           digest: version.digest,
           root: rootOf(name),
-          options: this.optionsOf(name),
-          grants,
+          options,
+          grants: this.grantsOf(name),
           envNames: Object.keys(env),
           onFailure,
+          isShadow,
           wasActive,
+          problem: unset,
           quarantinedUntil: this.#quarantinedUntil.get(name),
         },
       ];
     });
     this.#versions = versions;
     return orders;
+  }
+
+  get isolates(): number {
+    return this.#seats().filter(({ version, ban }) => version && ban === undefined).length;
+  }
+
+  /** The mods that must run, and do not. */
+  get absent(): Seat[] {
+    return this.#seats().filter(
+      (seat) => this.#isNeeded(seat) && this.lineup.get(seat.name)?.tier !== seat.tier,
+    );
+  }
+
+  /** Whether the tenant's mods have changed since the worker last spoke. */
+  get isStale(): boolean {
+    const meant = this.#seats().flatMap(({ version, tier, ban }) =>
+      version && !ban ? `${version.digest} ${tier}` : [],
+    );
+    return !isSame(meant.toSorted(), this.reports.map(({ digest, tier }) => `${digest} ${tier}`).toSorted());
+  }
+
+  /** Leaves out any mod that was not ordered. */
+  take(reports: readonly ModReport[]): void {
+    this.reports = reports.filter(({ name, digest }) => this.withDigest(digest)?.name === name);
+    const running = this.reports.filter(({ status }) => status !== 'failed');
+    this.lineup = new Map(
+      running.map(({ name, digest, tier }) => [
+        name,
+        { version: this.withDigest(digest)?.compiled.manifest.version, digest, tier },
+      ]),
+    );
+  }
+
+  keep(): {
+    reports: Roster['reports'];
+    lineup: [string, NonNullable<ReturnType<Lineup['get']>>][];
+    options: [string, Data][];
+  } {
+    return { reports: this.reports, lineup: [...this.lineup], options: [...this.chosenOptions] };
+  }
+
+  restore({ reports, lineup, options }: ReturnType<Roster['keep']>): void {
+    this.reports = reports;
+    this.lineup = new Map(lineup);
+    this.chosenOptions = new Map(options);
+  }
+
+  isShadow(mod: string): boolean {
+    return policyOf(this.#tenant.policy, mod).shadow === true;
+  }
+
+  grantsOf(mod: string): Grants {
+    return this.isShadow(mod) ? {} : (policyOf(this.#tenant.policy, mod).grants ?? {});
   }
 
   optionsOf(mod: string): Data {
@@ -97,31 +177,50 @@ export class Roster {
 
   /** The running mods that might hook an event. */
   hearing(event: string, input: Data): ModReport[] {
-    return this.reports.filter(({ name, tier, hooks }) =>
-      hooks.some(
-        ({ pattern, matcher }) => selects(pattern, event, tier) && hookMatches(matcher, name, event, input),
-      ),
+    return this.reports.filter(
+      ({ name, tier, hooks }) =>
+        !this.isShadow(name) &&
+        hooks.some(
+          ({ pattern, matcher }) => selects(pattern, event, tier) && hookMatches(matcher, name, event, input),
+        ),
     );
   }
 
   describe(): ModView[] {
+    const { policy, hideSecrets } = this.#tenant;
     const seats = this.#seats();
-    const loaded = this.reports.map(({ name, digest, tier, status, reason }): ModView => {
+    const loaded = this.reports.map(({ name, digest, tier, status, reason, hooks }): ModView => {
       const problem = seats.find((seat) => seat.name === name)?.problem;
-      const { version } = this.#versions.get(digest)?.compiled.manifest ?? {};
+      const version = this.lineup.get(name)?.version ?? this.withDigest(digest)?.compiled.manifest.version;
       return {
         name,
         version,
-        digest,
+        digest: ownNameOf(digest),
         tier,
         status,
-        reason: reason ?? (problem && `Its new version did not load: ${problem}`),
+        reason: reason ? hideSecrets(reason) : problem && `Its new version did not load: ${problem}`,
+        warning: missedEvents(
+          hooks.map(({ pattern }) => pattern),
+          tier,
+          guardOf(policy),
+        ),
+        isShadow: this.isShadow(name) || undefined,
       };
     });
-    const broken = seats
-      .filter(({ name, problem }) => problem !== undefined && !loaded.some((mod) => mod.name === name))
-      .map(({ name, tier, problem }): ModView => ({ name, tier, status: 'failed', reason: problem }));
-    return inChainOrder([...loaded, ...broken]);
+    // A client asked for its sideloads, and is told why they do not run.
+    const others = seats
+      .filter(
+        ({ name, problem, ban }) =>
+          (ban ? isSideload(name) : problem) && !loaded.some((mod) => mod.name === name),
+      )
+      .map(({ name, tier, problem, ban }): ModView =>
+        ban
+          ? { name, tier, status: 'blocked', reason: `${ban} keeps it from running.` }
+          : { name, tier, status: 'failed', reason: problem },
+      );
+    return inChainOrder([...loaded, ...others]).map((view) =>
+      isSideload(view.name) ? { ...view, name: ownNameOf(view.name), isSideload: true } : view,
+    );
   }
 
   /** Each hooked event with its matchers. `{}` matches anything. */
@@ -141,12 +240,28 @@ export class Roster {
     return listens;
   }
 
-  #seats(): { name: string; tier: ModTier; version?: ModVersion; problem?: string }[] {
-    const { policy, mods } = this.#tenant;
-    const seats = seatMods(
-      policy,
-      mods.map(({ name }) => name),
-    );
-    return seats.map((seat) => ({ ...mods.find(({ name }) => name === seat.name), ...seat }));
+  /** A pushed mod that no longer compiles may be a guard, and nobody can tell what it hooks. */
+  #isNeeded({ name, tier, source, problem, ban }: Seat): boolean {
+    const mustRun = isManaged(tier) || (source === 'pushed' && problem !== undefined);
+    return mustRun && ban === undefined && !this.isShadow(name);
+  }
+
+  #seats(): Seat[] {
+    const tenant = this.#tenant;
+    const clientsBan = (tier: ModTier): string | undefined =>
+      this.#isManagedOnly && tier === 'user' ? 'disableAllHooks' : undefined;
+    const installed = seatMods(
+      tenant.policy,
+      tenant.mods.map(({ name }) => name),
+    ).map(({ name, tier }): Seat => {
+      const mod = tenant.mod(name);
+      const ban = mod?.isEnabled === false ? 'an admin' : (banOn(tenant.policy, tier) ?? clientsBan(tier));
+      return { ...mod, name, tier, ban };
+    });
+    const ban = sideloadBan(tenant) ?? clientsBan('user');
+    return [
+      ...installed,
+      ...this.#sideloads.map((version): Seat => ({ name: version.name, tier: 'user', version, ban })),
+    ];
   }
 }

@@ -1,3 +1,4 @@
+import { guardOf } from '../../policy/document.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
@@ -8,13 +9,13 @@ import {
   type Outcome,
   type RaiseParams,
 } from '../../sandbox/worker/protocol.ts';
-import type { WorkerPool } from '../workers/pool.ts';
+import type { Group, WorkerPool } from '../workers/pool.ts';
 import type { Occupant, Worker } from '../workers/worker.ts';
 import type { Roster } from './roster.ts';
 
-export interface RunnerSetting extends Pick<Occupant, 'serves' | 'onNews'> {
+export interface RunnerSetting {
   session: string;
-  group: string;
+  group: Group;
   pool: WorkerPool;
   roster: Roster;
   openParams(): OpenParams;
@@ -32,8 +33,10 @@ function readOutcome(untrusted: unknown): Outcome {
 /** Keeps a session's mods running in a worker: in a new one whenever the last is lost or replaced. */
 export class Runner implements Occupant {
   isolates = 0;
-  readonly serves: Occupant['serves'];
-  readonly onNews: Occupant['onNews'];
+  /** The last load failed, so the mods that run are not those that should. */
+  isBehind = false;
+  serves!: Occupant['serves'];
+  onNews!: Occupant['onNews'];
   readonly #setting: RunnerSetting;
   #worker: Worker | undefined;
   /** Loads happen one at a time, and an event waits for those that were asked for before it. */
@@ -45,12 +48,20 @@ export class Runner implements Occupant {
 
   constructor(setting: RunnerSetting) {
     this.#setting = setting;
-    this.serves = setting.serves;
-    this.onNews = setting.onNews;
+  }
+
+  /** Says how the server answers the worker. It comes before any load. */
+  attend({ serves, onNews }: Pick<Occupant, 'serves' | 'onNews'>): void {
+    this.serves = serves;
+    this.onNews = onNews;
   }
 
   get isAwake(): boolean {
     return this.#worker !== undefined;
+  }
+
+  get isLoading(): boolean {
+    return this.#pendingChanges > 0;
   }
 
   /** Loads the mods for the first time. `start` must follow. */
@@ -69,13 +80,27 @@ export class Runner implements Occupant {
     await this.#change(() => this.#loadAndStart(isForced));
   }
 
-  async raise(params: RaiseParams, exchange: Exchange): Promise<Outcome> {
+  /** `onReady` runs when the mods that will hear the event are settled, and may throw. */
+  async raise(params: RaiseParams, exchange: Exchange, onReady: () => void): Promise<Outcome> {
     const worker = params.within === undefined ? await this.#wake() : this.#worker;
+    onReady();
     return readOutcome(await this.#use(worker, (found, id) => found.call(id, 'raise', params, exchange)));
   }
 
   async toClientModule(input: Data): Promise<void> {
     await this.#use(await this.#wake(), (worker, id) => worker.call(id, 'client', input));
+  }
+
+  async wake(): Promise<void> {
+    await this.#wake();
+  }
+
+  /** Frees the isolates, unless a mod has a timer or a call open. Resolves to whether they are free. */
+  async sleepIf(isStillIdle: () => boolean): Promise<boolean> {
+    const worker = this.#worker;
+    if (!worker) return true;
+    if (await worker.call(this.#setting.session, 'isBusy', {}).catch(() => true)) return false;
+    return this.#change(async () => isStillIdle() && (await this.#leave(), true));
   }
 
   async close(): Promise<void> {
@@ -128,8 +153,10 @@ export class Runner implements Occupant {
   async #load(isForced: boolean): Promise<Worker> {
     const { session, group, pool, roster } = this.#setting;
     if (this.#isClosed) throw new ModhostError('GONE', 'The session has ended.');
+    this.isBehind = true;
     const mods = roster.orders();
     const isNew = !this.#worker;
+    if (isNew) group.tenant.allowance.requireIsolates(mods.length);
     this.isolates = mods.length;
     const worker = (this.#worker ??= pool.place(group, session, this));
     try {
@@ -137,8 +164,9 @@ export class Runner implements Occupant {
       await worker.call(session, 'load', {
         mods,
         isForced,
-        guard: { isStrict: false, allowModsToOverrideDenyRules: false },
+        guard: guardOf(group.tenant.policy),
       });
+      this.isBehind = false;
       return worker;
     } catch (error) {
       // A session with none of its mods must not look awake, or its events would pass unguarded.

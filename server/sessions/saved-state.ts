@@ -3,6 +3,9 @@ import { LIMITS } from '../../policy/limits.ts';
 import { stateKey } from '../../sandbox/chain/state.ts';
 import type { StateEntry } from '../../sandbox/chain/world.ts';
 
+const charsOf = (entry: StateEntry): number =>
+  stateKey(entry).length + JSON.stringify(entry.value ?? null).length;
+
 /** The server's copy of a session's `$.state`, which outlives any worker. */
 export class SavedState {
   readonly #entries = new Map<string, { entry: StateEntry; chars: number }>();
@@ -12,13 +15,18 @@ export class SavedState {
     return [...this.#entries.values()].map(({ entry }) => entry);
   }
 
-  save(entry: StateEntry): void {
-    const key = stateKey(entry);
-    const chars = key.length + JSON.stringify(entry.value ?? null).length;
-    const total = (this.#charsByMod.get(entry.plugin) ?? 0) - (this.#entries.get(key)?.chars ?? 0) + chars;
-    if (total > LIMITS.stateChars)
+  /** Throws if the mod's state would be over its limit. */
+  growthBy(entry: StateEntry): number {
+    const growth = charsOf(entry) - (this.#entries.get(stateKey(entry))?.chars ?? 0);
+    if ((this.#charsByMod.get(entry.plugin) ?? 0) + growth > LIMITS.stateChars)
       throw new ModhostError('LIMIT_EXCEEDED', `State is limited to ${LIMITS.stateChars} characters a mod.`);
-    this.#charsByMod.set(entry.plugin, total);
+    return growth;
+  }
+
+  set(entry: StateEntry): void {
+    const [key, chars] = [stateKey(entry), charsOf(entry)];
+    const others = (this.#charsByMod.get(entry.plugin) ?? 0) - (this.#entries.get(key)?.chars ?? 0);
+    this.#charsByMod.set(entry.plugin, others + chars);
     this.#entries.set(key, { entry, chars });
   }
 }

@@ -1,47 +1,47 @@
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { overQuota } from '../../policy/quotas.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
 import type { Outcome } from '../../sandbox/worker/protocol.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
+import type { Audit } from '../audit/audit.ts';
+import { recordDecision } from '../audit/decisions.ts';
 import type { Log } from '../log.ts';
+import type { ModVersion } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerPool } from '../workers/pool.ts';
-import type { Occupant } from '../workers/worker.ts';
 import { Additions } from './additions.ts';
 import { Dispatch, type Ending, type Raising } from './dispatch.ts';
 import { Dispatches } from './dispatches.ts';
 import { Feed } from './feed.ts';
 import { Presence, type Visitor } from './presence.ts';
 import { complete, endingOfLoss, ruleOf } from './raising.ts';
+import { notHeld, type SessionRecord } from './records.ts';
 import { Requests } from './requests.ts';
 import { Roster } from './roster.ts';
 import { Runner } from './runner.ts';
 import { SavedState } from './saved-state.ts';
-
-export interface SessionTerms {
-  id: string;
-  user: string;
-  cwd: string;
-  surface: string | null;
-  isInteractive: boolean;
-  /** The namespaces or methods of `$` that the client answers. */
-  serves: string[];
-}
+import type { SessionTerms } from './terms.ts';
 
 export interface SessionSetting {
-  tenant: Tenant;
   pool: WorkerPool;
+  audit: Audit;
   log: Log;
   sessionEndMs: number;
-  /** How the server answers this session's worker. */
-  attend(session: Session): Pick<Occupant, 'serves' | 'onNews'>;
+}
+
+export interface LogLine extends Data {
+  mod?: string;
+  level: string;
+  text: string;
+  stack?: string;
 }
 
 /** One agent's session: the events that it raises, and all that its mods have said and asked. */
 export class Session {
   readonly terms: SessionTerms;
   readonly tenant: Tenant;
-  readonly createdAt = new Date().toISOString();
+  readonly createdAt: string;
   readonly feed = new Feed();
   readonly requests = new Requests(() => this.feed.emit('change'));
   readonly dispatches = new Dispatches();
@@ -52,23 +52,38 @@ export class Session {
   readonly attached = new Map<string, string>();
   readonly roster: Roster;
   readonly runner: Runner;
-  /** The dispatch of the first `session.start`. */
+  /** The dispatch of the first `session.start`, on the node that opened it. */
   start: Dispatch | undefined;
+  activeAt: number;
+  /** How many are reading the feed, those that only watch included. */
+  readers = 0;
   isEnded = false;
-  readonly #log: Log;
+  /** This node is letting go of it. */
+  isLeaving = false;
+  isClosedToEvents = false;
+  readonly #setting: SessionSetting;
   #announced: unknown;
   #isAnnouncing = false;
+  #mutedUntil = 0;
 
-  constructor(terms: SessionTerms, { tenant, pool, log, sessionEndMs, ...setting }: SessionSetting) {
-    const { id, cwd, serves, surface, isInteractive } = terms;
+  constructor(
+    tenant: Tenant,
+    { terms, createdAt, activeAt }: SessionRecord,
+    sideloads: readonly ModVersion[],
+    setting: SessionSetting,
+  ) {
+    const { id, user, cwd, serves, surface, isInteractive } = terms;
+    const { pool, sessionEndMs } = setting;
     this.terms = terms;
     this.tenant = tenant;
-    this.#log = log;
-    this.roster = new Roster(tenant);
+    this.createdAt = new Date(createdAt).toISOString();
+    this.activeAt = activeAt;
+    this.#setting = setting;
+    this.roster = new Roster(tenant, sideloads, terms.disableAllHooks === true);
     this.runner = new Runner({
-      ...setting.attend(this),
       session: id,
-      group: tenant.name,
+      // Code that a client brought shares a process with nobody else's sessions.
+      group: sideloads.length > 0 ? { tenant, user } : { tenant },
       pool,
       roster: this.roster,
       openParams: () => ({
@@ -78,8 +93,13 @@ export class Session {
         startInput: { cwd, surface, isInteractive },
         state: this.state.entries,
       }),
-      onProblem: (text) => this.feed.add('log', { level: 'error', text }),
+      onProblem: (text) => this.log({ level: 'error', text }),
     });
+    tenant.on('change', this.refresh);
+  }
+
+  get isQuiet(): boolean {
+    return this.dispatches.open.size === 0;
   }
 
   get surfaces(): string[] {
@@ -88,20 +108,26 @@ export class Session {
 
   /** Loads the mods and sets their `session.start` going. */
   async open(): Promise<Dispatch> {
-    this.tenant.on('change', this.refresh);
     await this.runner.open();
     const start = (this.start = new Dispatch('session.start', { input: {} }, false));
     this.#run(start, undefined, (exchange) => this.runner.start(start.id, exchange));
     return start;
   }
 
+  /** A client that listens expects the mods' timers to run, and to hear of changes. */
+  wakeForClient(): void {
+    this.activeAt = Date.now();
+    if (this.runner.isAwake || this.runner.isLoading || this.runner.isBehind || this.isLeaving) return;
+    this.runner.wake().catch((error: unknown) => this.log({ level: 'error', text: messageOf(error) }));
+  }
+
   /** Brings the mods up to date with the tenant's. */
   readonly refresh = (): void => {
-    if (!this.runner.isAwake) return;
+    if (!this.runner.isAwake && !this.runner.isLoading) return;
     this.runner.reload(false).then(
       () => this.announceMods(),
       (error: unknown) =>
-        this.feed.add('log', { level: 'error', text: `The mods stay as they were. ${messageOf(error)}` }),
+        this.log({ level: 'error', text: `The mods stay as they were. ${messageOf(error)}` }),
     );
   };
 
@@ -114,6 +140,9 @@ export class Session {
       const message = `The session has ${LIMITS.openDispatches} dispatches open, which is the limit.`;
       throw new ModhostError('OVER_QUOTA', message, { quota: 'openDispatches' });
     }
+    if (given.within === undefined && event !== 'session.end') this.#requireRoom();
+    if (this.isLeaving) throw notHeld();
+    this.activeAt = Date.now();
     const raising = complete(event, given, this.terms);
     const within = raising.within === undefined ? undefined : this.requests.find(raising.within)?.token;
     if (raising.within !== undefined && within === undefined) {
@@ -125,9 +154,21 @@ export class Session {
       return this.runner.raise(
         { dispatch: dispatch.id, event, input: raising.input, within, depth },
         exchange,
+        () => this.#noteLineup(dispatch),
       );
     });
     return dispatch;
+  }
+
+  /** Adds a line to the feed, within the tenant's quota and less its secrets. */
+  log({ text, stack, ...line }: LogLine): void {
+    const { allowance, hideSecrets } = this.tenant;
+    if (allowance.takeLog('feed', text.length + (stack?.length ?? 0)))
+      return this.feed.add('log', { ...line, text: hideSecrets(text), stack: stack && hideSecrets(stack) });
+    if (Date.now() < this.#mutedUntil) return;
+    this.#mutedUntil = Date.now() + 60_000;
+    const { message } = overQuota('logCharsPerMinute', allowance.quotas);
+    this.feed.add('log', { level: 'warn', text: `${message} Lines are being dropped.` });
   }
 
   /** Tells the feed what the mods now are and offer, once for a burst of changes. */
@@ -155,13 +196,41 @@ export class Session {
 
   async close(reason: string): Promise<void> {
     this.isEnded = true;
-    this.tenant.off('change', this.refresh);
-    this.presence.close();
-    for (const dispatch of this.dispatches.open.values()) dispatch.abort('The session has ended.');
-    await this.runner.close();
-    for (const request of this.requests.own.requests)
-      request.fail(new ModhostError('GONE', 'The session has ended.'));
+    await this.#stop(new ModhostError('GONE', 'The session has ended.'));
     this.feed.add('ended', { reason });
+  }
+
+  /** Stops it on this node. It lives on in the database. */
+  async leave(): Promise<void> {
+    await this.#stop(notHeld());
+    this.feed.emit('left');
+  }
+
+  async #stop(why: ModhostError): Promise<void> {
+    this.tenant.off('change', this.refresh);
+    for (const dispatch of this.dispatches.open.values()) dispatch.abort(why.message);
+    await this.runner.close();
+    for (const client of this.presence.close()) this.attached.delete(client);
+    for (const request of this.requests.own.requests) request.fail(why);
+  }
+
+  #requireRoom(): void {
+    const { allowance, id } = this.tenant;
+    if (this.isClosedToEvents) throw new ModhostError('UNAVAILABLE', 'The server is shutting down.');
+    allowance.requireEvent();
+    this.#setting.audit.requireRoom(id);
+    if (!this.runner.isAwake) allowance.requireIsolates(this.roster.isolates);
+  }
+
+  /** Throws for an event that a guard should judge, if that guard is not running. */
+  #noteLineup(dispatch: Dispatch): void {
+    const { event, raising } = dispatch;
+    const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
+    const outer = request && this.dispatches.open.values().find(({ requests }) => requests.has(request));
+    dispatch.lineup = (outer ?? this.roster).lineup;
+    dispatch.policyRevision = this.tenant.policyRevision;
+    const [absent] = this.runner.isBehind && !request && ruleOf(event).refusal ? this.roster.absent : [];
+    if (absent) throw new ModhostError('UNAVAILABLE', `The mod ${absent.name} is not running.`);
   }
 
   #join(earlier: Dispatch, event: string, given: Raising): Dispatch {
@@ -173,33 +242,44 @@ export class Session {
   #run(dispatch: Dispatch, key: string | undefined, ask: (exchange: Exchange) => Promise<Outcome>): void {
     const began = performance.now();
     this.dispatches.add(dispatch, key);
+    dispatch.lineup = this.roster.lineup;
+    dispatch.policyRevision = this.tenant.policyRevision;
+    const { hideSecrets } = this.tenant;
     ask({ signal: dispatch.stop.signal, emit: dispatch.emit }).then(
-      ({ result, error, failures, trace }) =>
+      ({ result, error, failures, trace }) => {
+        for (const failure of error ? [error, ...failures] : failures)
+          failure.message = hideSecrets(failure.message);
         dispatch.end(
           error ? { status: 'error', error, failures, trace } : { status: 'done', result, failures, trace },
-        ),
+        );
+      },
       (error: unknown) => {
-        const hearing = this.roster.hearing(dispatch.event, dispatch.raising.input);
-        dispatch.end(endingOfLoss(dispatch, error, hearing, this.tenant.policy));
+        const { roster, tenant } = this;
+        const hearing = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
+        dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));
       },
     );
     void dispatch.ended.then((ending) => this.#noteEnding(dispatch, ending, performance.now() - began));
   }
 
-  #noteEnding(dispatch: Dispatch, { status, failures, trace }: Ending, ms: number): void {
+  #noteEnding(dispatch: Dispatch, ending: Ending, elapsedMs: number): void {
     const { id, event, outcome } = dispatch;
+    const { status, failures, trace } = ending;
+    const ms = Math.round(elapsedMs * 100) / 100;
+    this.activeAt = Date.now();
+    recordDecision(this.#setting.audit, this, dispatch, ending, ms);
     this.requests.inherit(dispatch);
     this.feed.add('dispatch', {
       dispatch: id,
       event,
       status,
       outcome,
-      ms: Math.round(ms * 100) / 100,
+      ms,
       trace,
       failures,
     });
     for (const { mod, kind, outcome: result } of failures) {
-      this.#log.warn(
+      this.#setting.log.warn(
         { tenant: this.tenant.name, session: this.terms.id, event, mod, kind, outcome: result },
         'A hook failed',
       );
@@ -209,7 +289,13 @@ export class Session {
   #notePresence({ clientId, surface }: Visitor, isHere: boolean): void {
     // The requests that it held pass to another client.
     if (!isHere) this.feed.emit('change');
-    if (surface === undefined || this.isEnded || this.dispatches.open.size >= LIMITS.openDispatches) return;
-    this.raise(isHere ? 'session.attach' : 'session.detach', { input: { clientId, surface } });
+    if (surface === undefined || this.isLeaving) return;
+    const event = isHere ? 'session.attach' : 'session.detach';
+    try {
+      this.raise(event, { input: { clientId, surface } });
+    } catch (error) {
+      if (!isHere) this.attached.delete(clientId);
+      this.log({ level: 'warn', text: `The mods did not hear ${event}. ${messageOf(error)}` });
+    }
   }
 }

@@ -1,66 +1,84 @@
-import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { bytesIn } from '../../sandbox/loader/whole-mod.ts';
+import { HeldElsewhere } from '../cluster/cluster.ts';
 import { newId } from '../ids.ts';
-import type { Log } from '../log.ts';
 import { type Facilities, SessionServices } from '../services/session-services.ts';
-import { unregister } from '../services/registrations.ts';
-import { serveCall } from '../services/router.ts';
+import { causeOf } from '../storage/failure.ts';
+import type { ModVersion } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
-import type { WorkerPool } from '../workers/pool.ts';
-import type { Occupant } from '../workers/worker.ts';
-import { answerAsCore } from './core.ts';
+import type { Tenants } from '../tenants/tenants.ts';
+import type { Versions } from '../tenants/versions.ts';
+import { Turns } from '../turns.ts';
+import { attend } from './attending.ts';
 import type { Dispatch } from './dispatch.ts';
-import { takeNews } from './news.ts';
-import { Session, type SessionTerms } from './session.ts';
+import {
+  claimSession,
+  idOfAlias,
+  insertSession,
+  locateSession,
+  notHeld,
+  type SessionRecord,
+} from './records.ts';
+import { Session, type SessionSetting } from './session.ts';
+import { compileSideloads } from './sideloads.ts';
+import type { NewTerms } from './terms.ts';
 
-export interface SessionsSetting extends Omit<Facilities, 'findSession'> {
-  pool: WorkerPool;
-  log: Log;
-  workspaces: string;
-  sessionEndMs: number;
+export interface SessionsSetting extends Omit<Facilities, 'sessions'>, SessionSetting {
+  tenants: Tenants;
+  versions: Versions;
 }
 
-const gone = (what: string): never => {
-  throw new ModhostError('GONE', `${what} is not in this session.`);
-};
+/** Says whether the one who asks may have a session of this tenant's (by id) and user's. */
+export type MayUse = (tenant: string, user: string) => boolean;
 
-/** The sessions of this server, and how each one's worker is answered. */
+const TRIES = 3;
+
+/** The sessions that this node holds. One that is asleep is only in the database, until somebody asks for it. */
 export class Sessions {
-  readonly #setting: SessionsSetting;
-  readonly #open = new Map<string, Session>();
-  readonly #services = new WeakMap<Session, SessionServices>();
+  isDraining = false;
+  readonly #setting: SessionsSetting & Facilities;
+  readonly #held = new Map<string, SessionServices>();
+  readonly #turns = new Turns();
   readonly #endings = new WeakMap<Session, Dispatch>();
   /** Kept a while, so that a reader who comes late still learns of the end. */
-  readonly #ended = new LRUCache<string, Session>({ max: 256, ttl: LIMITS.finalStepMs });
-  readonly #sweeper = setInterval(() => this.#sweep(), LIMITS.finalStepMs).unref();
+  readonly #ended = new LRUCache<string, Session>({ max: 256, ttl: LIMITS.finalStepMs, ttlAutopurge: true });
 
   constructor(setting: SessionsSetting) {
-    this.#setting = setting;
+    this.#setting = { ...setting, sessions: this };
   }
 
-  async open(tenant: Tenant, terms: Omit<SessionTerms, 'id'>): Promise<Session> {
-    const session = new Session(
-      { id: newId('s'), ...terms },
-      { ...this.#setting, tenant, attend: (own) => this.#attend(own) },
-    );
-    try {
-      await session.open();
-    } catch (error) {
-      await this.#close(session, 'failed');
-      throw error;
-    }
-    this.#open.set(session.terms.id, session);
-    return session;
+  get all(): SessionServices[] {
+    return [...this.#held.values()];
   }
 
-  find(id: string): Session | undefined {
-    return this.#open.get(id) ?? this.#ended.get(id);
+  held(id: string): Session | undefined {
+    return this.#held.get(id)?.session;
   }
 
-  list(): Session[] {
-    return [...this.#open.values()];
+  async open(tenant: Tenant, terms: NewTerms): Promise<Session> {
+    return (await this.#open(tenant, terms, undefined)) as Session;
+  }
+
+  /** Finds the user's session that goes by `alias`, or opens it. */
+  openAs(tenant: Tenant, alias: string, terms: NewTerms): Promise<Session> {
+    return this.#turns.take(JSON.stringify([tenant.id, terms.user, alias]), async () => {
+      for (let tries = 0; tries < TRIES; tries++) {
+        const id = await idOfAlias(this.#setting.db, tenant.id, terms.user, alias);
+        const session = await (id === undefined ? this.#open(tenant, terms, alias) : this.#take(id));
+        if (session && !session.isEnded) return session;
+      }
+      throw notHeld();
+    });
+  }
+
+  /** Throws `HeldElsewhere` for a session that another node has. */
+  async find(id: string, mayUse: MayUse): Promise<Session | undefined> {
+    const here = this.held(id) ?? this.#ended.get(id);
+    if (here) return mayUse(here.tenant.id, here.terms.user) ? here : undefined;
+    const place = await locateSession(this.#setting.db, id);
+    return place && mayUse(place.tenant, place.user) ? this.#take(id) : undefined;
   }
 
   /** Raises `session.end`, and closes the session when that is over. */
@@ -69,52 +87,164 @@ export class Sessions {
     if (begun && !session.isEnded) return begun;
     const dispatch = session.raise('session.end', { input: { reason } });
     this.#endings.set(session, dispatch);
-    void dispatch.ended.then(() => this.#close(session, reason));
+    void dispatch.ended.then(() => this.remove(session, reason));
     return dispatch;
   }
 
-  async close(): Promise<void> {
-    clearInterval(this.#sweeper);
-    await Promise.all(this.list().map((session) => this.#close(session, 'shutdown')));
+  /** Resolves when whatever was being done to the session, such as removing it, is over. */
+  async settled({ terms }: Session): Promise<void> {
+    await this.#turns.take(terms.id, async () => {});
   }
 
-  async #close(session: Session, reason: string): Promise<void> {
-    const { id } = session.terms;
-    if (this.#open.delete(id)) this.#ended.set(id, session);
-    try {
-      await session.close(reason);
-      await this.#services.get(session)?.close();
-    } catch (error) {
-      this.#setting.log.error(
-        { session: id, problem: messageOf(error) },
-        'Could not clear up after a session',
-      );
-    }
+  /** Ends a session for good, with no hook run. */
+  remove(session: Session, reason: string): Promise<void> {
+    return this.#giveUp(session, async (services) => {
+      this.#ended.set(session.terms.id, session);
+      await this.#erase(services, reason);
+    });
   }
 
-  #sweep(): void {
-    this.#ended.purgeStale();
-    for (const session of this.#open.values()) session.dispatches.forgetStale();
+  /** Saves a session and lets go of it, for any node to wake. */
+  release(session: Session): Promise<void> {
+    return this.#giveUp(session, async (services) => {
+      await session.leave();
+      await services.close();
+      await services.keeper.save(true);
+    });
   }
 
-  #attend(session: Session): Pick<Occupant, 'serves' | 'onNews'> {
-    const facilities = { ...this.#setting, findSession: (id: string) => this.#open.get(id) };
-    const services = new SessionServices(
-      session,
-      facilities,
-      join(this.#setting.workspaces, session.terms.id),
+  /** Stops the sessions that are no longer this node's, or anybody's, and writes nothing. */
+  async drop(isGone: (session: Session) => boolean, endedBy?: string): Promise<void> {
+    for (const [id, session] of Array.from(this.#ended.entries()))
+      if (isGone(session)) this.#ended.delete(id);
+    const drop = (session: Session): Promise<void> =>
+      this.#giveUp(session, async (services) => {
+        await (endedBy === undefined ? session.leave() : session.close(endedBy));
+        await services.close();
+      });
+    await this.#turns.finished();
+    await Promise.all(
+      this.all
+        .map(({ session }) => session)
+        .filter(isGone)
+        .map(drop),
     );
-    this.#services.set(session, services);
-    return {
-      onNews: (news) => takeNews(session, news),
-      serves: {
-        answer: (question, exchange) =>
-          question.call ? serveCall(services, question, exchange) : answerAsCore(session, question, exchange),
-        compiled: ({ digest }) => session.roster.withDigest(digest)?.compiled ?? gone('That version'),
-        unregister: ({ mod, method, name }) => unregister(session, mod, method, name),
-        saveState: ({ entry }) =>
-          session.roster.versionOf(entry.plugin) ? session.state.save(entry) : gone('That mod'),
-      },
+  }
+
+  async close(): Promise<void> {
+    this.isDraining = true;
+    await this.#turns.finished();
+    await Promise.all(this.all.map(({ session }) => this.release(session)));
+  }
+
+  #giveUp(session: Session, how: (services: SessionServices) => Promise<void>): Promise<void> {
+    const { id } = session.terms;
+    const services = this.#held.get(id);
+    if (services?.session !== session) return this.settled(session);
+    this.#held.delete(id);
+    session.isLeaving = true;
+    return this.#turns
+      .take(id, () => how(services))
+      .catch((error: unknown) =>
+        this.#setting.log.error({ session: id, problem: causeOf(error) }, 'Could not put a session away'),
+      );
+  }
+
+  async #erase(services: SessionServices, reason: string): Promise<void> {
+    await services.session.close(reason);
+    await services.close();
+    await services.keeper.remove();
+    services.session.tenant.allowance.grow('sessions', -1);
+    await services.removeWorkspaces();
+  }
+
+  #requireWilling(): void {
+    if (!this.isDraining) return;
+    const peer = this.#setting.cluster.successor();
+    throw peer ? new HeldElsewhere(peer) : new ModhostError('UNAVAILABLE', 'The server is shutting down.');
+  }
+
+  #build(tenant: Tenant, record: SessionRecord, sideloads: ModVersion[]): SessionServices {
+    const session = new Session(tenant, record, sideloads, this.#setting);
+    const services = new SessionServices(session, this.#setting, record);
+    session.runner.attend(attend(services));
+    return services;
+  }
+
+  async #open(
+    tenant: Tenant,
+    { plugins = [], ...given }: NewTerms,
+    alias: string | undefined,
+  ): Promise<Session | undefined> {
+    const { db, sealer, cluster, versions } = this.#setting;
+    const { allowance } = tenant;
+    this.#requireWilling();
+    allowance.requireEvent();
+    if (plugins.length > 0 && tenant.policy.disableSideloadFlags)
+      throw new ModhostError(
+        'FORBIDDEN',
+        "The policy's disableSideloadFlags forbids a client to bring mods.",
+      );
+    const sideloads = await compileSideloads(versions, tenant, plugins);
+    allowance.grow(
+      'storedBytes',
+      plugins.reduce((sum, files) => sum + bytesIn(files), 0),
+    );
+
+    const [id, now] = [newId('s'), Date.now()];
+    const hold = { id, node: cluster.nodeId, fence: 1 };
+    const record = {
+      hold,
+      plugins,
+      terms: { id, ...given },
+      createdAt: now,
+      activeAt: now,
+      feedCeiling: 0,
+      kept: sealer.seal({}, id),
+      state: [],
     };
+    return this.#turns.take(id, async () => {
+      let isInserted = false;
+      allowance.grow('sessions', 1);
+      try {
+        isInserted = await insertSession(db, tenant.id, alias, record);
+      } finally {
+        if (!isInserted) allowance.grow('sessions', -1);
+      }
+      if (!isInserted) return undefined;
+      const services = this.#build(tenant, record, sideloads);
+      try {
+        await services.session.open();
+      } catch (error) {
+        await this.#erase(services, 'failed');
+        throw error;
+      }
+      this.#held.set(id, services);
+      return services.session;
+    });
+  }
+
+  #take(id: string): Promise<Session | undefined> {
+    const { db, cluster, tenants, versions } = this.#setting;
+    return this.#turns.take(id, async () => {
+      for (let tries = 0; tries < TRIES; tries++) {
+        if (this.#held.has(id)) return this.held(id);
+        const place = await locateSession(db, id);
+        if (!place) return undefined;
+        const peer =
+          place.node === null || place.node === cluster.nodeId ? undefined : await cluster.peer(place.node);
+        if (peer) throw new HeldElsewhere(peer);
+        this.#requireWilling();
+        const tenant = await tenants.withId(place.tenant);
+        const record = await claimSession(db, id, cluster.nodeId);
+        if (record)
+          this.#held.set(
+            id,
+            this.#build(tenant, record, await compileSideloads(versions, tenant, record.plugins)),
+          );
+        if (record) return this.held(id);
+      }
+      throw notHeld();
+    });
   }
 }

@@ -1,38 +1,12 @@
-import type { CreateTableBuilder, Kysely } from 'kysely';
+import type { Kysely } from 'kysely';
 import { ModhostError } from '../../policy/errors.ts';
+import { createFormat1 } from './format-1.ts';
 import type { Tables } from './schema.ts';
 
 export type Migration = (db: Kysely<Tables>) => Promise<void>;
 
-const withStoreOwner = (table: CreateTableBuilder<string>) =>
-  table
-    .addColumn('tenant', 'text', (column) => column.notNull())
-    .addColumn('user_id', 'text', (column) => column.notNull())
-    .addColumn('mod', 'text', (column) => column.notNull());
-
-async function createStores({ schema }: Kysely<Tables>): Promise<void> {
-  const owner = ['tenant', 'user_id', 'mod'] as const;
-  await withStoreOwner(schema.createTable('stores'))
-    .addColumn('chars', 'integer', (column) => column.notNull())
-    .addColumn('last_version', 'bigint', (column) => column.notNull())
-    .addPrimaryKeyConstraint('stores_key', [...owner])
-    .execute();
-  await withStoreOwner(schema.createTable('store_entries'))
-    .addColumn('key', 'text', (column) => column.notNull())
-    .addColumn('chars', 'integer', (column) => column.notNull())
-    .addColumn('version', 'bigint', (column) => column.notNull())
-    .addColumn('first_version', 'bigint', (column) => column.notNull())
-    // Last, so that SQLite reads the other columns without paging through it.
-    .addColumn('value', 'text', (column) => column.notNull())
-    .addPrimaryKeyConstraint('store_entries_key', [...owner, 'key'])
-    .addForeignKeyConstraint('store_entries_store', [...owner], 'stores', [...owner], (key) =>
-      key.onDelete('cascade'),
-    )
-    .execute();
-}
-
 /** A migration's number is its place here, from 1. Add to the end, and never change one that was released. */
-export const MIGRATIONS: readonly Migration[] = [createStores];
+export const MIGRATIONS: readonly Migration[] = [createFormat1];
 
 /** The number of the last migration applied. Only reads, and throws if it is past the `known` ones. */
 export async function readFormat(db: Kysely<Tables>, known = MIGRATIONS.length): Promise<number> {

@@ -1,6 +1,7 @@
 // The tables as the newest migration leaves them. SQLite and PostgreSQL share every query, so there are no
 // booleans, and text that others wrote goes through `toColumn`.
 import type { ColumnType } from 'kysely';
+import type { Role } from '../../policy/roles.ts';
 
 /** PostgreSQL's driver reads a bigint as a string. Pass it through `Number`. */
 type BigInteger = ColumnType<number | string, number, number>;
@@ -13,6 +14,93 @@ export interface StoreOwnerColumns {
 
 export interface Tables {
   migrations: { number: number };
+  /** Facts about the whole install. */
+  settings: { name: string; value: string };
+  nodes: { id: string; url: string; operator_hash: string; is_draining: number; expires_at: BigInteger };
+  /** What one node has to tell others, sealed, until they have answered. */
+  notices: { id: string; sent_at: BigInteger; body: string };
+  tenants: {
+    /** Other tables name a tenant by this, so that a name that is used again inherits nothing. */
+    id: string;
+    name: string;
+    created_at: BigInteger;
+    /** Rises with each change that sessions must follow. */
+    revision: number;
+    /** JSON. */
+    quotas: string;
+    max_grants: string | null;
+    policy_revision: number;
+    /** Sealed. */
+    policy: string;
+  };
+  keys: {
+    id: string;
+    tenant: string;
+    hash: string;
+    role: Role;
+    user_id: string | null;
+    label: string | null;
+    created_at: BigInteger;
+    expires_at: ColumnType<number | string | null, number | null, never>;
+  };
+  users: { tenant: string; user_id: string; seen_at: BigInteger; client: string | null };
+  /** `value` is sealed. */
+  secrets: { tenant: string; name: string; updated_at: BigInteger; value: string };
+  /** `digest` names the active version. */
+  mods: { tenant: string; name: string; digest: string | null; is_enabled: number };
+  mod_versions: {
+    tenant: string;
+    name: string;
+    digest: string;
+    version: string | null;
+    pushed_at: BigInteger;
+    activated_at: ColumnType<number | string | null, number | null, number>;
+    bytes: number;
+    /** Names the build that made `compiled`. Any other compiles `files` again. */
+    compiler: string;
+    compiled: string;
+    /** JSON: paths, and contents in base64. */
+    files: string;
+  };
+  sessions: {
+    id: string;
+    tenant: string;
+    user_id: string;
+    /** The client's own name for it. */
+    alias: string | null;
+    /** The node that holds it. `fence` rises each time that one takes it. */
+    node: string | null;
+    fence: number;
+    created_at: BigInteger;
+    active_at: BigInteger;
+    /** No feed item has had a higher number. */
+    feed_ceiling: BigInteger;
+    workspace_bytes: BigInteger;
+    /** JSON. */
+    terms: string;
+    /** Sealed: all else that it needs to wake. */
+    kept: string;
+  };
+  session_state: { session: string; key: string; chars: number; entry: string };
+  sideloads: { session: string; position: number; bytes: number; files: string };
+  audit: {
+    tenant: string;
+    /** Begins with the time, so it orders the log. */
+    id: string;
+    kind: string;
+    event: string;
+    outcome: string;
+    /** This and `payload` stand apart from `record` so that a person can be erased. */
+    user_id: string | null;
+    session: string | null;
+    tool: string | null;
+    /** Each name between slashes, which no name holds. */
+    mods: string;
+    record: string;
+    payload: string | null;
+  };
+  /** One node's count of one mod in one minute. `counts` is JSON. */
+  usage: { tenant: string; minute: number; mod: string; writer: string; counts: string };
   /** One row for each `$.store`. Writers lock it, and it outlives its entries so that versions never repeat. */
   stores: StoreOwnerColumns & {
     /** The sum of its entries' `chars`. */

@@ -34,8 +34,8 @@ export class LocalFiles {
   read(): Promise<void> {
     const read = this.#reading.then(async () => {
       const { policyFile } = this.#sources;
-      const policy = policyFile === undefined ? {} : { policy: await readPolicyFile(policyFile, this.#log) };
-      this.#tenant.update({ ...policy, mods: await this.#pluginDirs.read() });
+      const policy = policyFile === undefined ? undefined : await readPolicyFile(policyFile, this.#log);
+      this.#tenant.update({ local: { policy, mods: await this.#pluginDirs.read() } });
     });
     this.#reading = read.catch(() => {});
     return read;

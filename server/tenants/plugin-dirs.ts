@@ -8,6 +8,8 @@ import type { Log } from '../log.ts';
 import { compileVersion } from './mod-version.ts';
 import type { InstalledMod } from './tenant.ts';
 
+const FROM_FOLDER = { source: 'folder', isEnabled: true } as const;
+
 const isMod = (folder: string): boolean =>
   ['.claude-plugin', 'hooks'].some((part) => existsSync(join(folder, part)));
 
@@ -61,12 +63,13 @@ export class PluginDirs {
       const files = await readModFolder(folder);
       const version = digestOf(files) === before?.digest ? before : await compileVersion(files);
       if (version !== before) this.#log.info({ mod: version.name, folder }, 'Read a mod');
-      return { name: version.name, version };
+      return { name: version.name, version, ...FROM_FOLDER };
     } catch (error) {
       const mod = {
         name: before?.name ?? (await likelyName(folder)),
         version: before,
         problem: messageOf(error),
+        ...FROM_FOLDER,
       };
       this.#log.error({ mod: mod.name, folder, problem: mod.problem }, 'Refused a mod');
       return mod;

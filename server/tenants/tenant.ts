@@ -1,29 +1,111 @@
+import { hash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import type { Policy } from '../../policy/document.ts';
+import { within } from '../../policy/grant-sets.ts';
+import type { Grants } from '../../policy/grants.ts';
+import { DEFAULT_QUOTAS, type Quotas } from '../../policy/quotas.ts';
+import {
+  hiderOf,
+  type IsSensitive,
+  revealPolicy,
+  type SplitPolicy,
+  splitPolicy,
+} from '../../policy/secrets.ts';
+import { ownValue } from '../../policy/shapes.ts';
+import { Usage } from '../audit/usage.ts';
+import { Allowance } from './allowance.ts';
 import type { ModVersion } from './mod-version.ts';
+
+export const DEFAULT_TENANT = 'default';
 
 /** A mod that is installed. With a `problem`, its latest files were refused, and any `version` is an earlier one. */
 export interface InstalledMod {
   name: string;
+  source: 'folder' | 'pushed';
+  isEnabled: boolean;
   version?: ModVersion;
   problem?: string;
 }
 
+/** What the database says of a tenant. */
+export interface Stored {
+  revision: number;
+  quotas: Partial<Quotas>;
+  maxGrants?: Grants;
+  policy: SplitPolicy;
+  policyRevision: number;
+  secrets: ReadonlyMap<string, string>;
+  mods: InstalledMod[];
+}
+
+/** What the server's own disk says of it, which comes first. */
+export interface Local {
+  policy?: Policy;
+  mods: InstalledMod[];
+}
+
+function underCeiling(policy: Policy, ceiling: Grants | undefined): Policy {
+  if (!ceiling) return policy;
+  const mods = Object.entries(policy.mods ?? {}).map(
+    ([id, mod]) => [id, { ...mod, grants: within(mod.grants ?? {}, ceiling) }] as const,
+  );
+  return { ...policy, mods: Object.fromEntries(mods) };
+}
+
 /** What one tenant's sessions run, and under what policy. */
 export class Tenant extends EventEmitter<{ change: [] }> {
+  readonly id: string;
   readonly name: string;
-  policy: Policy = {};
+  readonly allowance = new Allowance();
+  readonly usage = new Usage();
+  stored: Stored;
+  local: Local = { mods: [] };
   /** In load order. */
   mods: readonly InstalledMod[] = [];
+  /** The policy as the API shows it, with its secrets apart. */
+  written: SplitPolicy = { document: {}, inline: {} };
+  /** The policy in force: secrets revealed, and grants cut to the operator's ceiling. */
+  policy: Policy = {};
+  policyRevision = 0;
+  missingSecrets: string[] = [];
+  hideSecrets: (text: string) => string = String;
 
-  constructor(name: string) {
+  constructor(id: string, name: string, stored: Stored) {
     super();
     this.setMaxListeners(0);
+    this.id = id;
     this.name = name;
+    this.stored = stored;
+    this.update({});
   }
 
-  update(changes: Partial<Pick<Tenant, 'policy' | 'mods'>>): void {
-    Object.assign(this, changes);
+  readonly isSensitive: IsSensitive = (mod, option) => {
+    const fields = this.mod(mod)?.version?.compiled.manifest.userConfig ?? {};
+    return ownValue(fields, option)?.sensitive === true;
+  };
+
+  mod(name: string): InstalledMod | undefined {
+    return this.mods.find((mod) => mod.name === name);
+  }
+
+  update(changes: Partial<Pick<Tenant, 'stored' | 'local'>>): void {
+    const { stored, local } = Object.assign(this, changes);
+    const pushed = stored.mods.filter(({ name }) => !local.mods.some((mod) => mod.name === name));
+    this.mods = [...local.mods, ...pushed];
+    this.written = splitPolicy(
+      local.policy ?? stored.policy.document,
+      stored.policy.inline,
+      this.isSensitive,
+    );
+    const { policy, missing } = revealPolicy(this.written, stored.secrets);
+    this.policy = underCeiling(policy, stored.maxGrants);
+    this.missingSecrets = missing;
+    // A file has no revisions, so its content names one.
+    this.policyRevision = local.policy
+      ? parseInt(hash('sha256', JSON.stringify(this.written.document)).slice(0, 7), 16)
+      : stored.policyRevision;
+    this.hideSecrets = hiderOf([...Object.values(this.written.inline), ...stored.secrets.values()]);
+    this.allowance.quotas = { ...DEFAULT_QUOTAS, ...stored.quotas };
     this.emit('change');
   }
 }

@@ -2,8 +2,14 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Bubblewrap } from '../bubblewrap.ts';
 import type { Log } from '../log.ts';
+import type { Tenant } from '../tenants/tenant.ts';
 import { launchWorker } from './launch.ts';
 import { type Occupant, Worker } from './worker.ts';
+
+export interface Group {
+  tenant: Tenant;
+  user?: string;
+}
 
 /** Workers by group. No worker ever serves two groups, and a group with no sessions has none. */
 export class WorkerPool {
@@ -27,7 +33,9 @@ export class WorkerPool {
     return this.#spare.started;
   }
 
-  place(group: string, session: string, occupant: Occupant): Worker {
+  /** With a `user`, the worker is that user's alone. */
+  place({ tenant, user }: Group, session: string, occupant: Occupant): Worker {
+    const group = JSON.stringify([tenant.id, user]);
     if (this.#isClosed) throw new ModhostError('UNAVAILABLE', 'The server is shutting down.');
     const workers = this.#groups.get(group)?.filter((worker) => worker.isAlive) ?? [];
     const hasRoom = (worker: Worker): boolean =>
@@ -37,6 +45,7 @@ export class WorkerPool {
     const worker = workers.find(hasRoom) ?? this.#takeSpare();
     this.#groups.set(group, workers.includes(worker) ? workers : [...workers, worker]);
     this.#idle.delete(worker);
+    worker.assign(tenant);
     worker.occupants.set(session, occupant);
     return worker;
   }

@@ -1,15 +1,20 @@
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Check, ownValue } from '../../policy/shapes.ts';
+import { isSideload } from '../../policy/sideloads.ts';
 import { type Exchange, Peer } from '../../sandbox/worker/peer.ts';
 import {
+  checkHeartbeat,
   checkNews,
+  type Heartbeat,
   type News,
   type ServerCalls,
   WORKER_CALLS,
   type WorkerCalls,
 } from '../../sandbox/worker/protocol.ts';
 import type { Log } from '../log.ts';
+import type { MeteredWorker } from '../tenants/allowance.ts';
+import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerProcess } from './launch.ts';
 
 /** A session, as the worker that runs it sees it. */
@@ -40,6 +45,7 @@ export class Worker {
   isAlive = true;
   isRetiring = false;
   memoryBytes = 0;
+  reading: MeteredWorker['reading'] = { timers: 0, longTurns: [] };
   readonly #process: WorkerProcess;
   readonly #log: Log;
   readonly #peer: Peer;
@@ -48,6 +54,8 @@ export class Worker {
   /** Counted in ticks of our own timer, so that a pause of the whole machine is not held against it. */
   #silentMs = 0;
   #claimedBytes = 0;
+  #tenant: Tenant | undefined;
+  #allowed = '';
   #stderr = '';
 
   constructor(process: WorkerProcess, log: Log) {
@@ -82,6 +90,12 @@ export class Worker {
     return this.#peer.call(method, { ...params, session }, exchange);
   }
 
+  assign(tenant: Tenant): void {
+    this.#tenant = tenant;
+    tenant.allowance.workers.add(this);
+    this.#allow(tenant);
+  }
+
   leave(session: string): void {
     this.occupants.delete(session);
     if (this.isRetiring && this.occupants.size === 0) this.kill();
@@ -101,6 +115,7 @@ export class Worker {
     if (!this.isAlive) return;
     this.isAlive = false;
     clearInterval(this.#watch);
+    this.#tenant?.allowance.workers.delete(this);
     const { child } = this.#process;
     child.kill('SIGKILL');
     if (reason !== undefined)
@@ -118,6 +133,27 @@ export class Worker {
     this.memoryBytes = Math.max(this.#claimedBytes, await this.#process.readMemory());
     if (this.memoryBytes > LIMITS.workerMemoryMiB * 2 ** 20)
       this.kill(`it went over the ${LIMITS.workerMemoryMiB} MiB memory limit`);
+    if (this.#tenant?.allowance.mustShed(this)) this.kill('its tenant went over the workerMemoryMiB quota');
+  }
+
+  #allow({ allowance }: Tenant): void {
+    const timers = allowance.quotas.timers - (allowance.timers - this.reading.timers);
+    const allowed = { timers, isThrottled: allowance.isThrottled };
+    if (JSON.stringify(allowed) !== this.#allowed) this.#peer.notify('allow', allowed);
+    this.#allowed = JSON.stringify(allowed);
+  }
+
+  #takeHeartbeat(heartbeat: Heartbeat): void {
+    this.#silentMs = 0;
+    this.#claimedBytes = heartbeat.rss;
+    this.reading = heartbeat;
+    this.#start.resolve();
+    const tenant = this.#tenant;
+    if (!tenant) return;
+    tenant.allowance.chargeCpu(heartbeat.cpuMs);
+    for (const [mod, ms] of Object.entries(heartbeat.turnMs))
+      if (isSideload(mod) || tenant.mod(mod)) tenant.usage.of(mod).cpuMs += ms;
+    this.#allow(tenant);
   }
 
   #serve(method: string, params: unknown, exchange: Exchange): unknown {
@@ -130,9 +166,8 @@ export class Worker {
   #notice(method: string, params: unknown): void {
     const { session, ...news } = asData(params);
     if (method === 'heartbeat') {
-      this.#silentMs = 0;
-      this.#claimedBytes = Number(news.rss) || 0;
-      return this.#start.resolve();
+      requireShape(checkHeartbeat, params, method);
+      return this.#takeHeartbeat(params as Heartbeat);
     }
     requireShape(checkNews, news, method);
     this.occupants.get(session as string)?.onNews(news as News);

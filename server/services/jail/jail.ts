@@ -82,7 +82,9 @@ export class Jail {
   ): Promise<JailedProcess> {
     const limits = this.#limits;
     await workspace.prepare();
-    const full = await workspaceExcess(workspace.folder, limits);
+    const full = workspace.share?.isOver
+      ? 'the tenant is over its workspaceBytes quota'
+      : await workspaceExcess(workspace.folder, limits);
     if (full !== undefined && !CLEANERS.includes(argv[0] ?? '')) {
       throw new ModhostError('LIMIT_EXCEEDED', `Only ${CLEANERS.join(', ')} can run while ${full}.`);
     }
@@ -113,6 +115,7 @@ export class Jail {
     );
     const checked = ended
       .finally(() => stop.abort())
+      .finally(() => workspace.share && workspace.recount().catch(() => {}))
       .then(async (exit) => {
         const excess = watched && (await workspaceExcess(watched, limits).catch(rethrowWithoutPaths));
         if (excess) throw stopped(excess);

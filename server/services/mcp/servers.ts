@@ -1,6 +1,7 @@
 // Finds the server that a mod names, and reads its `.mcp.json` entry.
 import { ModhostError } from '../../../policy/errors.ts';
 import { hostOf, type Need } from '../../../policy/grants.ts';
+import { requireRevealed } from '../../../policy/secrets.ts';
 import {
   type Data,
   filledText,
@@ -90,6 +91,7 @@ export function readServer({ name, entry, isTenants }: Listing, mod: CallingMod)
       `The MCP server ${JSON.stringify(name)} must be of type http or stdio, with no headersHelper, to run here.`,
     );
   }
+  if (isTenants) for (const values of [entry.headers, entry.env]) requireRevealed(values);
   const problem = (isHttp ? checkHttp : checkStdio)(entry, 'its entry');
   if (problem !== undefined) throw unusable(name, problem);
 

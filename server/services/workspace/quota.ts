@@ -1,6 +1,7 @@
 import { ModhostError } from '../../../policy/errors.ts';
 import { LIMITS } from '../../../policy/limits.ts';
 import type { Folder } from './folder.ts';
+import type { Share } from './share.ts';
 import { measure, type Usage } from './tree.ts';
 
 /** A write that adds nothing passes even in a workspace that a process has overfilled. */
@@ -19,6 +20,18 @@ export class Quota {
   #usage: Usage = { bytes: 0, files: 0 };
   #trustedUntil = 0;
 
+  readonly #share: Share | undefined;
+
+  constructor(share?: Share) {
+    this.#share = share;
+  }
+
+  async recount(root: Folder): Promise<void> {
+    this.#usage = await measure(root);
+    this.#trustedUntil = performance.now() + LIMITS.workspaceCountMs;
+    this.#share?.settle(this.#usage.bytes);
+  }
+
   /** Says that the workspace may have changed uncounted. */
   forget(): void {
     this.#trustedUntil = 0;
@@ -26,12 +39,10 @@ export class Quota {
 
   /** Counts a write in, or throws. It is refused only on a fresh count, for a process may have made room. */
   async reserve(root: Folder, growth: Usage): Promise<void> {
-    if (performance.now() >= this.#trustedUntil || limitPassed(this.#usage, growth)) {
-      this.#usage = await measure(root);
-      this.#trustedUntil = performance.now() + LIMITS.workspaceCountMs;
-    }
+    if (performance.now() >= this.#trustedUntil || limitPassed(this.#usage, growth)) await this.recount(root);
     const limit = limitPassed(this.#usage, growth);
     if (limit) throw new ModhostError('LIMIT_EXCEEDED', `the workspace would be over its limit of ${limit}`);
+    this.#share?.grow(growth.bytes);
     this.#usage = { bytes: this.#usage.bytes + growth.bytes, files: this.#usage.files + growth.files };
   }
 }

@@ -7,6 +7,7 @@ import { type Files, ignoring, outsideWorkspace } from './files.ts';
 import { Folder } from './folder.ts';
 import { MappedFiles } from './mapped-files.ts';
 import { Quota } from './quota.ts';
+import type { Share } from './share.ts';
 import { empty } from './tree.ts';
 import { type Write, writeFile, type WriteResult } from './write.ts';
 
@@ -29,11 +30,14 @@ const failOnDisk = (error: unknown): never => {
 export class Workspace {
   readonly folder: string;
   readonly cwd: string;
-  readonly #quota = new Quota();
+  readonly share: Share | undefined;
+  readonly #quota: Quota;
   #lastTurn: Promise<unknown> = Promise.resolve();
-  #isRemoved = false;
+  #isClosed = false;
 
-  constructor(place: { folder: string; cwd: string }) {
+  constructor(place: { folder: string; cwd: string; share?: Share }) {
+    this.share = place.share;
+    this.#quota = new Quota(place.share);
     this.folder = place.folder;
     this.cwd = absolutePath('/', place.cwd);
   }
@@ -46,15 +50,30 @@ export class Workspace {
     });
   }
 
+  /** Counts in what a process has left there. */
+  recount(): Promise<void> {
+    return this.#inTurn(async () => {
+      await using root = await this.#open();
+      if (root) await this.#quota.recount(root);
+    });
+  }
+
+  /** Takes no more calls, and waits for those under way. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await this.#lastTurn;
+  }
+
   /** Deletes the folder for good. End its processes first. */
   remove(): Promise<void> {
-    this.#isRemoved = true;
+    this.#isClosed = true;
     const removal = this.#lastTurn.then(async () => {
       await using root = await this.#open();
       if (!root) return;
       await chmod(root.path, 0o700);
       while (await empty(root));
       await rmdir(this.folder);
+      this.share?.settle(0);
     });
     this.#lastTurn = removal.catch(() => {});
     return removal.catch(failOnDisk);
@@ -93,7 +112,7 @@ export class Workspace {
     const turn = this.#lastTurn.then(() => {
       if (signal?.aborted) throw new ModhostError('ABORTED', 'the call was aborted');
       // A late write would bring the folder back, with nobody left to remove it.
-      if (this.#isRemoved) throw new ModhostError('GONE', "the session's workspace has been removed");
+      if (this.#isClosed) throw new ModhostError('GONE', "the session's workspace has been removed");
       return work();
     });
     this.#lastTurn = turn.catch(() => {});

@@ -1,0 +1,55 @@
+// Passes a request to the node that holds its session, and that node's reply back, streams included.
+import { addAbortListener } from 'node:events';
+import { pipeline } from 'node:stream/promises';
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { Agent } from 'undici';
+import { messageOf } from '../policy/errors.ts';
+import type { Peer } from '../server/cluster/cluster.ts';
+import { sendError } from './errors.ts';
+
+const HOPS = 'modhost-hops';
+/** A session may move while a request is on its way, but not for ever. */
+const MOST_HOPS = 3;
+const CONNECT_MS = 2000;
+const OF_ONE_CONNECTION =
+  /^(connection|keep-alive|transfer-encoding|upgrade|expect|host|te|trailer|proxy-.*)$/;
+
+const passable = <T>(headers: Record<string, T>): Record<string, T> =>
+  Object.fromEntries(Object.entries(headers).filter(([name]) => !OF_ONE_CONNECTION.test(name)));
+
+export interface Forwarder {
+  to(peer: Peer, request: FastifyRequest, reply: FastifyReply): Promise<unknown>;
+  close(): Promise<void>;
+}
+
+export function forwarder(): Forwarder {
+  // No other time limit: a node that stops answering loses its lease, and that ends the wait.
+  const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0, connectTimeout: CONNECT_MS });
+
+  async function to(peer: Peer, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
+    const hops = Math.max(0, Number(request.headers[HOPS]) || 0) + 1;
+    const stop = new AbortController();
+    reply.raw.once('close', () => stop.abort());
+    using _departure = addAbortListener(peer.gone, () => stop.abort());
+    try {
+      if (hops > MOST_HOPS) throw new Error('the session keeps moving');
+      const { statusCode, headers, body } = await agent.request({
+        origin: new URL(peer.url).origin,
+        path: request.url,
+        method: request.method,
+        headers: { ...passable(request.headers), 'content-length': undefined, [HOPS]: String(hops) },
+        body: request.bytes,
+        signal: stop.signal,
+      });
+      reply.hijack().raw.writeHead(statusCode, passable(headers));
+      return await pipeline(body, reply.raw);
+    } catch (error) {
+      if (reply.sent || reply.raw.closed) return reply;
+      request.log.warn({ peer: peer.url, problem: messageOf(error) }, 'Could not pass a request on');
+      const message =
+        'The node that holds this session is not answering. Try again: another takes it over soon.';
+      return sendError(reply, { code: 'UNAVAILABLE', message });
+    }
+  }
+  return { to, close: () => agent.destroy() };
+}

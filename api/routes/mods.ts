@@ -1,0 +1,135 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { type Static, Type } from 'typebox';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import {
+  describeMod,
+  describeVersion,
+  listMods,
+  listVersions,
+  summaryOf,
+  warningsOf,
+} from '../../server/admin/mod-views.ts';
+import { deleteMod, installedMod, patchMod, pushMod } from '../../server/admin/mods.ts';
+import type { Host } from '../../server/host.ts';
+import type { Tenant } from '../../server/tenants/tenant.ts';
+import { filesFromArchive, filesFromJson, isArchive } from '../../server/uploads/upload.ts';
+import { ADMIN as config, type App } from '../route.ts';
+import { Closed, Data, described, Files, Name, Nothing, Open, pageOf } from '../schemas.ts';
+
+const { Optional, String: Text, Boolean: Flag, Array: List } = Type;
+const params = Closed({ name: Name });
+
+const VERSION = {
+  name: Text(),
+  version: Optional(Text()),
+  digest: Optional(Text()),
+  uses: Optional(Data),
+  missingGrants: List(Open({ kind: Text(), target: Optional(Text()) })),
+  grantCommand: Optional(Text()),
+};
+const Mod = Open(
+  {
+    ...VERSION,
+    source: Text({ enum: ['pushed', 'folder'] }),
+    enabled: Flag(),
+    tier: Text(),
+    grants: Data,
+    shadow: Flag(),
+    versions: Optional(List(Data)),
+  },
+  'A mod',
+);
+const PUSH = {
+  description: 'The body may also be the bytes of a zip or a tar.gz.',
+  querystring: Closed({ activate: Optional(Flag()) }),
+  body: Closed({ files: Optional(Files) }),
+  response: {
+    201: described(
+      Open({ ...VERSION, warnings: List(Data), isActive: Flag(), previous: Optional(Data) }, 'The version'),
+    ),
+  },
+};
+
+type Push = FastifyRequest<{ Querystring: Static<typeof PUSH.querystring>; Body: Static<typeof PUSH.body> }>;
+
+export function modRoutes(app: App, host: Host): void {
+  async function push(
+    { caller, query, body, bytes }: Push,
+    reply: FastifyReply,
+    name?: string,
+  ): Promise<FastifyReply> {
+    const { tenant } = caller;
+    const files =
+      bytes && isArchive(bytes) ? await filesFromArchive(bytes) : body.files && filesFromJson(body.files);
+    if (!files)
+      throw new ModhostError('BAD_REQUEST', 'The body must be { "files": {…} }, a zip or a tar.gz.');
+    const before = tenant.mods;
+    const version = await pushMod(host, caller, files, { name, isActivated: query.activate !== false });
+    const previous = before.find((mod) => mod.name === version.name)?.version;
+    const now = tenant.mod(version.name);
+    return reply.code(201).send({
+      ...describeVersion(tenant, version),
+      warnings: warningsOf(tenant, version),
+      isActive: now?.isEnabled === true && now.version?.digest === version.digest,
+      previous: previous && summaryOf(previous),
+    });
+  }
+  const pushing = { config: { ...config, takesArchive: true }, bodyLimit: LIMITS.archiveBytes };
+
+  app.put(
+    '/v1/mods/:name',
+    { ...pushing, schema: { summary: 'Store a version of a mod, try it, and activate it', params, ...PUSH } },
+    (request, reply) => push(request, reply, request.params.name) as never,
+  );
+
+  app.post(
+    '/v1/mods',
+    { ...pushing, schema: { summary: 'Push a mod under the name in its manifest', ...PUSH } },
+    (request, reply) => push(request, reply) as never,
+  );
+
+  app.get(
+    '/v1/mods',
+    { config, schema: { summary: 'List mods, in the order of the chain', response: { 200: pageOf(Mod) } } },
+    async ({ caller }) => ({ items: listMods(caller.tenant) }),
+  );
+
+  const read = async (tenant: Tenant, name: string): Promise<object> => ({
+    ...describeMod(tenant, installedMod(tenant, name)),
+    versions: await listVersions(host.db, tenant, name),
+  });
+
+  app.get(
+    '/v1/mods/:name',
+    { config, schema: { summary: 'Read a mod and its versions', params, response: { 200: described(Mod) } } },
+    (request) => read(request.caller.tenant, request.params.name),
+  );
+
+  const Patch = Closed({ enabled: Optional(Flag()), digest: Optional(Text({ pattern: '^[\\w:]{1,128}$' })) });
+  app.patch(
+    '/v1/mods/:name',
+    {
+      config,
+      schema: {
+        summary: 'Switch a mod on or off, or activate another version',
+        params,
+        body: Patch,
+        response: { 200: described(Mod) },
+      },
+    },
+    async ({ caller, params: { name }, body }) => {
+      await patchMod(host, caller, name, body);
+      return read(caller.tenant, name);
+    },
+  );
+
+  app.delete(
+    '/v1/mods/:name',
+    { config, schema: { summary: 'Delete a mod and all its versions', params, response: { 200: Nothing } } },
+    async (request) => {
+      await deleteMod(host, request.caller, request.params.name);
+      return {};
+    },
+  );
+}

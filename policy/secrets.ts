@@ -1,0 +1,113 @@
+// The secrets in a policy: where they stand, and how they are kept apart from what the API shows.
+import { modNameOf, type Policy } from './document.ts';
+import { ModhostError } from './errors.ts';
+import { type Data, isData, ownValue } from './shapes.ts';
+
+/** A policy that holds only references, and the values that were written into it in clear. */
+export interface SplitPolicy {
+  document: Policy;
+  inline: Data;
+}
+
+export type IsSensitive = (mod: string, option: string) => boolean;
+
+/** No secret that an admin names has a colon. */
+const INLINE = 'policy:';
+
+const referenceIn = (value: unknown): string | undefined =>
+  isData(value) && typeof value.secret === 'string' ? value.secret : undefined;
+
+const mapValues = <T>(record: Record<string, T>, change: (value: T, key: string) => T): Record<string, T> =>
+  Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+
+function mapSecrets(
+  policy: Policy,
+  isSensitive: IsSensitive,
+  change: (value: unknown, path: string) => unknown,
+): Policy {
+  const within = <T extends object>(
+    holder: T,
+    field: string,
+    path: string,
+    isSecret = (_key: string): boolean => true,
+  ): T => {
+    const values = (holder as Data)[field];
+    if (!isData(values)) return holder;
+    const changed = mapValues(values, (value, key) =>
+      isSecret(key) || referenceIn(value) !== undefined ? change(value, `${path}.${field}.${key}`) : value,
+    );
+    return { ...holder, [field]: changed };
+  };
+  const { mods, pluginConfigs, mcpServers, modelProvider } = policy;
+  const mapped = { ...policy };
+  if (mods) mapped.mods = mapValues(mods, (mod, id) => within(mod, 'env', `mods.${id}`));
+  if (pluginConfigs) {
+    mapped.pluginConfigs = mapValues(pluginConfigs, (config, id) =>
+      within(config, 'options', `pluginConfigs.${id}`, (option) => isSensitive(modNameOf(id), option)),
+    );
+  }
+  if (mcpServers) {
+    mapped.mcpServers = mapValues(mcpServers, (server, name) =>
+      within(within(server, 'headers', `mcpServers.${name}`), 'env', `mcpServers.${name}`),
+    );
+  }
+  if (modelProvider) {
+    const apiKey = change(modelProvider.apiKey, 'modelProvider.apiKey') as string;
+    mapped.modelProvider = { ...modelProvider, apiKey };
+  }
+  return mapped;
+}
+
+/** `earlier` holds the values behind references that were read from the API and are now written back. */
+export function splitPolicy(policy: Policy, earlier: Data, isSensitive: IsSensitive): SplitPolicy {
+  const inline: Data = {};
+  const document = mapSecrets(policy, isSensitive, (value, path) => {
+    const name = referenceIn(value);
+    if (name !== undefined && !Object.hasOwn(earlier, name)) return value;
+    inline[INLINE + path] = name === undefined ? value : earlier[name];
+    return { secret: INLINE + path };
+  });
+  return { document, inline };
+}
+
+/** Puts each value in its place. A reference to a secret that is not set stays, for `requireRevealed` to find. */
+export function revealPolicy(
+  { document, inline }: SplitPolicy,
+  secrets: ReadonlyMap<string, string>,
+): { policy: Policy; missing: string[] } {
+  const missing = new Set<string>();
+  const reveal = (reference: unknown): unknown => {
+    const name = referenceIn(reference) as string;
+    const value = ownValue(inline, name) ?? secrets.get(name);
+    if (value === undefined) missing.add(name);
+    return value ?? reference;
+  };
+  return { policy: mapSecrets(document, () => false, reveal), missing: [...missing] };
+}
+
+export function missingSecretIn(values: unknown): string | undefined {
+  const name = Object.values(values ?? {})
+    .map(referenceIn)
+    .find(Boolean);
+  return name && `the secret ${name} is not set`;
+}
+
+/** Going on without a secret could look like success, so it is a refusal. */
+export function requireRevealed<T>(values: T): T {
+  const problem = missingSecretIn(values);
+  if (problem) throw new ModhostError('UNAVAILABLE', problem);
+  return values;
+}
+
+/** Anything shorter would be found all over ordinary text. */
+const SHORTEST_HIDDEN = 6;
+
+/** Returns a function that blanks these values in a text. It stops accidents, not a mod that encodes them. */
+export function hiderOf(values: readonly unknown[]): (text: string) => string {
+  const secrets = values
+    .flat()
+    .filter((value): value is string => typeof value === 'string' && value.length >= SHORTEST_HIDDEN)
+    .flatMap((value) => [...new Set([value, JSON.stringify(value).slice(1, -1)])])
+    .toSorted((a, b) => b.length - a.length);
+  return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
+}

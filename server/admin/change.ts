@@ -1,0 +1,60 @@
+import type { Selectable } from 'kysely';
+import type { Data } from '../../policy/shapes.ts';
+import type { Audit } from '../audit/audit.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { Database } from '../storage/database.ts';
+import type { Tables } from '../storage/schema.ts';
+import type { Sealer } from '../storage/sealer.ts';
+import type { Tenant } from '../tenants/tenant.ts';
+import { noSuchTenant } from '../tenants/tenants.ts';
+
+export interface Office {
+  db: Database;
+  sealer: Sealer;
+  audit: Audit;
+  cluster: Cluster;
+}
+
+/** Who is changing which tenant. */
+export interface Actor {
+  tenant: Tenant;
+  keyId: string;
+}
+
+export interface Change {
+  event: string;
+  subject?: string;
+  /** The person whom it concerns. */
+  user?: string;
+  details?: Data;
+}
+
+export const recordChange = (
+  { audit }: Office,
+  db: Database,
+  { tenant, keyId }: { tenant: { id: string }; keyId: string },
+  change: Change,
+): Promise<void> => audit.writeWith(db, tenant.id, { kind: 'admin', outcome: 'changed', keyId, ...change });
+
+/** A change and its audit record are one commit. When this resolves, every node's sessions follow it. */
+export async function changeTenant<T>(
+  office: Office,
+  actor: Actor,
+  change: Change,
+  write: (db: Database, row: Selectable<Tables['tenants']>) => Promise<T>,
+): Promise<T> {
+  const { id } = actor.tenant;
+  const result = await office.db.transaction().execute(async (db) => {
+    const row = await db
+      .updateTable('tenants')
+      .set((columns) => ({ revision: columns('revision', '+', 1) }))
+      .where('id', '=', id)
+      .returningAll()
+      .executeTakeFirstOrThrow(noSuchTenant);
+    const written = await write(db, row);
+    await recordChange(office, db, actor, change);
+    return written;
+  });
+  await office.cluster.announce({ type: 'tenant', tenant: id });
+  return result;
+}

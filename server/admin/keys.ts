@@ -1,0 +1,109 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Role } from '../../policy/roles.ts';
+import { newId } from '../ids.ts';
+import { newKey } from '../key-files.ts';
+import type { Database } from '../storage/database.ts';
+import {
+  fromOptionalColumn,
+  fromOptionalTimeColumn,
+  fromTimeColumn,
+  toOptionalColumn,
+} from '../storage/text.ts';
+import { hashOf } from '../tenants/keyring.ts';
+import { type Actor, type Office, recordChange } from './change.ts';
+
+export interface KeyTerms {
+  role: Role;
+  user?: string;
+  label?: string;
+  expiresAt?: string;
+}
+
+export interface KeyView extends KeyTerms {
+  id: string;
+  createdAt: string;
+}
+
+export type NewKey = KeyView & { key: string };
+
+export async function insertKey(db: Database, tenant: string, terms: KeyTerms): Promise<NewKey> {
+  const [id, key, now] = [newId('k'), newKey(), Date.now()];
+  // A client key that names nobody stands for a user of its own.
+  const { role, label, expiresAt, user = role === 'client' ? id : undefined } = terms;
+  await db
+    .insertInto('keys')
+    .values({
+      id,
+      tenant,
+      role,
+      hash: hashOf(key),
+      user_id: toOptionalColumn(user),
+      label: toOptionalColumn(label),
+      created_at: now,
+      expires_at: expiresAt === undefined ? null : Date.parse(expiresAt),
+    })
+    .execute();
+  return { id, key, role, user, label, createdAt: fromTimeColumn(now), expiresAt };
+}
+
+export function createKey(office: Office, actor: Actor, terms: KeyTerms): Promise<NewKey> {
+  return office.db.transaction().execute(async (db) => {
+    const { count } = await db
+      .selectFrom('keys')
+      .select((row) => row.fn.countAll().as('count'))
+      .where('tenant', '=', actor.tenant.id)
+      .executeTakeFirstOrThrow();
+    if (Number(count) >= LIMITS.keysPerTenant)
+      throw new ModhostError('LIMIT_EXCEEDED', `A tenant may have ${LIMITS.keysPerTenant} keys.`);
+    const made = await insertKey(db, actor.tenant.id, terms);
+    const { id, user, role, expiresAt } = made;
+    await recordChange(office, db, actor, {
+      event: 'key.create',
+      subject: id,
+      user,
+      details: { role, expiresAt },
+    });
+    return made;
+  });
+}
+
+export async function listKeys(
+  db: Database,
+  tenant: string,
+  after: string,
+  limit: number,
+): Promise<KeyView[]> {
+  const rows = await db
+    .selectFrom('keys')
+    .selectAll()
+    .where('tenant', '=', tenant)
+    .where('id', '>', after)
+    .orderBy('id')
+    .limit(limit)
+    .execute();
+  return rows.map((row) => ({
+    id: row.id,
+    role: row.role,
+    user: fromOptionalColumn(row.user_id),
+    label: fromOptionalColumn(row.label),
+    createdAt: fromTimeColumn(row.created_at),
+    expiresAt: fromOptionalTimeColumn(row.expires_at),
+  }));
+}
+
+export async function revokeKey(office: Office, actor: Actor, id: string): Promise<void> {
+  await office.db.transaction().execute(async (db) => {
+    const { user_id } = await db
+      .deleteFrom('keys')
+      .where((row) => row.and({ tenant: actor.tenant.id, id }))
+      .returning('user_id')
+      .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', 'There is no such key.'));
+    await recordChange(office, db, actor, {
+      event: 'key.revoke',
+      subject: id,
+      user: fromOptionalColumn(user_id),
+    });
+  });
+  await office.cluster.announce({ type: 'keys', ids: [id] });
+}

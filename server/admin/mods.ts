@@ -1,0 +1,153 @@
+// Pushing, switching and removing a tenant's mods.
+import { ModhostError } from '../../policy/errors.ts';
+import { type SplitPolicy, splitPolicy } from '../../policy/secrets.ts';
+import { ownValue } from '../../policy/shapes.ts';
+import type { ModFiles } from '../../sandbox/bundle.ts';
+import { bytesIn, MANIFEST_PATH } from '../../sandbox/loader/whole-mod.ts';
+import type { Host } from '../host.ts';
+import type { Database } from '../storage/database.ts';
+import { toColumn, toOptionalColumn } from '../storage/text.ts';
+import type { ModVersion } from '../tenants/mod-version.ts';
+import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
+import { COMPILER, filesToColumn } from '../tenants/versions.ts';
+import { type Actor, changeTenant } from './change.ts';
+import { tryLoading } from './trial.ts';
+
+export function installedMod(tenant: Tenant, name: string): InstalledMod {
+  const mod = tenant.mod(name);
+  if (!mod) throw new ModhostError('NOT_FOUND', 'There is no such mod.');
+  return mod;
+}
+
+function requirePushable({ name, source }: InstalledMod): void {
+  if (source === 'folder')
+    throw new ModhostError('CONFLICT', `${name} comes from a folder named by --plugin-dir. Change it there.`);
+}
+
+const keyOf = (tenant: Tenant, name: string): { tenant: string; name: string } => ({
+  tenant: tenant.id,
+  name: toColumn(name),
+});
+
+async function activate(db: Database, tenant: Tenant, { name, digest }: ModVersion): Promise<void> {
+  const key = keyOf(tenant, name);
+  await db
+    .updateTable('mods')
+    .set({ digest })
+    .where((row) => row.and(key))
+    .execute();
+  await db
+    .updateTable('mod_versions')
+    .set({ activated_at: Date.now() })
+    .where((row) => row.and({ ...key, digest }))
+    .execute();
+}
+
+/** An option may be set before its mod is known. Once a version calls it sensitive, it stays hidden for good. */
+function hidingOptions(host: Host, tenant: Tenant, sealed: string, { name, compiled }: ModVersion): string {
+  const { document, inline } = host.sealer.open(sealed, tenant.id) as SplitPolicy;
+  const isSensitive = (mod: string, option: string): boolean =>
+    mod === name && ownValue(compiled.manifest.userConfig, option)?.sensitive === true;
+  return host.sealer.seal(splitPolicy(document, inline, isSensitive), tenant.id);
+}
+
+export async function pushMod(
+  host: Host,
+  actor: Actor,
+  files: ModFiles,
+  wanted: { name?: string; isActivated: boolean },
+): Promise<ModVersion> {
+  const { tenant } = actor;
+  const version = await host.versions.compile(tenant.id, files);
+  const { name, digest, compiled } = version;
+  if ((wanted.name ?? name) !== name) {
+    const message = `the mod is named ${name}, and was pushed as ${wanted.name}`;
+    throw new ModhostError('MOD_INVALID', `${MANIFEST_PATH}: ${message}`, {
+      errors: [{ file: MANIFEST_PATH, message }],
+    });
+  }
+  const installed = tenant.mod(name);
+  if (installed) requirePushable(installed);
+  await tryLoading(host.pool, tenant, version);
+
+  const key = keyOf(tenant, name);
+  const bytes = bytesIn(files);
+  const details = { version: compiled.manifest.version, digest, isActivated: wanted.isActivated };
+  await changeTenant(host, actor, { event: 'mod.push', subject: name, details }, async (db, row) => {
+    await db
+      .insertInto('mods')
+      .values({ ...key, digest: null, is_enabled: 1 })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+    const added = await db
+      .insertInto('mod_versions')
+      .values({
+        ...key,
+        digest,
+        bytes,
+        version: toOptionalColumn(details.version),
+        pushed_at: Date.now(),
+        activated_at: null,
+        compiler: COMPILER,
+        compiled: JSON.stringify(compiled),
+        files: filesToColumn(files),
+      })
+      .onConflict((conflict) => conflict.doNothing())
+      .returning('digest')
+      .executeTakeFirst();
+    if (added) tenant.allowance.grow('storedBytes', bytes);
+    if (wanted.isActivated) await activate(db, tenant, version);
+    const policy = hidingOptions(host, tenant, row.policy, version);
+    await db.updateTable('tenants').set({ policy }).where('id', '=', tenant.id).execute();
+  });
+  return version;
+}
+
+export async function patchMod(
+  host: Host,
+  actor: Actor,
+  name: string,
+  patch: { enabled?: boolean; digest?: string },
+): Promise<void> {
+  const { tenant } = actor;
+  const { enabled, digest } = patch;
+  requirePushable(installedMod(tenant, name));
+  const version = digest === undefined ? undefined : await host.versions.load(tenant.id, name, digest);
+  if (version) await tryLoading(host.pool, tenant, version);
+  await changeTenant(
+    host,
+    actor,
+    { event: 'mod.update', subject: name, details: { ...patch } },
+    async (db) => {
+      const key = keyOf(tenant, name);
+      if (version) {
+        // The cache may know a version that was never stored under this name.
+        await db
+          .selectFrom('mod_versions')
+          .select('digest')
+          .where((row) => row.and({ ...key, digest }))
+          .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', `${name} has no version ${digest}.`));
+        await activate(db, tenant, version);
+      }
+      if (enabled === undefined) return;
+      await db
+        .updateTable('mods')
+        .set({ is_enabled: Number(enabled) })
+        .where((row) => row.and(key))
+        .execute();
+    },
+  );
+}
+
+/** Its stores stay, as a plugin's do when it is uninstalled and installed again. */
+export async function deleteMod(host: Host, actor: Actor, name: string): Promise<void> {
+  const { tenant } = actor;
+  requirePushable(installedMod(tenant, name));
+  await changeTenant(host, actor, { event: 'mod.delete', subject: name }, (db) =>
+    db
+      .deleteFrom('mods')
+      .where((row) => row.and(keyOf(tenant, name)))
+      .execute(),
+  );
+  await host.tenants.recount(tenant);
+}

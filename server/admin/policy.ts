@@ -1,0 +1,100 @@
+import { managedMods, modNameOf, optionsOf, type Policy, readPolicy } from '../../policy/document.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { firstBeyond } from '../../policy/grant-sets.ts';
+import { missingSecretIn, revealPolicy, splitPolicy } from '../../policy/secrets.ts';
+import { type Data, isSame } from '../../policy/shapes.ts';
+import { resolveOptions } from '../../sandbox/loader/options.ts';
+import type { ModVersion } from '../tenants/mod-version.ts';
+import type { Tenant } from '../tenants/tenant.ts';
+import { type Actor, changeTenant, type Office } from './change.ts';
+
+export interface PolicyReport {
+  revision: number;
+  ignored: string[];
+  warnings: string[];
+}
+
+function requireUnderCeiling({ stored: { maxGrants } }: Tenant, policy: Policy): void {
+  for (const [mod, { grants = {} }] of Object.entries(policy.mods ?? {})) {
+    const need = maxGrants && firstBeyond(grants, maxGrants);
+    if (!need) continue;
+    const grant = [need.kind, need.target].filter(Boolean).join(' ');
+    throw new ModhostError(
+      'FORBIDDEN',
+      `policy.mods.${mod}.grants: ${grant} is beyond the tenant's maxGrants.`,
+      need,
+    );
+  }
+}
+
+function optionsProblem({ name, compiled }: ModVersion, policy: Policy): string | undefined {
+  const options = optionsOf(policy, name);
+  try {
+    if (!missingSecretIn(options)) resolveOptions(compiled.manifest.userConfig, options);
+    return undefined;
+  } catch (error) {
+    return `policy.pluginConfigs.${name}.options: ${messageOf(error)}`;
+  }
+}
+
+/** A guard that no longer loads would stop all that it guards. */
+function requireLoadable(tenant: Tenant, policy: Policy): void {
+  for (const { version, isEnabled } of tenant.mods) {
+    const problem =
+      version && isEnabled && !optionsProblem(version, tenant.policy) && optionsProblem(version, policy);
+    if (problem) throw new ModhostError('BAD_CONFIG', problem);
+  }
+}
+
+function warningsOf(tenant: Tenant): string[] {
+  const managed = managedMods(tenant.policy).map(({ name }) => name);
+  const others = Object.keys(tenant.policy.mods ?? {})
+    .map(modNameOf)
+    .filter((name) => !managed.includes(name));
+  const isAbsent = (name: string): boolean => !tenant.mod(name)?.version;
+  return [
+    ...managed
+      .filter(isAbsent)
+      .map((name) => `The managed mod ${name} is not installed, so no session can open.`),
+    ...others.filter(isAbsent).map((name) => `No mod named ${name} is installed.`),
+    ...tenant.missingSecrets.map((name) => `The secret ${name} is not set.`),
+  ];
+}
+
+/** The names of what differs, down to each mod, and no value. */
+function changesBetween(before: Policy, after: Policy): string[] {
+  const differing = (a: Data = {}, b: Data = {}): string[] =>
+    Object.keys({ ...a, ...b }).filter((key) => !isSame(a[key], b[key]));
+  return differing({ ...before }, { ...after }).flatMap((key) =>
+    key === 'mods' || key === 'pluginConfigs'
+      ? differing(before[key], after[key]).map((mod) => `${key}.${mod}`)
+      : key,
+  );
+}
+
+/** `isExpected` says whether a revision is one that the writer meant to replace. */
+export async function putPolicy(
+  office: Office,
+  actor: Actor,
+  document: unknown,
+  isExpected: (revision: number) => boolean,
+): Promise<PolicyReport> {
+  const { tenant } = actor;
+  if (tenant.local.policy)
+    throw new ModhostError('CONFLICT', 'This policy comes from the file named by --policy. Change it there.');
+  const { policy, ignored } = readPolicy(document);
+  requireUnderCeiling(tenant, policy);
+  const written = splitPolicy(policy, tenant.written.inline, tenant.isSensitive);
+  const revealed = revealPolicy(written, tenant.stored.secrets).policy;
+  requireLoadable(tenant, revealed);
+
+  const details = { revision: 0, changed: changesBetween(tenant.policy, revealed) };
+  await changeTenant(office, actor, { event: 'policy.put', details }, (db, { id, policy_revision }) => {
+    if (!isExpected(policy_revision))
+      throw new ModhostError('STALE', `The policy has changed, and is now at revision ${policy_revision}.`);
+    details.revision = policy_revision + 1;
+    const columns = { policy: office.sealer.seal(written, id), policy_revision: details.revision };
+    return db.updateTable('tenants').set(columns).where('id', '=', id).execute();
+  });
+  return { revision: details.revision, ignored, warnings: warningsOf(tenant) };
+}

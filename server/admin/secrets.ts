@@ -1,0 +1,38 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Database } from '../storage/database.ts';
+import { fromTimeColumn } from '../storage/text.ts';
+import { type Actor, changeTenant, type Office } from './change.ts';
+
+export async function putSecret(office: Office, actor: Actor, name: string, value: string): Promise<void> {
+  const { id: tenant, stored } = actor.tenant;
+  if (stored.secrets.size >= LIMITS.secretsPerTenant && !stored.secrets.has(name))
+    throw new ModhostError('LIMIT_EXCEEDED', `A tenant may have ${LIMITS.secretsPerTenant} secrets.`);
+  const content = { updated_at: Date.now(), value: office.sealer.seal(value, tenant) };
+  await changeTenant(office, actor, { event: 'secret.put', subject: name }, (db) =>
+    db
+      .insertInto('secrets')
+      .values({ tenant, name, ...content })
+      .onConflict((conflict) => conflict.columns(['tenant', 'name']).doUpdateSet(content))
+      .execute(),
+  );
+}
+
+export async function deleteSecret(office: Office, actor: Actor, name: string): Promise<void> {
+  await changeTenant(office, actor, { event: 'secret.delete', subject: name }, (db) =>
+    db
+      .deleteFrom('secrets')
+      .where((row) => row.and({ tenant: actor.tenant.id, name }))
+      .returning('name')
+      .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', 'There is no such secret.')),
+  );
+}
+
+export async function listSecrets(
+  db: Database,
+  tenant: string,
+): Promise<{ name: string; updatedAt: string }[]> {
+  const query = db.selectFrom('secrets').select(['name', 'updated_at']).where('tenant', '=', tenant);
+  const rows = await query.orderBy('name').execute();
+  return rows.map(({ name, updated_at }) => ({ name, updatedAt: fromTimeColumn(updated_at) }));
+}

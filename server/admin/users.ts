@@ -1,0 +1,59 @@
+import { sql } from 'kysely';
+import type { Host } from '../host.ts';
+import { type Database, isPostgres } from '../storage/database.ts';
+import { fromColumn, fromOptionalColumn, fromTimeColumn, toColumn } from '../storage/text.ts';
+import { type Actor, recordChange } from './change.ts';
+
+export interface UserView {
+  user: string;
+  lastSeenAt: string;
+  client?: string;
+}
+
+export async function listUsers(
+  db: Database,
+  tenant: string,
+  after: string,
+  limit: number,
+): Promise<UserView[]> {
+  const rows = await db
+    .selectFrom('users')
+    .selectAll()
+    .where('tenant', '=', tenant)
+    .where('user_id', '>', toColumn(after))
+    .orderBy('user_id')
+    .limit(limit)
+    .execute();
+  return rows.map((row) => ({
+    user: fromColumn(row.user_id),
+    lastSeenAt: fromTimeColumn(row.seen_at),
+    client: fromOptionalColumn(row.client),
+  }));
+}
+
+/** Each step is safe to repeat, so an erasure that was cut short is finished by asking again. */
+export async function eraseUser(
+  host: Host,
+  actor: Actor,
+  user: string,
+): Promise<{ keys: number; sessions: number }> {
+  const tenant = actor.tenant.id;
+  const erase = async (db: Database, table: 'keys' | 'sessions' | 'stores' | 'users'): Promise<number> => {
+    const theirs = db.deleteFrom(table).where('tenant', '=', tenant).where('user_id', '=', toColumn(user));
+    return Number((await theirs.executeTakeFirstOrThrow()).numDeletedRows);
+  };
+  const counts = await host.db.transaction().execute(async (db) => {
+    // Sessions go before stores, since a mod writes to a store only while its session is on record.
+    const erased = { keys: await erase(db, 'keys'), sessions: await erase(db, 'sessions') };
+    await erase(db, 'stores');
+    await recordChange(host, db, actor, { event: 'user.erase', details: erased });
+    return erased;
+  });
+  await host.cluster.announce({ type: 'erased', tenant, user });
+  await erase(host.db, 'users');
+  await host.workspaces.removeUser(tenant, user);
+  await host.audit.anonymize(tenant, user);
+  if (!isPostgres(host.db)) await sql`pragma wal_checkpoint(truncate)`.execute(host.db);
+  await host.tenants.recount(actor.tenant);
+  return counts;
+}

@@ -1,0 +1,110 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Log } from '../log.ts';
+import type { Database } from '../storage/database.ts';
+import { causeOf } from '../storage/failure.ts';
+import { toColumn } from '../storage/text.ts';
+import { type AuditEntry, type AuditRow, idAt, toRow } from './record.ts';
+import { END, windowsOf } from './windows.ts';
+
+const BATCH_ROWS = 500;
+const RETRY_MS = 1000;
+
+const charsOf = ({ record, payload }: AuditRow): number => record.length + (payload?.length ?? 0) + 200;
+
+/** Writes the audit log. What mods do is written in batches, and kept in memory for as long as that fails. */
+export class Audit {
+  readonly #db: Database;
+  readonly #log: Log;
+  readonly #unwritten: AuditRow[] = [];
+  readonly #backlog = new Map<string, number>();
+  #timer: NodeJS.Timeout | undefined;
+  #flushing: Promise<unknown> = Promise.resolve();
+
+  constructor(db: Database, log: Log) {
+    this.#db = db;
+    this.#log = log;
+  }
+
+  /** Nothing may happen off the record, so work stops while the record cannot be kept. */
+  requireRoom(tenant: string): void {
+    if ((this.#backlog.get(tenant) ?? 0) < LIMITS.auditBacklogChars) return;
+    throw new ModhostError('UNAVAILABLE', 'The audit log cannot be written just now.');
+  }
+
+  add(tenant: string, entry: AuditEntry): void {
+    const row = toRow(tenant, entry);
+    this.#unwritten.push(row);
+    this.#backlog.set(tenant, (this.#backlog.get(tenant) ?? 0) + charsOf(row));
+    this.#flushIn(LIMITS.auditFlushMs);
+  }
+
+  /** For a record that belongs in the commit of what it tells of. */
+  async writeWith(db: Database, tenant: string, entry: AuditEntry): Promise<void> {
+    await db.insertInto('audit').values(toRow(tenant, entry)).execute();
+  }
+
+  flush(): Promise<void> {
+    const flushed = this.#flushing.then(async () => {
+      for (let left = this.#unwritten.length; left > 0; left -= BATCH_ROWS) await this.#writeBatch();
+    });
+    this.#flushing = flushed.catch(() => {});
+    return flushed;
+  }
+
+  async anonymize(tenant: string, user: string): Promise<void> {
+    for await (const window of windowsOf(this.#db, tenant, { after: '', before: END }, 'asc')) {
+      await this.#db
+        .updateTable('audit')
+        .set({ user_id: null, payload: null })
+        .where(window)
+        .where('user_id', '=', toColumn(user))
+        .execute();
+    }
+  }
+
+  /** Deletes the records, and the counts of usage, from before a time. */
+  async prune(tenant: string, beforeMs: number): Promise<void> {
+    const before = idAt(beforeMs);
+    for await (const window of windowsOf(this.#db, tenant, { after: '', before }, 'asc'))
+      await this.#db.deleteFrom('audit').where(window).execute();
+    const minute = Math.floor(parseInt(before, 16) / 60_000);
+    await this.#db.deleteFrom('usage').where('tenant', '=', tenant).where('minute', '<', minute).execute();
+  }
+
+  async close(): Promise<void> {
+    await this.flush().catch((error: unknown) =>
+      this.#log.error({ problem: causeOf(error), records: this.#unwritten.length }, 'Lost audit records'),
+    );
+    clearTimeout(this.#timer);
+  }
+
+  #flushIn(ms: number): void {
+    this.#timer ??= setTimeout(() => {
+      this.#timer = undefined;
+      this.flush().catch((error: unknown) => {
+        this.#log.error(
+          { problem: causeOf(error), records: this.#unwritten.length },
+          'Cannot write the audit log',
+        );
+        clearTimeout(this.#timer);
+        this.#timer = undefined;
+        this.#flushIn(RETRY_MS);
+      });
+    }, ms).unref();
+  }
+
+  async #writeBatch(): Promise<void> {
+    const rows = this.#unwritten.slice(0, BATCH_ROWS);
+    if (rows.length === 0) return;
+    // A batch whose reply was lost is sent again.
+    await this.#db
+      .insertInto('audit')
+      .values(rows)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+    this.#unwritten.splice(0, rows.length);
+    for (const row of rows)
+      this.#backlog.set(row.tenant, (this.#backlog.get(row.tenant) ?? 0) - charsOf(row));
+  }
+}

@@ -1,0 +1,73 @@
+import { randomBytes } from 'node:crypto';
+import type { Insertable, Selectable } from 'kysely';
+import type { Data } from '../../policy/shapes.ts';
+import type { Tables } from '../storage/schema.ts';
+import { fromColumn, fromOptionalColumn, toColumn, toOptionalColumn } from '../storage/text.ts';
+
+export const AUDIT_KINDS = ['decision', 'call', 'admin', 'gap'] as const;
+
+export interface AuditEntry extends Data {
+  kind: (typeof AUDIT_KINDS)[number];
+  event: string;
+  outcome: string;
+  user?: string;
+  session?: string;
+  tool?: string;
+  mod?: string;
+  mods?: { mod: string }[];
+  subject?: string;
+  /** JSON. */
+  payload?: string;
+}
+
+export type AuditRow = Insertable<Tables['audit']>;
+
+const TIME_DIGITS = 11;
+const WRITER = randomBytes(3).toString('hex');
+let lastMs = 0;
+let count = 0;
+
+/** Sorts before the id of every record from that time on. */
+export const idAt = (ms: number): string =>
+  Math.min(Math.max(0, Math.floor(ms)), 16 ** TIME_DIGITS - 1)
+    .toString(16)
+    .padStart(TIME_DIGITS, '0');
+
+function nextId(): string {
+  const ms = Math.max(lastMs, Date.now());
+  count = ms === lastMs ? count + 1 : 0;
+  lastMs = ms;
+  return idAt(ms) + count.toString(16).padStart(5, '0') + WRITER;
+}
+
+export function toRow(tenant: string, entry: AuditEntry): AuditRow {
+  const { kind, event, outcome, user, session, tool, payload, ...record } = entry;
+  const concerned = entry.mod ?? (event.startsWith('mod.') ? entry.subject : undefined);
+  const mods = concerned ?? entry.mods?.map(({ mod }) => mod).join('/') ?? '';
+  return {
+    tenant,
+    id: nextId(),
+    kind,
+    event: toColumn(event),
+    outcome,
+    user_id: toOptionalColumn(user),
+    session: session ?? null,
+    tool: toOptionalColumn(tool),
+    mods: `/${toColumn(mods)}/`,
+    record: JSON.stringify(record),
+    payload: payload ?? null,
+  };
+}
+
+export const fromRow = (row: Selectable<Tables['audit']>): Data & { id: string } => ({
+  id: row.id,
+  at: new Date(parseInt(row.id.slice(0, TIME_DIGITS), 16)).toISOString(),
+  kind: row.kind,
+  event: fromColumn(row.event),
+  outcome: row.outcome,
+  user: fromOptionalColumn(row.user_id),
+  session: row.session ?? undefined,
+  tool: fromOptionalColumn(row.tool),
+  ...(JSON.parse(row.record) as Data),
+  payload: row.payload === null ? undefined : (JSON.parse(row.payload) as unknown),
+});

@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { sql } from 'kysely';
+import { withoutUndefined } from '../../policy/shapes.ts';
+import type { Host } from '../host.ts';
+import { toColumn, toOptionalColumn } from '../storage/text.ts';
+import { fromRow, idAt } from './record.ts';
+import { END, type Span, windowsOf } from './windows.ts';
+
+export interface AuditFilter extends Partial<
+  Record<'user' | 'session' | 'mod' | 'tool' | 'outcome' | 'kind' | 'event', string>
+> {
+  sinceMs?: number;
+  untilMs?: number;
+  order: 'asc' | 'desc';
+  /** The id of the last record that the reader has. */
+  cursor?: string;
+}
+
+export type AuditRecord = ReturnType<typeof fromRow>;
+
+const PAGE_ROWS = 100;
+const FOLLOW_MS = 200;
+
+function spanOf({ sinceMs = 0, untilMs, order, cursor }: AuditFilter): Span {
+  const [after, before] = [idAt(sinceMs), untilMs === undefined ? END : idAt(untilMs)];
+  if (cursor === undefined) return { after, before };
+  return order === 'asc'
+    ? { before, after: cursor > after ? cursor : after }
+    : { after, before: cursor < before ? cursor : before };
+}
+
+export async function* searchAudit(
+  { db, audit }: Pick<Host, 'db' | 'audit'>,
+  tenant: string,
+  filter: AuditFilter,
+): AsyncGenerator<AuditRecord> {
+  const { user, session, tool, outcome, kind, event, mod, order } = filter;
+  const equal = Object.entries(withoutUndefined({ user_id: user, session, tool, outcome, kind, event }));
+  let matching = db.selectFrom('audit').selectAll().orderBy('id', order).limit(PAGE_ROWS);
+  for (const [column, value] of equal)
+    matching = matching.where(sql.ref(column), '=', toOptionalColumn(value as string));
+  if (mod !== undefined)
+    matching = matching.where(sql<boolean>`replace(mods, ${`/${toColumn(mod)}/`}, '') <> mods`);
+
+  await audit.flush();
+  for await (const window of windowsOf(db, tenant, spanOf(filter), order)) {
+    for (let page = matching.where(window); ;) {
+      const rows = await page.execute();
+      yield* rows.map(fromRow);
+      const last = rows[PAGE_ROWS - 1];
+      if (!last) break;
+      page = matching.where(window).where('id', order === 'asc' ? '>' : '<', last.id);
+    }
+  }
+}
+
+/** Yields records as they come. It stays behind the present by as long as another node's may take to arrive. */
+export async function* followAudit(
+  host: Pick<Host, 'db' | 'audit' | 'cluster'>,
+  tenant: string,
+  filter: AuditFilter,
+  signal: AbortSignal,
+): AsyncGenerator<AuditRecord> {
+  let sinceMs = filter.sinceMs ?? (filter.cursor === undefined ? Date.now() : 0);
+  while (await sleep(FOLLOW_MS, true, { signal }).catch(() => false)) {
+    const untilMs = Math.max(sinceMs, Date.now() - host.cluster.settleMs);
+    yield* searchAudit(host, tenant, { ...filter, sinceMs, untilMs, order: 'asc' });
+    sinceMs = untilMs;
+  }
+}

@@ -1,0 +1,84 @@
+import { setImmediate as yieldToOthers } from 'node:timers/promises';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Database } from '../storage/database.ts';
+import { fromColumn, toColumn } from '../storage/text.ts';
+import type { Tenant } from '../tenants/tenant.ts';
+import { type Counts, MINUTE_MS, noCounts, quantileMs } from './usage.ts';
+
+const MOST_STEPS = 1500;
+const MOST_MINUTES = 366 * 24 * 60;
+const MINUTES_A_QUERY = 240;
+
+export interface UsageQuery {
+  sinceMs: number;
+  untilMs: number;
+  stepMinutes?: number;
+  mod?: string;
+}
+
+function addTo(sum: Counts, more: Counts): Counts {
+  for (const key of ['calls', 'denied', 'failures', 'cpuMs', 'outboundCalls'] as const) sum[key] += more[key];
+  for (const [bucket, count] of Object.entries(more.times))
+    sum.times[Number(bucket)] = (sum.times[Number(bucket)] ?? 0) + count;
+  return sum;
+}
+
+function figuresOf(counts: Counts): Data {
+  const { times: _times, cpuMs, ...rest } = counts;
+  return {
+    ...rest,
+    cpuMs: Math.round(cpuMs * 10) / 10,
+    p50Ms: quantileMs(counts, 0.5),
+    p99Ms: quantileMs(counts, 0.99),
+  };
+}
+
+const timeOf = (minute: number): string => new Date(minute * MINUTE_MS).toISOString();
+
+/** A step in which a mod did nothing is left out of its series. */
+export async function reportUsage(db: Database, tenant: Tenant, query: UsageQuery): Promise<Data> {
+  const [first, last] = [Math.floor(query.sinceMs / MINUTE_MS), Math.floor(query.untilMs / MINUTE_MS)];
+  const { mod, stepMinutes = Math.max(1, Math.ceil((last - first) / 60)) } = query;
+  if (last < first || last - first > Math.min(MOST_MINUTES, MOST_STEPS * stepMinutes))
+    throw new ModhostError(
+      'BAD_INPUT',
+      `until must follow since, by at most a year and ${MOST_STEPS} steps.`,
+    );
+
+  await tenant.usage.save(db, tenant.id);
+  const stepsByMod = new Map<string, Map<number, Counts>>();
+  for (let from = first; from <= last; from += MINUTES_A_QUERY, await yieldToOthers()) {
+    const rows = await db
+      .selectFrom('usage')
+      .select(['minute', 'mod', 'counts'])
+      .where((row) =>
+        row('tenant', '=', tenant.id).and(
+          row.between('minute', from, Math.min(last, from + MINUTES_A_QUERY - 1)),
+        ),
+      )
+      .$if(mod !== undefined, (all) => all.where('mod', '=', toColumn(mod as string)))
+      .orderBy('minute')
+      .execute();
+    for (const row of rows) {
+      const steps = stepsByMod.get(row.mod) ?? new Map<number, Counts>();
+      const step = row.minute - ((row.minute - first) % stepMinutes);
+      stepsByMod.set(
+        row.mod,
+        steps.set(step, addTo(steps.get(step) ?? noCounts(), JSON.parse(row.counts) as Counts)),
+      );
+    }
+  }
+  const mods = [...stepsByMod].map(([name, steps]) => ({
+    mod: fromColumn(name),
+    ...figuresOf(steps.values().reduce(addTo, noCounts())),
+    series: [...steps].map(([step, counts]) => ({ at: timeOf(step), ...figuresOf(counts) })),
+  }));
+  return {
+    since: timeOf(first),
+    until: timeOf(last + 1),
+    stepMinutes,
+    quotas: tenant.allowance.report(),
+    mods,
+  };
+}

@@ -1,0 +1,29 @@
+import type { Host } from '../host.ts';
+import { receiveMessage } from '../services/session.ts';
+import type { Member } from './cluster.ts';
+
+/** What this node does when it is told of a change, by another node or by itself. */
+export const memberFor = ({ tenants, keyring, sessions, audit }: Host): Member => ({
+  async onNotice(notice) {
+    switch (notice.type) {
+      case 'tenant':
+        return tenants.refresh(notice.tenant);
+      case 'keys':
+        return keyring.forget(({ keyId }) => notice.ids.includes(keyId));
+      case 'erased':
+        keyring.forget(({ tenant, user }) => tenant === notice.tenant && user === notice.user);
+        await sessions.drop(
+          ({ tenant, terms }) => tenant.id === notice.tenant && terms.user === notice.user,
+          'erased',
+        );
+        return audit.flush();
+      case 'message':
+        return receiveMessage(sessions.held(notice.session), notice.message);
+    }
+  },
+  async catchUp() {
+    await tenants.catchUp();
+    await keyring.review(true);
+  },
+  onLeaseLost: () => sessions.drop(() => true),
+});

@@ -1,0 +1,169 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { sql } from 'kysely';
+import pg from 'pg';
+import { ModhostError } from '../../policy/errors.ts';
+import { newId } from '../ids.ts';
+import type { Log } from '../log.ts';
+import type { Database } from '../storage/database.ts';
+import { causeOf } from '../storage/failure.ts';
+import { connectionTo } from '../storage/postgres.ts';
+import type { Sealer } from '../storage/sealer.ts';
+import type { Cluster, Member, Notice, Peer } from './cluster.ts';
+import { renewLease, RUN_OUT, takeLease } from './lease.ts';
+import { CHANNEL, Notices } from './notices.ts';
+import { Peers } from './peers.ts';
+
+export interface ClusterSetting {
+  db: Database;
+  databaseUrl: string;
+  sealer: Sealer;
+  log: Log;
+  leaseMs: number;
+  operatorHash: string;
+}
+
+const RENEWALS_PER_LEASE = 10;
+/** A node stops trusting its lease well before the others may end it. */
+const TRUSTED_PART = 0.8;
+
+/** One of many nodes. It renews its lease on the connection that it listens on, so it cannot hold one while deaf. */
+export class PostgresCluster implements Cluster {
+  nodeId = newId('n');
+  readonly settleMs = 1000;
+  readonly #setting: ClusterSetting;
+  readonly #peers: Peers;
+  readonly #notices: Notices;
+  readonly #stop = new AbortController();
+  #member: Member | undefined;
+  #line: pg.Client | undefined;
+  #url = '';
+  #heldUntil = 0;
+  #connectedAt = -Infinity;
+  #isDraining = false;
+  #beating: Promise<void> | undefined;
+
+  constructor(setting: ClusterSetting) {
+    this.#setting = setting;
+    this.#peers = new Peers(setting.db, () => this.nodeId);
+    this.#notices = new Notices(setting, () => this.nodeId);
+  }
+
+  async join(member: Member): Promise<void> {
+    this.#member = member;
+    const line = await this.#connect();
+    this.#connectedAt = -Infinity;
+    await this.#takeLease(line);
+    await this.#beat();
+    this.#beating = this.#keepBeating();
+  }
+
+  async advertise(url: string): Promise<void> {
+    this.#url = url;
+    await this.#setting.db.updateTable('nodes').set({ url }).where('id', '=', this.nodeId).execute();
+  }
+
+  requireStanding(nodeId = this.nodeId): void {
+    if (performance.now() < this.#heldUntil && nodeId === this.nodeId) return;
+    throw new ModhostError('UNAVAILABLE', 'This node is out of touch with its database. Try again.');
+  }
+
+  async announce(notice: Notice): Promise<void> {
+    await this.#member?.onNotice(notice);
+    await this.#peers.refresh();
+    // A node that has not answered by then has lost its standing, and catches up before it regains it.
+    await this.#notices.send(notice, this.#peers.all, this.#setting.leaseMs);
+  }
+
+  async ask(peer: Peer, notice: Notice): Promise<unknown> {
+    const [reply] = await this.#notices.send(notice, [peer], 6 * this.#setting.leaseMs);
+    if (!reply || reply.problem !== undefined)
+      throw new ModhostError('UNAVAILABLE', reply?.problem ?? 'Another node did not answer.');
+    return reply.value;
+  }
+
+  async peer(id: string): Promise<Peer | undefined> {
+    if (!this.#peers.get(id)?.url) await this.#peers.refresh();
+    return this.#peers.get(id);
+  }
+
+  successor(): Peer | undefined {
+    const willing = this.#peers.all.filter(({ url, isDraining }) => url !== '' && !isDraining);
+    return willing[Math.floor(Math.random() * willing.length)];
+  }
+
+  async beginDraining(): Promise<void> {
+    this.#isDraining = true;
+    await this.#peers.refresh();
+  }
+
+  async leave(): Promise<void> {
+    this.#stop.abort();
+    await this.#beating;
+    this.#hangUp(this.#line);
+    await this.#setting.db.deleteFrom('nodes').where('id', '=', this.nodeId).execute();
+  }
+
+  async #connect(): Promise<pg.Client> {
+    const { databaseUrl, leaseMs } = this.#setting;
+    const line = new pg.Client({ ...connectionTo(databaseUrl), query_timeout: leaseMs / 2 });
+    this.#line = line;
+    line.on('error', () => this.#hangUp(line));
+    line.on('notification', ({ payload = '' }) => {
+      // Having failed to take a notice in, it must not serve until it has caught up.
+      this.#notices.hear(payload, this.#member as Member).catch(() => this.#hangUp(line));
+    });
+    await line.connect();
+    await line.query(`listen ${CHANNEL}`);
+    this.#connectedAt = performance.now();
+    return line;
+  }
+
+  #hangUp(line: pg.Client | undefined): void {
+    line?.end().catch(() => {});
+    if (line !== this.#line) return;
+    this.#line = undefined;
+    this.#heldUntil = 0;
+  }
+
+  #takeLease(line: pg.Client): Promise<void> {
+    const { operatorHash, leaseMs } = this.#setting;
+    return takeLease(line, { id: this.nodeId, url: this.#url, operatorHash, leaseMs });
+  }
+
+  async #beat(): Promise<void> {
+    const { db, leaseMs, log } = this.#setting;
+    const line = this.#line ?? (await this.#connect());
+    const began = performance.now();
+    const wasOutOfTouch = began >= this.#heldUntil;
+    if (!(await renewLease(line, { id: this.nodeId, isDraining: this.#isDraining, leaseMs }))) {
+      this.#heldUntil = 0;
+      log.warn({ node: this.nodeId }, 'This node lost its lease, and gives up its sessions');
+      await this.#member?.onLeaseLost();
+      this.nodeId = newId('n');
+      await this.#takeLease(line);
+    }
+    if (wasOutOfTouch || this.#heldUntil === 0) await this.#member?.catchUp();
+    if (line === this.#line) this.#heldUntil = began + leaseMs * TRUSTED_PART;
+    // After an outage of the database, the others get time to renew as well, and so keep their sessions.
+    if (began - this.#connectedAt > leaseMs / 2)
+      await db.deleteFrom('nodes').where(sql.raw<boolean>(RUN_OUT)).execute();
+    await this.#peers.refresh();
+  }
+
+  async #keepBeating(): Promise<void> {
+    const { leaseMs, log } = this.#setting;
+    const { signal } = this.#stop;
+    let isAway = false;
+    while (await sleep(leaseMs / RENEWALS_PER_LEASE, true, { signal }).catch(() => false)) {
+      try {
+        await this.#beat();
+        if (isAway) log.info('The database is back');
+        isAway = false;
+      } catch (error) {
+        if (!isAway) log.error({ problem: causeOf(error) }, 'The database is away, so requests are refused');
+        isAway = true;
+        this.#hangUp(this.#line);
+      }
+    }
+  }
+}

@@ -1,0 +1,28 @@
+import { mkdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { ModhostError } from '../../policy/errors.ts';
+import { newId } from '../ids.ts';
+import type { Database } from '../storage/database.ts';
+
+/** The first node marks its workspaces, and notes the mark in the database. Every node must find that mark. */
+export async function requireSharedVolume(db: Database, workspaces: string): Promise<void> {
+  const path = join(workspaces, '.volume');
+  await mkdir(workspaces, { recursive: true, mode: 0o700 });
+  const mark = await db.transaction().execute(async (transaction) => {
+    const fresh = newId('v');
+    const { value } = await transaction
+      .insertInto('settings')
+      .values({ name: 'volume', value: fresh })
+      .onConflict((conflict) => conflict.column('name').doUpdateSet({ name: 'volume' }))
+      .returning('value')
+      .executeTakeFirstOrThrow();
+    if (value === fresh) await writeFile(path, fresh, { flush: true });
+    return value;
+  });
+  if ((await readFile(path, 'utf8').catch(() => '')).trim() === mark) return;
+  throw new ModhostError(
+    'BAD_CONFIG',
+    `--workspaces must be the volume that all nodes share, and ${workspaces} is another. ` +
+      `If it is meant to replace that one, write ${mark} to ${path}.`,
+  );
+}

@@ -1,0 +1,47 @@
+import { ModhostError } from '../../policy/errors.ts';
+import { newId } from '../ids.ts';
+import type { Database } from '../storage/database.ts';
+import type { Cluster, Member, Notice } from './cluster.ts';
+
+/** A server on SQLite. It has locked its data folder, so any node on record is an earlier run of its own. */
+export class SingleNode implements Cluster {
+  readonly nodeId = newId('n');
+  readonly settleMs = 0;
+  readonly #db: Database;
+  #member: Member | undefined;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  async join(member: Member): Promise<void> {
+    this.#member = member;
+    await this.leave();
+    await this.#db
+      .insertInto('nodes')
+      .values({ id: this.nodeId, url: '', operator_hash: '', is_draining: 0, expires_at: 0 })
+      .execute();
+  }
+
+  async advertise(): Promise<void> {}
+
+  requireStanding(): void {}
+
+  async announce(notice: Notice): Promise<void> {
+    await this.#member?.onNotice(notice);
+  }
+
+  async ask(): Promise<never> {
+    throw new ModhostError('UNAVAILABLE', 'This server has no peers.');
+  }
+
+  async peer(): Promise<undefined> {}
+
+  successor(): undefined {}
+
+  async beginDraining(): Promise<void> {}
+
+  async leave(): Promise<void> {
+    await this.#db.deleteFrom('nodes').execute();
+  }
+}

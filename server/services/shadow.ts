@@ -1,0 +1,38 @@
+// A shadow mod may read, and keep data of its own. Nothing else that it calls for happens.
+import { ModhostError } from '../../policy/errors.ts';
+import { nounOf } from '../../policy/patterns.ts';
+import { type Data, ownValue } from '../../policy/shapes.ts';
+import { registeredValue } from './registrations.ts';
+import type { SessionCall } from './session-services.ts';
+
+const OWN_NOUNS = new Set(['store', 'telemetry', 'settings', 'env']);
+const READS =
+  /^(fs\.(read|list|exists|stat|ancestors)|\w+\.list|prompt\.read|ui\.(panes|selection)|session\.(id|cwd|root|version|surfaces|authorize|messages|model|turns|repo|usage))$/;
+
+const reason = 'This mod runs in shadow, so nothing of it is shown.';
+
+/** What each call that shows something resolves to when nothing is shown. */
+const UNSHOWN: Record<string, Data | undefined> = {
+  'ui.toast': undefined,
+  'ui.status': undefined,
+  'ui.log': undefined,
+  'ui.notice': undefined,
+  'ui.invalidate': undefined,
+  'ui.close': undefined,
+  'ui.open': { isPlaced: false, reason },
+  'ui.notify': { isSent: false, reason: 'no-surface' },
+  'ui.blit': { deny: reason },
+};
+
+export const isHarmless = (method: string): boolean => OWN_NOUNS.has(nounOf(method)) || READS.test(method);
+
+export function serveInShadow(input: Data, call: SessionCall): unknown {
+  const { method, mod, session } = call;
+  const registered = registeredValue(method, mod.name, input);
+  if (!registered && !Object.hasOwn(UNSHOWN, method)) {
+    call.requireGrant();
+    throw new ModhostError('NOT_GRANTED', `${mod.name} runs in shadow, so $.${method} is refused.`);
+  }
+  session.log({ mod: mod.name, level: 'info', text: `In shadow, it would have called $.${method}.` });
+  return registered ?? ownValue(UNSHOWN, method);
+}

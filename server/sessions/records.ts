@@ -1,0 +1,161 @@
+// Sessions as the database has them. A node holds a session under a fence, and writes only while that stands.
+import { ModhostError } from '../../policy/errors.ts';
+import type { ModFiles } from '../../sandbox/bundle.ts';
+import type { StateEntry } from '../../sandbox/chain/world.ts';
+import { bytesIn } from '../../sandbox/loader/whole-mod.ts';
+import { type Database, isPostgres } from '../storage/database.ts';
+import { fromColumn, toColumn, toOptionalColumn } from '../storage/text.ts';
+import { filesFromColumn, filesToColumn } from '../tenants/versions.ts';
+import type { SessionTerms } from './terms.ts';
+
+/** Feed numbers are reserved ahead, so that after a crash none is used twice. */
+export const FEED_RESERVE = 1_000_000;
+
+export interface Hold {
+  id: string;
+  node: string;
+  fence: number;
+}
+
+export interface SessionRecord {
+  hold: Hold;
+  terms: SessionTerms;
+  createdAt: number;
+  activeAt: number;
+  /** No feed item has had a higher number. */
+  feedCeiling: number;
+  /** Sealed. */
+  kept: string;
+  state: StateEntry[];
+  plugins: ModFiles[];
+}
+
+export const notHeld = (): ModhostError =>
+  new ModhostError('UNAVAILABLE', 'The session has ended, or has moved to another node.');
+
+/** False if its alias is taken. */
+export function insertSession(
+  db: Database,
+  tenant: string,
+  alias: string | undefined,
+  record: SessionRecord,
+): Promise<boolean> {
+  const { hold, terms, createdAt, kept, plugins } = record;
+  return db.transaction().execute(async (transaction) => {
+    const row = await transaction
+      .insertInto('sessions')
+      .values({
+        ...hold,
+        tenant,
+        kept,
+        user_id: toColumn(terms.user),
+        alias: toOptionalColumn(alias),
+        created_at: createdAt,
+        active_at: createdAt,
+        feed_ceiling: FEED_RESERVE,
+        workspace_bytes: 0,
+        terms: JSON.stringify(terms),
+      })
+      .onConflict((conflict) => conflict.doNothing())
+      .returning('id')
+      .executeTakeFirst();
+    if (!row) return false;
+    for (const [position, files] of plugins.entries()) {
+      const sideload = { session: hold.id, position, bytes: bytesIn(files), files: filesToColumn(files) };
+      await transaction.insertInto('sideloads').values(sideload).execute();
+    }
+    await noteSeen(transaction, tenant, terms, createdAt);
+    return true;
+  });
+}
+
+export async function noteSeen(
+  db: Database,
+  tenant: string,
+  { user, client }: SessionTerms,
+  at: number,
+): Promise<void> {
+  const seen = { seen_at: at, client: toOptionalColumn(client) };
+  await db
+    .insertInto('users')
+    .values({ tenant, user_id: toColumn(user), ...seen })
+    .onConflict((conflict) =>
+      conflict.columns(['tenant', 'user_id']).doUpdateSet(seen).where('users.seen_at', '<=', at),
+    )
+    .execute();
+}
+
+export async function locateSession(
+  db: Database,
+  id: string,
+): Promise<{ tenant: string; user: string; node: string | null } | undefined> {
+  const query = db
+    .selectFrom('sessions')
+    .select(['tenant', 'user_id', 'node'])
+    .where('id', '=', toColumn(id));
+  const row = await query.executeTakeFirst();
+  return row && { tenant: row.tenant, user: fromColumn(row.user_id), node: row.node };
+}
+
+export async function idOfAlias(
+  db: Database,
+  tenant: string,
+  user: string,
+  alias: string,
+): Promise<string | undefined> {
+  const named = { tenant, user_id: toColumn(user), alias: toColumn(alias) };
+  return (
+    await db
+      .selectFrom('sessions')
+      .select('id')
+      .where((row) => row.and(named))
+      .executeTakeFirst()
+  )?.id;
+}
+
+/** Takes a session that no other node holds. */
+export async function claimSession(
+  db: Database,
+  id: string,
+  node: string,
+): Promise<SessionRecord | undefined> {
+  const row = await db
+    .updateTable('sessions')
+    .set((old) => ({
+      node,
+      fence: old('fence', '+', 1),
+      feed_ceiling: old('feed_ceiling', '+', FEED_RESERVE).$castTo<number>(),
+    }))
+    .where('id', '=', id)
+    .where((old) => old('node', 'is', null).or('node', '=', node))
+    .returningAll()
+    .executeTakeFirst();
+  if (!row) return undefined;
+  const state = await db.selectFrom('session_state').select('entry').where('session', '=', id).execute();
+  const plugins = await db
+    .selectFrom('sideloads')
+    .select('files')
+    .where('session', '=', id)
+    .orderBy('position')
+    .execute();
+  return {
+    hold: { id, node, fence: row.fence },
+    terms: JSON.parse(row.terms) as SessionTerms,
+    createdAt: Number(row.created_at),
+    activeAt: Number(row.active_at),
+    feedCeiling: Number(row.feed_ceiling) - FEED_RESERVE,
+    kept: row.kept,
+    state: state.map(({ entry }) => JSON.parse(entry) as StateEntry),
+    plugins: plugins.map(({ files }) => filesFromColumn(files)),
+  };
+}
+
+/** Call it first in a transaction. No other node can take the session until that ends. */
+export async function requireHeld(transaction: Database, hold: Hold): Promise<void> {
+  await transaction
+    .selectFrom('sessions')
+    .select('id')
+    .where((row) => row.and({ ...hold }))
+    .$if(isPostgres(transaction), (query) => query.forShare())
+    .executeTakeFirstOrThrow(notHeld);
+}

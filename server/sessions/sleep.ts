@@ -1,0 +1,54 @@
+// When sessions sleep, expire, and are handed over.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { HeldElsewhere } from '../cluster/cluster.ts';
+import type { Host } from '../host.ts';
+import type { Session } from './session.ts';
+
+const EXPIRED_A_SWEEP = 200;
+const HANDOVER_POLL_MS = 10;
+
+/** Frees the isolates of idle sessions, lets go of those that nobody reads, and saves the rest. */
+export async function tendSessions({ sessions }: Host, idleMs: number): Promise<void> {
+  const isIdle = (session: Session): boolean =>
+    Date.now() - session.activeAt >= idleMs && session.isQuiet && session.requests.size === 0;
+  for (const { session, keeper } of sessions.all) {
+    session.dispatches.forgetStale();
+    if (session.presence.count > 0) session.activeAt = Date.now();
+    if (isIdle(session) && !(await session.runner.sleepIf(() => isIdle(session))))
+      session.activeAt = Date.now();
+    if (session.isLeaving) continue;
+    if (isIdle(session) && !session.runner.isAwake && session.readers === 0) await sessions.release(session);
+    else await keeper.checkpoint().catch((error: unknown) => session.isLeaving || Promise.reject(error));
+  }
+}
+
+/** Their mods hear `session.end`, as if the client had ended them. */
+export async function expireSessions({ db, sessions }: Host, expiryMs: number): Promise<void> {
+  const before = Date.now() - expiryMs;
+  const stale = db.selectFrom('sessions').select('id').where('active_at', '<', before).orderBy('active_at');
+  for (const { id } of await stale.limit(EXPIRED_A_SWEEP).execute()) {
+    const session = await sessions
+      .find(id, () => true)
+      .catch((error: unknown) => (error instanceof HeldElsewhere ? undefined : Promise.reject(error)));
+    if (!session || session.isLeaving || session.activeAt >= before) continue;
+    await sessions.end(session, 'other').ended;
+    await sessions.settled(session);
+  }
+}
+
+/** Hands each session over at a moment when it has no dispatch open, or when the time is up. */
+export async function drainSessions({ sessions, cluster }: Host, ms: number): Promise<void> {
+  const began = performance.now();
+  sessions.isDraining = true;
+  await cluster.beginDraining().catch(() => {});
+  const releases: Promise<void>[] = [];
+  while (sessions.all.length > 0 && performance.now() - began < ms) {
+    for (const { session } of sessions.all) {
+      // One that is never quiet is made so.
+      session.isClosedToEvents ||= performance.now() - began > ms / 2;
+      if (session.isQuiet) releases.push(sessions.release(session));
+    }
+    await sleep(HANDOVER_POLL_MS);
+  }
+  await Promise.all([...releases, sessions.close()]);
+}

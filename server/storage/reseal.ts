@@ -1,0 +1,37 @@
+import { sql } from 'kysely';
+import type { Database } from './database.ts';
+import type { Sealer } from './sealer.ts';
+
+const BATCH = 200;
+
+/** Each sealed column, and the column that names its place. */
+const SEALED = [
+  { table: 'tenants', column: 'policy', place: 'id' },
+  { table: 'secrets', column: 'value', place: 'tenant' },
+  { table: 'sessions', column: 'kept', place: 'id' },
+] as const;
+
+/** Seals anew whatever an earlier key sealed, and resolves to how much that was. Throws if no key opens it. */
+export async function reseal(db: Database, sealer: Sealer): Promise<number> {
+  let count = 0;
+  for (const { table, column, place } of SEALED) {
+    const stale = db
+      .selectFrom(table)
+      .select((row) => [row.ref(column).as('sealed'), row.ref(place).as('place')])
+      .where(sql.ref(column), 'not like', `${sealer.prefix}%`)
+      .limit(BATCH)
+      .$castTo<{ sealed: string; place: string }>();
+    for (let rows = await stale.execute(); rows.length > 0; rows = await stale.execute()) {
+      for (const row of rows) {
+        await db
+          .updateTable(table)
+          .set({ [column]: sealer.seal(sealer.open(row.sealed, row.place), row.place) })
+          .where(sql.ref(place), '=', row.place)
+          .where(sql.ref(column), '=', row.sealed)
+          .execute();
+      }
+      count += rows.length;
+    }
+  }
+  return count;
+}

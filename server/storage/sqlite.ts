@@ -1,0 +1,54 @@
+import { appendFile, mkdir } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import Sqlite from 'better-sqlite3';
+import { Kysely, sql, SqliteDialect } from 'kysely';
+import { ModhostError } from '../../policy/errors.ts';
+import { cannotOpen, failAsRefusal } from './failure.ts';
+import { migrate, readFormat } from './migrations.ts';
+import type { Tables } from './schema.ts';
+
+export const databaseIn = (dataDir: string): string => join(dataDir, 'modhost.db');
+
+async function openPrivately(file: string, options?: Sqlite.Options): Promise<Sqlite.Database> {
+  if (file !== ':memory:') {
+    // SQLite would make the file readable by all. Its log files take their mode from this one.
+    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
+    await appendFile(file, '', { mode: 0o600 });
+  }
+  return new Sqlite(file, options);
+}
+
+export async function openSqlite(file: string): Promise<Kysely<Tables>> {
+  let database: Sqlite.Database | undefined;
+  try {
+    database = await openPrivately(file);
+    const dialect = new SqliteDialect({ database, onCreateConnection: failAsRefusal });
+    const db = new Kysely<Tables>({ dialect });
+    // Before anything that writes, as setting the journal mode does.
+    await readFormat(db);
+    await sql`pragma journal_mode = wal`.execute(db);
+    // A commit reaches the kernel before it resolves, so it outlives the process. Waiting for the disk as
+    // well would stall the thread that all tenants share; a power cut may lose the last commits, whole.
+    await sql`pragma synchronous = normal`.execute(db);
+    await sql`pragma foreign_keys = on`.execute(db);
+    // What is erased must not linger in free pages.
+    await sql`pragma secure_delete = on`.execute(db);
+    await migrate(db);
+    return db;
+  } catch (error) {
+    database?.close();
+    throw cannotOpen(file, error);
+  }
+}
+
+/** Keeps other servers out of a data folder. The kernel lets go of the lock however this process ends. */
+export async function lockFolder(folder: string): Promise<Disposable> {
+  const lock = await openPrivately(join(folder, 'lock'), { timeout: 1000 });
+  try {
+    lock.exec('begin exclusive');
+  } catch {
+    lock.close();
+    throw new ModhostError('BAD_CONFIG', `Another modhost is using the data folder ${folder}.`);
+  }
+  return { [Symbol.dispose]: () => void lock.close() };
+}

@@ -1,0 +1,98 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Role } from '../../policy/roles.ts';
+import type { Database } from '../storage/database.ts';
+import { fromOptionalColumn } from '../storage/text.ts';
+
+export interface Identity {
+  keyId: string;
+  role: Role;
+  /** The tenant's id. The operator's own key has none. */
+  tenant?: string;
+  user?: string;
+  expiresAt?: number;
+}
+
+/** A key is random and long, so a fast hash is enough, and the time that a look-up takes tells nothing. */
+export const hashOf = (key: string): string => hash('sha256', key);
+
+const OPERATOR: Identity = { keyId: 'operator', role: 'operator' };
+
+export const invalidKey = (): ModhostError =>
+  new ModhostError('UNAUTHORIZED', 'The key is not valid. It may have been revoked, or have expired.');
+
+/** Tells who holds a key, and stops the requests of one that is no longer good. */
+export class Keyring {
+  readonly #db: Database;
+  readonly #operatorHash: string;
+  readonly #known = new LRUCache<string, Identity>({ max: 100_000, ttl: 60_000 });
+  /** By key id: how to stop each request that is under way. */
+  readonly #underWay = new Map<string, { identity: Identity; stops: Set<() => void> }>();
+  /** A look-up that a revocation overtook must not be believed. */
+  #revocations = 0;
+
+  constructor(db: Database, operatorKey: string) {
+    this.#db = db;
+    this.#operatorHash = hashOf(operatorKey);
+  }
+
+  async identify(key: string): Promise<Identity> {
+    const hashed = hashOf(key);
+    if (hashed === this.#operatorHash) return OPERATOR;
+    const identity = this.#known.get(hashed) ?? (await this.#lookUp(hashed));
+    if (!identity || (identity.expiresAt ?? Infinity) <= Date.now()) throw invalidKey();
+    return identity;
+  }
+
+  /** Returns what to call when the request is over. */
+  watch(identity: Identity, stop: () => void): () => void {
+    const { keyId } = identity;
+    const entry = this.#underWay.get(keyId) ?? { identity, stops: new Set() };
+    this.#underWay.set(keyId, entry);
+    entry.stops.add(stop);
+    return () => {
+      if (entry.stops.delete(stop) && entry.stops.size === 0) this.#underWay.delete(keyId);
+    };
+  }
+
+  forget(isGone: (identity: Identity) => boolean): void {
+    this.#revocations++;
+    const gone = [...this.#known.entries()].filter(([, identity]) => isGone(identity));
+    for (const [hashed] of gone) this.#known.delete(hashed);
+    for (const { identity, stops } of this.#underWay.values()) {
+      if (isGone(identity)) for (const stop of stops) stop();
+    }
+  }
+
+  /** Stops the keys that have expired, and those whose revocation this node missed. */
+  async review(isOutOfDate: boolean): Promise<void> {
+    if (isOutOfDate) this.#known.clear();
+    await this.#db.deleteFrom('keys').where('expires_at', '<=', Date.now()).execute();
+    const ids = [...this.#underWay.keys()].filter((id) => id !== OPERATOR.keyId);
+    if (ids.length === 0) return;
+    const rows = await this.#db.selectFrom('keys').select('id').where('id', 'in', ids).execute();
+    const gone = new Set(ids).difference(new Set(rows.map(({ id }) => id)));
+    if (gone.size > 0) this.forget(({ keyId }) => gone.has(keyId));
+  }
+
+  async #lookUp(hashed: string): Promise<Identity | undefined> {
+    const revocations = this.#revocations;
+    const row = await this.#db.selectFrom('keys').selectAll().where('hash', '=', hashed).executeTakeFirst();
+    if (!row) {
+      // Nodes may have different operator keys, as in a rotation, and each passes requests to the others.
+      const peer = this.#db.selectFrom('nodes').select('id').where('operator_hash', '=', hashed);
+      return (await peer.executeTakeFirst()) && OPERATOR;
+    }
+    if (revocations !== this.#revocations) return this.#lookUp(hashed);
+    const identity = {
+      keyId: row.id,
+      role: row.role,
+      tenant: row.tenant,
+      user: fromOptionalColumn(row.user_id),
+      expiresAt: row.expires_at === null ? undefined : Number(row.expires_at),
+    };
+    this.#known.set(hashed, identity);
+    return identity;
+  }
+}

@@ -1,0 +1,123 @@
+import { ModhostError } from '../../policy/errors.ts';
+import type { Grants } from '../../policy/grants.ts';
+import type { SplitPolicy } from '../../policy/secrets.ts';
+import type { Database } from '../storage/database.ts';
+import type { Sealer } from '../storage/sealer.ts';
+import { fromColumn } from '../storage/text.ts';
+import { Turns } from '../turns.ts';
+import { countStocks } from './stocks.ts';
+import { type InstalledMod, type Stored, Tenant } from './tenant.ts';
+import type { Versions } from './versions.ts';
+
+export interface TenantsSetting {
+  db: Database;
+  sealer: Sealer;
+  versions: Versions;
+  onRemoved(tenant: Tenant): Promise<void>;
+}
+
+export const noSuchTenant = (): ModhostError => new ModhostError('NOT_FOUND', 'There is no such tenant.');
+
+/** The tenants that this node has served, kept as the database has them. */
+export class Tenants {
+  readonly #setting: TenantsSetting;
+  readonly #loaded = new Map<string, Tenant>();
+  /** Reads of one tenant take turns, so an older one never lands on a newer. */
+  readonly #reads = new Turns();
+
+  constructor(setting: TenantsSetting) {
+    this.#setting = setting;
+  }
+
+  get loaded(): Tenant[] {
+    return [...this.#loaded.values()];
+  }
+
+  async withId(id: string): Promise<Tenant> {
+    const tenant = this.#loaded.get(id) ?? (await this.#read(id));
+    if (!tenant) throw noSuchTenant();
+    return tenant;
+  }
+
+  async named(name: string): Promise<Tenant> {
+    const known = this.#loaded.values().find((tenant) => tenant.name === name);
+    if (known) return known;
+    const { db } = this.#setting;
+    const row = await db.selectFrom('tenants').select('id').where('name', '=', name).executeTakeFirst();
+    if (!row) throw noSuchTenant();
+    return this.withId(row.id);
+  }
+
+  async refresh(id: string): Promise<void> {
+    if (this.#loaded.has(id) || this.#reads.has(id)) await this.#read(id);
+  }
+
+  /** For changes whose notice never came. */
+  async catchUp(): Promise<void> {
+    const rows = await this.#setting.db.selectFrom('tenants').select(['id', 'revision']).execute();
+    const revisions = new Map(rows.map(({ id, revision }) => [id, revision]));
+    for (const { id, stored } of this.loaded) if (revisions.get(id) !== stored.revision) await this.#read(id);
+  }
+
+  async recount(tenant: Tenant): Promise<void> {
+    tenant.allowance.stocks = await countStocks(this.#setting.db, tenant.id);
+  }
+
+  #read(id: string): Promise<Tenant | undefined> {
+    return this.#reads.take(id, () => this.#readNow(id));
+  }
+
+  async #readNow(id: string): Promise<Tenant | undefined> {
+    const { db, sealer } = this.#setting;
+    const known = this.#loaded.get(id);
+    const row = await db.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
+    if (!row) {
+      this.#loaded.delete(id);
+      if (known) await this.#setting.onRemoved(known);
+      return undefined;
+    }
+    if (known?.stored.revision === row.revision) return known;
+    const secrets = await db
+      .selectFrom('secrets')
+      .select(['name', 'value'])
+      .where('tenant', '=', id)
+      .execute();
+    const stored: Stored = {
+      revision: row.revision,
+      quotas: JSON.parse(row.quotas) as Stored['quotas'],
+      maxGrants: row.max_grants === null ? undefined : (JSON.parse(row.max_grants) as Grants),
+      policy: sealer.open(row.policy, id) as SplitPolicy,
+      policyRevision: row.policy_revision,
+      secrets: new Map(secrets.map(({ name, value }) => [name, sealer.open(value, id) as string])),
+      mods: await this.#readMods(id, known?.stored.mods ?? []),
+    };
+    if (known) return (known.update({ stored }), known);
+    const tenant = new Tenant(id, row.name, stored);
+    await this.recount(tenant);
+    this.#loaded.set(id, tenant);
+    return tenant;
+  }
+
+  async #readMods(tenant: string, before: readonly InstalledMod[]): Promise<InstalledMod[]> {
+    const { db, versions } = this.#setting;
+    const mods: InstalledMod[] = [];
+    for (const row of await db.selectFrom('mods').selectAll().where('tenant', '=', tenant).execute()) {
+      const mod: InstalledMod = {
+        name: fromColumn(row.name),
+        source: 'pushed',
+        isEnabled: row.is_enabled === 1,
+      };
+      mods.push(mod);
+      if (row.digest === null) continue;
+      mod.version = before.find(({ version }) => version?.digest === row.digest)?.version;
+      try {
+        mod.version ??= await versions.load(tenant, mod.name, row.digest);
+      } catch (error) {
+        // A later release may refuse a mod that an earlier one took. Its admin must still be able to mend that.
+        if (!(error instanceof ModhostError) || error.code !== 'MOD_INVALID') throw error;
+        mod.problem = error.message;
+      }
+    }
+    return mods.toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  }
+}

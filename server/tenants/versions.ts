@@ -1,0 +1,86 @@
+import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { LRUCache } from 'lru-cache';
+import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { ModFiles } from '../../sandbox/bundle.ts';
+import { digestOf } from '../../sandbox/loader/digest.ts';
+import { bytesIn } from '../../sandbox/loader/whole-mod.ts';
+import type { Database } from '../storage/database.ts';
+import { toColumn } from '../storage/text.ts';
+import { compileVersion, type ModVersion } from './mod-version.ts';
+
+const CACHE_BYTES = 256 * 2 ** 20;
+
+/** Compiled code suits only the build that made it. */
+export const COMPILER = hash('sha256', readFileSync(new URL(import.meta.resolve('#dist/loader.js'))));
+
+export const filesToColumn = (files: ModFiles): string =>
+  JSON.stringify([...files].map(([path, bytes]) => [path, Buffer.from(bytes).toString('base64')]));
+
+export const filesFromColumn = (column: string): ModFiles =>
+  new Map(
+    (JSON.parse(column) as [string, string][]).map(([path, text]) => [path, Buffer.from(text, 'base64')]),
+  );
+
+/** Compiled versions, by tenant: a cache that tenants shared would tell one what another runs. */
+export class Versions {
+  readonly #db: Database;
+  readonly #cache = new LRUCache<string, ModVersion>({
+    maxSize: CACHE_BYTES,
+    sizeCalculation: ({ files }) => 3 * bytesIn(files) + 1000,
+  });
+  readonly #queues = new Map<string, { last: Promise<unknown>; length: number }>();
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  /** A tenant compiles one mod at a time, which leaves a compiler for the others. */
+  async compile(tenant: string, files: ModFiles): Promise<ModVersion> {
+    const key = `${tenant} ${digestOf(files)}`;
+    const known = this.#cache.get(key);
+    if (known) return known;
+    const queue = this.#queues.get(tenant) ?? { last: Promise.resolve(), length: 0 };
+    this.#queues.set(tenant, queue);
+    if (queue.length >= LIMITS.queuedCompiles) {
+      const message = `The tenant has ${LIMITS.queuedCompiles} mods waiting to be compiled, which is the limit.`;
+      throw new ModhostError('OVER_QUOTA', message, { quota: 'queuedCompiles' });
+    }
+    queue.length++;
+    const compiled = queue.last.then(async () => {
+      const version = this.#cache.get(key) ?? (await compileVersion(files));
+      this.#cache.set(key, version);
+      return version;
+    });
+    queue.last = compiled.catch(() => {});
+    return compiled.finally(() => --queue.length === 0 && this.#queues.delete(tenant));
+  }
+
+  async load(tenant: string, name: string, digest: string): Promise<ModVersion> {
+    const key = `${tenant} ${digest}`;
+    const known = this.#cache.get(key);
+    if (known) return known;
+    const isIt = { tenant, name: toColumn(name), digest };
+    const row = await this.#db
+      .selectFrom('mod_versions')
+      .select(['compiler', 'compiled', 'files'])
+      .where((columns) => columns.and(isIt))
+      .executeTakeFirst();
+    if (!row) throw new ModhostError('NOT_FOUND', `${name} has no version ${digest}.`);
+    const files = filesFromColumn(row.files);
+    if (row.compiler === COMPILER) {
+      const compiled = JSON.parse(row.compiled) as ModVersion['compiled'];
+      const version = { name, digest, files, compiled, warnings: [] };
+      this.#cache.set(key, version);
+      return version;
+    }
+    const version = await this.compile(tenant, files);
+    await this.#db
+      .updateTable('mod_versions')
+      .set({ compiler: COMPILER, compiled: JSON.stringify(version.compiled) })
+      .where((columns) => columns.and(isIt))
+      .execute();
+    return version;
+  }
+}
