@@ -37,7 +37,11 @@ async function runTool(call: Data, context: HandlerContext): Promise<ResultOf<'t
     return { result: 'There is no such tool, or its input is wrong.', isError: true };
 
   const own = { result: { decision: flags.yes ? 'allow' : 'ask' } } as const;
-  const { decision, reason } = await context.raise('tool.check', { tool, tool_use_id, input: { command } }, own);
+  const { decision, reason } = await context.raise(
+    'tool.check',
+    { tool, tool_use_id, input: { command } },
+    own,
+  );
   const isAllowed =
     decision === 'allow' ||
     (decision === 'ask' && (await personAgrees(`Run ${JSON.stringify(command)}?`, signal)));

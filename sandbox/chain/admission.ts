@@ -84,7 +84,7 @@ export class Admission {
       await mod.load();
     } catch (error) {
       // Going on with a secret that was taken away would be no better than going on without the mod.
-      if (mod.spec.problem !== undefined) this.#keepDown(mod, mod.spec.problem);
+      if (mod.spec.problem !== undefined) mod.quarantine(mod.spec.problem);
       else this.#fail(mod, describeLoadError(error));
     }
   }
