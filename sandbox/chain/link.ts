@@ -197,8 +197,11 @@ export class Link {
     const { dispatch, context, input } = this.#descent;
     const { spec } = this.#seat.mod;
     const last = this.#last;
-    // The rejection came from beneath, and travels on.
-    if (last?.state === 'rejected') return last.result;
+    // The rejection came from beneath, and travels on. A hook that only threw it on has not failed.
+    if (last?.state === 'rejected') {
+      if (failure.kind === 'timeout' || failure.kind === 'lost') this.#report(failure, 'kept');
+      return last.result;
+    }
 
     const canRefuse = dispatch.rule.refusal !== undefined || dispatch.event === 'session.append';
     if (!canRefuse || !context.root.world.hosting || spec.isShadow || !refuses(spec, failure.kind)) {

@@ -1,4 +1,5 @@
 // `on`, and the hooks that it has taken.
+import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { type Data, isData } from '../../policy/shapes.ts';
 import type { Registration } from '../messages.ts';
@@ -61,6 +62,8 @@ export class Registry {
     const [matcher, run] = rest.length > 1 ? rest : [undefined, rest[0]];
     if (typeof pattern !== 'string') throw new TypeError('on: the pattern must be a string');
     this.#checkTiming(pattern);
+    if (this.hooks.length >= LIMITS.hooksPerMod)
+      throw new ModhostError('LIMIT_EXCEEDED', `a mod may have ${LIMITS.hooksPerMod} hooks at most`);
     if (rest.length > 1 && !isPlainObject(matcher))
       throw new TypeError(`on("${pattern}"): the matcher must be a plain object`);
     const isRepeat = !matcher && this.hooks.some((hook) => hook.pattern === pattern && !hook.matcher);
@@ -90,8 +93,6 @@ export class Registry {
   };
 
   #checkTiming(pattern: string): void {
-    if (this.hooks.length > LIMITS.hooksPerMod)
-      throw new Error(`a mod may have ${LIMITS.hooksPerMod} hooks at most`);
     if (this.isRegistering) return;
     if (this.starting === 0)
       throw new Error(`on("${pattern}") came too late: hooks are added in register or session.start`);

@@ -128,3 +128,14 @@ t.test('a stall of the worker itself costs a mod no isolate', async (t) => {
   await guest!.idle();
   t.ok(guest!.isAlive);
 });
+
+t.test('a mod has 1,000 hooks, with their handlers, and not one more', async (t) => {
+  const hooks = (count) => `
+    for (let n = 0; n < ${count}; n++) on('tool.call', { tool: 'T' + n }, () => ({ deny: 'guarded' })).catch(() => {});`;
+  const session = await openSession(t, [
+    await specOf('full', hooks(1000)),
+    await specOf('over', hooks(1001)),
+  ]);
+  t.strictSame(await session.callTool('T999'), GUARDED);
+  t.match([...session.engine.refusals], [['over', '1000 hooks at most']]);
+});

@@ -7,7 +7,7 @@ import { failuresOf, HOG, logLine } from './support.ts';
 const failing = `
   on('*', async ($, e, next) => {
     if (e.who !== $.plugin.name) return next(e);
-    if (e.isAfterNext) await next(e);
+    if (e.isAfterNext) await next(e).catch(() => {});
     const ungranted = () => $.http.fetch('https://rules.invalid/');
     if (e.how === 'throw') throw new Error('boom');
     if (e.how === 'bad result') return 7;
@@ -81,6 +81,20 @@ t.test('after next, nothing runs twice, and refusing withholds the result', asyn
   const withheld = await shared.callTool({ tool: 'Bash', who: 'first', how: 'throw', isAfterNext: true });
   t.strictSame(withheld.result, { deny: 'The mod first failed, so modhost withheld the result.' });
   t.equal(withheld.reached.length, 1);
+});
+
+t.test('an isolate that is lost after core failed is reported beside that error', async (t) => {
+  const session = await server.open();
+  const first = await session.raise('tool.call', {
+    tool: 'Bash',
+    who: 'plain',
+    how: 'memory',
+    isAfterNext: true,
+  });
+  const step = await session.finish(
+    await session.answer(first, [{ id: first.requests[0].id, error: 'no shell' }]),
+  );
+  t.strictSame([step.error.code, failuresOf(step)], ['CORE_FAILED', ['plain lost kept']]);
 });
 
 const boom = { who: 'first', how: 'throw' };
