@@ -18,6 +18,7 @@ import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
 import type { App } from './route.ts';
 import { auditRoutes } from './routes/audit.ts';
+import { consoleRoutes } from './routes/console.ts';
 import { dispatchRoutes } from './routes/dispatches.ts';
 import { feedRoutes } from './routes/feed.ts';
 import { healthRoutes } from './routes/health.ts';
@@ -25,6 +26,7 @@ import { keyRoutes } from './routes/keys.ts';
 import { modRoutes } from './routes/mods.ts';
 import { policyRoutes } from './routes/policy.ts';
 import { sessionRoutes } from './routes/sessions.ts';
+import { signInRoutes } from './routes/sign-in.ts';
 import { tenantRoutes } from './routes/tenants.ts';
 import { ErrorReply } from './schemas.ts';
 import { compileValidator } from './validation.ts';
@@ -50,6 +52,8 @@ const ROUTES = [
   modRoutes,
   policyRoutes,
   auditRoutes,
+  signInRoutes,
+  consoleRoutes,
 ];
 
 export interface AppOptions {

@@ -35,6 +35,10 @@ program
   .addOption(setting('--data <dir>', 'the database, keys and workspaces').default('.data'))
   .addOption(pluginDirSetting())
   .option('--watch', 'reload mods and the policy file on save (env: MODHOST_WATCH)')
+  .option(
+    '--sign-in-link',
+    'print a one-time link to the console, also into a log (env: MODHOST_SIGN_IN_LINK)',
+  )
   .addOption(policySetting())
   .addOption(setting('--workspaces <dir>', "sessions' private files, if not in the data folder"))
   .addOption(egressSetting())

@@ -3,6 +3,7 @@ import { relative, resolve } from 'node:path';
 import { pino } from 'pino';
 import { buildApp } from '../api/app.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
+import { LIMITS } from '../policy/limits.ts';
 import { shellWord } from '../policy/shell.ts';
 import { type Host, startHost } from '../server/host.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
@@ -16,6 +17,7 @@ export interface ServeFlags {
   data: string;
   pluginDir?: string[];
   watch?: boolean;
+  signInLink?: boolean;
   policy?: string;
   workspaces?: string;
   allowPrivateEgress?: string[];
@@ -30,17 +32,22 @@ export interface ServeFlags {
   logLevel: string;
 }
 
-function greeting(url: string, host: Host, keyFile: string | undefined): string {
+function greeting(url: string, host: Host, keyFile: string | undefined, code: string | undefined): string {
   const key = keyFile === undefined ? '$MODHOST_OPERATOR_KEY' : `$(cat ${shellWord(keyFile)})`;
   const mods = host.tenant.mods.map(({ name, version }) =>
     version ? name : `${name} (refused: see the log)`,
   );
+  const link =
+    code && `#code=${code}\n  The link signs you in once, within ${LIMITS.signInCodeMs / 60_000} minutes.`;
   return `
 modhost is listening on ${url}
   Mods: ${mods.join(', ') || 'none'}
   Key:  ${keyFile === undefined ? 'from MODHOST_OPERATOR_KEY' : `in ${keyFile}`}
 
-Open a session, and raise an event in it:
+Open the console:
+  ${url}/${link ?? ''}
+
+Or open a session, and raise an event in it:
   AUTH="Authorization: Bearer ${key}"
   SESSION=${url}/v1/sessions/$(curl -s -X POST ${url}/v1/sessions -H "$AUTH" | cut -d'"' -f4)
   curl -s $SESSION/events/tool.call -H "$AUTH" -d '{"input":{"tool":"Bash","command":"rm -rf /"}}'
@@ -95,12 +102,16 @@ export async function serve(flags: ServeFlags): Promise<number> {
     );
     const keyFile = operatorKeyPath(dataDir);
     const nearby = relative('.', keyFile);
+    // Whoever reads the link first is the operator, so it goes into a log only on request.
+    const printsLink =
+      flags.signInLink ?? isOn(env.MODHOST_SIGN_IN_LINK ?? String(process.stderr.isTTY === true));
     console.error(
       printable(
         greeting(
           url,
           host,
           givenKey === undefined ? (nearby.startsWith('..') ? keyFile : nearby) : undefined,
+          printsLink ? app.issueSignInCode() : undefined,
         ),
       ),
     );

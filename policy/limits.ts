@@ -184,6 +184,8 @@ export const LIMITS = {
   /** How long a body waits for its next part to be sent or read. */
   partsMs: MINUTE,
   pollMs: 25 * SECOND,
+  signInCodeMs: 10 * MINUTE,
+  signInKeyMs: 12 * 60 * MINUTE,
   /** A tool may run for a long time with no word from its client. */
   dispatchIdleMs: 30 * MINUTE,
   finalStepMs: 5 * MINUTE,

@@ -60,7 +60,7 @@ function handOver(words, cwd) {
 const cli = join(root, 'dist', 'cli.js');
 const tasks = {
   build() {},
-  start: () => handOver([cli, 'serve', '--plugin-dir', 'examples', ...args], root),
+  start: () => handOver([cli, 'serve', '--plugin-dir', 'examples', '--sign-in-link', ...args], root),
   modhost: () => handOver([cli, ...args], env.INIT_CWD ?? root),
   test: () => handOver(['scripts/test.ts', ...args], root),
   format: () => prepare('oxfmt'),

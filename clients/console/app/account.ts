@@ -1,12 +1,15 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
+import { mayActAs, type Role } from '../../../policy/roles.ts';
 import { ApiError, Modhost } from '../../sdk/index.ts';
-import type { Me, Role } from '../data/types.ts';
+import type { Me } from '../data/types.ts';
 
 export interface Credentials {
   key: string;
   /** For the operator: the tenant to act in. */
   tenant?: string;
+  /** Set for a key that a sign-in link bought, which signing out revokes. */
+  id?: string;
 }
 
 export interface Account {
@@ -16,7 +19,6 @@ export interface Account {
   signOut: () => void;
 }
 
-const ROLES: readonly Role[] = ['client', 'admin', 'operator'];
 const SAVED = 'modhost.credentials';
 
 /** Relative to the page, so that a proxy may put the server beneath a path. */
@@ -26,7 +28,7 @@ export const AccountContext = createContext<Account | undefined>(undefined);
 
 export const useAccount = (): Account => useContext(AccountContext) as Account;
 
-export const holds = ({ role }: Me, least: Role): boolean => ROLES.indexOf(role) >= ROLES.indexOf(least);
+export const holds = ({ role }: Me, least: Role): boolean => mayActAs(role, least);
 
 // The key lasts as long as the tab, and the browser sends it nowhere by itself.
 export const savedCredentials = (): Credentials | undefined =>
@@ -58,5 +60,9 @@ export function takeLinkCode(): string | undefined {
 
 export const exchangeCode = (code: string): Promise<Credentials> =>
   new Modhost({ url: SERVER, key: code }).request('POST', '/v1/sign-in');
+
+export async function revokeLinkKey({ key, id }: Credentials): Promise<void> {
+  if (id !== undefined) await new Modhost({ url: SERVER, key }).request('DELETE', `/v1/keys/${id}`);
+}
 
 export const isRejection = (error: unknown): boolean => error instanceof ApiError && error.status === 401;

@@ -11,6 +11,7 @@ import {
   type Credentials,
   exchangeCode,
   isRejection,
+  revokeLinkKey,
   saveCredentials,
   savedCredentials,
   takeLinkCode,
@@ -30,18 +31,25 @@ export function Console(): VNode {
     setStanding({ kind: 'out', problem });
   }
 
-  async function signIn({ key, tenant }: Credentials): Promise<void> {
+  async function signIn({ key, id, tenant }: Credentials): Promise<void> {
     let isIn = false;
     const api = connect({ key, tenant }, () => isIn && savedCredentials()?.key === key && signOut(LAPSED));
     try {
       const me = await api.request<Me>('GET', '/v1/me');
       isIn = true;
-      saveCredentials({ key, tenant });
-      const actIn = (name: string): void => void signIn({ key, tenant: name }).catch(showProblem);
-      setStanding({ kind: 'in', account: { api, me, actIn, signOut: () => signOut() } });
+      saveCredentials({ key, id, tenant });
+      const actIn = (name: string): void => void signIn({ key, id, tenant: name }).catch(showProblem);
+      const leave = (): void => {
+        signOut();
+        revokeLinkKey({ key, id }).catch((error: unknown) =>
+          signOut(`The link's key was not revoked, and works until it expires. ${messageOf(error)}`),
+        );
+      };
+      setStanding({ kind: 'in', account: { api, me, actIn, signOut: leave } });
     } catch (error) {
       // The tenant that the operator was acting in is gone.
-      if (tenant !== undefined && error instanceof ApiError && error.status === 404) return signIn({ key });
+      if (tenant !== undefined && error instanceof ApiError && error.status === 404)
+        return signIn({ key, id });
       throw error;
     }
   }

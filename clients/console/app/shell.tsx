@@ -1,6 +1,6 @@
 import type { ComponentType, VNode } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
-import type { Role } from '../data/types.ts';
+import type { Role } from '../../../policy/roles.ts';
 import { AuditPage } from '../pages/admin/audit.tsx';
 import { KeysPage } from '../pages/admin/keys.tsx';
 import { PolicyPage } from '../pages/admin/policy.tsx';

@@ -35,8 +35,8 @@ export interface Saved {
 
 export async function readPolicy(api: Modhost, signal?: AbortSignal): Promise<Revision> {
   const { body, headers } = await api.exchange<PolicyDocument>('GET', '/v1/policy', { signal });
-  // A proxy that compresses marks the tag as weak.
-  return { policy: body, etag: headers.get('etag')?.replace(/^W\//, '') };
+
+  return { policy: body, etag: headers.get('etag') ?? undefined };
 }
 
 export const writePolicy = (api: Modhost, { policy, etag }: Revision): Promise<Saved> =>

@@ -1,8 +1,7 @@
 // The replies of the administration API, as far as the console reads them. docs/api.md describes each.
 import type { Grants, Need } from '../../../policy/grants.ts';
+import type { Role } from '../../../policy/roles.ts';
 import type { Data } from '../../sdk/index.ts';
-
-export type Role = 'client' | 'admin' | 'operator';
 
 export interface Page<Item> {
   items: Item[];
@@ -81,7 +80,7 @@ export interface Pushed {
   name: string;
   version?: string;
   digest: string;
-  warnings: (Finding | string)[];
+  warnings: Finding[];
   missingGrants: Need[];
   isActive: boolean;
 }
@@ -123,7 +122,7 @@ export interface AuditRecord extends Data {
   subject?: string;
   grant?: Need;
   mods?: { mod: string; version?: string; did: string; changed: string[]; ms: number; would?: string }[];
-  payload?: { input: unknown; result: unknown };
+  payload?: { input?: unknown; result?: unknown; omitted?: string };
 }
 
 export interface Key {

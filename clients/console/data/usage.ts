@@ -16,7 +16,7 @@ export function useUsage(period: Period): Loaded<Usage> {
   const { api } = useAccount();
   const { minutes, stepMinutes } = PERIODS[period];
   const load = (signal: AbortSignal): Promise<Usage> => {
-    const since = new Date(Date.now() - minutes * MINUTE).toISOString();
+    const since = new Date(Date.now() - (minutes - 1) * MINUTE).toISOString();
     return api.request('GET', '/v1/usage', { query: { since, stepMinutes }, signal });
   };
   return useLoad(period, load, REFRESH_MS);
@@ -37,12 +37,12 @@ export const NOTHING: Figures = {
 /** A mod's figures for every step of the period, with zeros where it did nothing. */
 export function stepsOf({ since, until, stepMinutes, mods }: Usage, name: string): Step[] {
   const stepMs = stepMinutes * MINUTE;
-  const placeOf = (at: string): number => Math.floor(Date.parse(at) / stepMs);
+  const start = Date.parse(since);
+  const placeOf = (at: string): number => (Date.parse(at) - start) / stepMs;
   const known = new Map(mods.find(({ mod }) => mod === name)?.series.map((step) => [placeOf(step.at), step]));
-  const first = placeOf(since);
+
   return Array.from(
-    { length: placeOf(until) - first + 1 },
-    (_, index) =>
-      known.get(first + index) ?? { ...NOTHING, at: new Date((first + index) * stepMs).toISOString() },
+    { length: Math.ceil(placeOf(until)) },
+    (_, index) => known.get(index) ?? { ...NOTHING, at: new Date(start + index * stepMs).toISOString() },
   );
 }

@@ -65,7 +65,7 @@ export function ShadowReport({ name }: { name: string }): VNode {
   return (
     <Card
       title="What it would have done"
-      about={trials.length > 0 && `In the last ${counted(trials.length, 'event')} that it heard in shadow.`}
+      about={trials.length > 0 && `In its last ${counted(trials.length, 'decision')} on record.`}
     >
       <Await loaded={records} what="its record">
         {() =>

@@ -37,18 +37,12 @@ async function folderBody(all: File[]): Promise<unknown> {
   return { files: Object.fromEntries(entries) };
 }
 
-function Findings({ findings }: { findings: (Finding | string)[] }): VNode {
+function Findings({ findings }: { findings: Finding[] }): VNode {
   return (
     <ul class="findings">
       {findings.map((finding, at) => (
         <li key={at}>
-          {typeof finding === 'string' ? (
-            finding
-          ) : (
-            <>
-              <code>{[finding.file, finding.line].filter(Boolean).join(':')}</code> {finding.message}
-            </>
-          )}
+          <code>{[finding.file, finding.line].filter(Boolean).join(':')}</code> {finding.message}
         </li>
       ))}
     </ul>

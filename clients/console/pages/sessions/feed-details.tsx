@@ -17,9 +17,15 @@ type Dispatched = FeedItem & { type: 'dispatch' };
 const SLACK_MS = 1000;
 
 export function Payload({ payload }: { payload: NonNullable<AuditRecord['payload']> }): VNode {
+  if (payload.omitted)
+    return (
+      <p class="muted">
+        Its input and result were not recorded: the tenant was at its <code>{payload.omitted}</code> quota.
+      </p>
+    );
   return (
     <>
-      <h3>Input</h3>
+      <h3>Input, as the mods left it</h3>
       <Json label="Input" value={payload.input} />
       <h3>Result</h3>
       <Json label="Result" value={payload.result} />

@@ -1,0 +1,46 @@
+import { hash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import type { App } from '../route.ts';
+
+/** Each path, with its file in dist/console and its type. */
+const FILES = {
+  '/': ['index.html', 'text/html'],
+  '/console/main.js': ['main.js', 'text/javascript'],
+  '/console/style.css': ['style.css', 'text/css'],
+  '/console/icon.svg': ['icon.svg', 'image/svg+xml'],
+};
+
+// The page shows what strangers' mods say, to someone who holds a key. It may run only its own script and
+// speak only to this server, and no string can be made into markup. `data:` is for the pictures that mods draw.
+const CONTENT_POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "img-src 'self' data:",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "require-trusted-types-for 'script'",
+  "trusted-types 'none'",
+];
+
+const HEADERS = {
+  'content-security-policy': CONTENT_POLICY.join('; '),
+  'cache-control': 'no-cache',
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+  'x-dns-prefetch-control': 'off',
+};
+
+export function consoleRoutes(app: App): void {
+  for (const [path, [name, type]] of Object.entries(FILES)) {
+    const body = readFileSync(new URL(import.meta.resolve(`#dist/console/${name}`)));
+    const etag = `"${hash('sha256', body, 'base64url')}"`;
+    app.get(path, { config: { isPublic: true }, schema: { hide: true } }, async ({ headers }, reply) => {
+      reply.headers({ ...HEADERS, etag });
+      if (headers['if-none-match']?.includes(etag)) return reply.code(304).send();
+      return reply.type(`${type}; charset=utf-8`).send(body);
+    });
+  }
+}
