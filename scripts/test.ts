@@ -2,7 +2,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { installChromium } from './chromium.ts';
+import { installPrograms } from './programs.ts';
 
 // tap ships with a TypeScript plugin that TypeScript 7 breaks; this rebuilds it as .taprc says.
 const tapStamp = 'node_modules/.modhost-tap';
@@ -12,7 +12,7 @@ if (!existsSync(tapStamp)) {
 }
 
 const files = process.argv.slice(2);
-if (files.length === 0 || files.some((file) => file.includes('console'))) installChromium();
+installPrograms();
 
 const tap = spawn('tap', ['--reporter=tap', ...files], {
   stdio: ['ignore', 'pipe', 'inherit'],

@@ -9,7 +9,7 @@ export interface ModhostOptions {
   /** For the operator's key: the tenant to act in. */
   tenant?: string;
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
-  /** How long a request that is safe to repeat is tried again. 10 s by default. */
+  /** How long a request that is safe to repeat is tried again. 15 s by default, which outlasts a failover. */
   retryMs?: number;
   /** How long one try of such a request may take. 60 s by default; the server holds a poll for 25 s. */
   attemptMs?: number;
@@ -74,7 +74,7 @@ export class Transport {
   /** As `request`, with the reply's status and headers. */
   async exchange<T = unknown>(method: string, path: string, options: RequestOptions = {}): Promise<Reply<T>> {
     const { retry = false, signal } = options;
-    const { retryMs = 10_000, attemptMs = 60_000 } = this.#options;
+    const { retryMs = 15_000, attemptMs = 60_000 } = this.#options;
     const send = this.#prepare(method, path, options);
 
     const attempt = async (): Promise<Reply<T>> => {

@@ -1,6 +1,6 @@
 // A real Chromium, driven through playwright-core.
 import { chromium } from 'playwright-core';
-import { findChromium } from '../../scripts/chromium.ts';
+import { findChromium } from '../../scripts/programs.ts';
 
 const QUIET = [
   '--disable-gpu',

@@ -1,0 +1,35 @@
+// The programs that the tests need, and Debian's package for each.
+import { spawnSync } from 'node:child_process';
+import { existsSync, globSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+
+const onPath = (...names: string[]): string | undefined =>
+  names
+    .flatMap((name) => (process.env.PATH ?? '').split(delimiter).map((folder) => join(folder, name)))
+    .find((path) => existsSync(path));
+
+export const findChromium = (): string | undefined =>
+  process.env.CHROMIUM || onPath('chromium', 'chromium-browser', 'google-chrome');
+
+/** Debian keeps the server's programs off the PATH. */
+export const findInitdb = (): string | undefined =>
+  onPath('initdb') ?? globSync('/usr/lib/postgresql/*/bin/initdb').toSorted().at(-1);
+
+const FINDERS: Record<string, () => string | undefined> = {
+  bubblewrap: () => onPath('bwrap'),
+  chromium: findChromium,
+  postgresql: findInitdb,
+  tmux: () => onPath('tmux'),
+};
+
+/** Where this cannot be done, the tests that need a program fail and say so, and the rest still run. */
+export function installPrograms(): void {
+  const missing = Object.keys(FINDERS).filter((name) => !FINDERS[name]?.());
+  if (missing.length === 0) return;
+  const canInstall = process.getuid?.() === 0 && onPath('apt-get') !== undefined;
+  console.error(`${canInstall ? 'Installing' : 'Some tests will fail without'}: ${missing.join(', ')}`);
+  if (!canInstall) return;
+  const env = { ...process.env, DEBIAN_FRONTEND: 'noninteractive' };
+  for (const words of [['update'], ['install', '-y', '--no-install-recommends', ...missing]])
+    spawnSync('apt-get', ['-qq', ...words], { env, stdio: ['ignore', 'ignore', 'inherit'] });
+}

@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import t from 'tap';
+import { startPostgres } from '../support/postgres.ts';
+import { until } from '../support/server.ts';
+import { COUNTER, eventually, isReady, LEASE_MS, push, startCluster } from './nodes.ts';
+
+const postgres = await startPostgres(t);
+const cluster = await startCluster(t, postgres, 1);
+const [survivor] = cluster.nodes;
+await push(survivor, 'counter', COUNTER);
+const count = async (node, id) => (await node.sessionAt(id).callTool({ tool: 'Count' })).result.result;
+const counted = (n) => ({ store: n, state: n, file: n });
+
+t.test("a killed node's session wakes on another, with its store, state and workspace", async (t) => {
+  const doomed = await cluster.startNode();
+  const { id, path } = await doomed.open();
+  t.same(await count(survivor, id), counted(1));
+  const { cursor } = await survivor.expectOk('GET', `${path}/feed`);
+  await doomed.stop('SIGKILL');
+
+  const refusal = await survivor.request('GET', path);
+  t.match(refusal, { status: 503, body: { error: { message: /not answering/ } } });
+  t.ok(refusal.headers.get('retry-after'));
+  t.same(await eventually(() => count(survivor, id)), counted(2));
+  t.equal(await cluster.urlHolding(id), survivor.url);
+  const { items } = await survivor.expectOk('GET', `${path}/feed?after=${cursor}`);
+  t.match(items[0], { type: 'gap' });
+  t.ok(
+    items.every(({ seq }) => seq > cursor),
+    'no number is used twice',
+  );
+});
+
+t.test('a node that was paused cannot write once it has lost its lease', async (t) => {
+  const sleeper = await cluster.startNode();
+  await push(
+    sleeper,
+    'scribe',
+    `on('tool.call', { tool: 'Scribble' }, ($) => {
+      $.clock.every(20, () => {
+        const text = 'old node';
+        for (const write of [$.store.set('mark', text), $.state.set({ plugin: 'scribe', key: 'mark' }, text), $.fs.write('mark', text)])
+          write.catch(() => {});
+      });
+      return { result: 'begun' };
+    });
+    on('tool.call', { tool: 'Mark' }, async ($, e) => {
+      if (e.text) await Promise.all([$.store.set('mark', e.text), $.state.set({ plugin: 'scribe', key: 'mark' }, e.text), $.fs.write('mark', e.text)]);
+      return { result: [await $.store.get('mark'), (await $.state.get({ plugin: 'scribe', key: 'mark' })).value, await $.fs.read('mark')] };
+    });`,
+  );
+  const { id, callTool } = await sleeper.open();
+  await callTool({ tool: 'Mark', text: 'first' });
+  await callTool({ tool: 'Scribble' });
+  const marks = async (node, text?) =>
+    (await node.sessionAt(id).callTool({ tool: 'Mark', text })).result.result;
+  await until(async () => (await marks(sleeper)).every((mark) => mark === 'old node'));
+
+  // Its worker runs on, so that writes queue up for the moment that it resumes.
+  sleeper.child.kill('SIGSTOP');
+  t.teardown(() => sleeper.child.kill('SIGCONT'));
+  const fresh = ['new node', 'new node', 'new node'];
+  t.same(await eventually(() => marks(survivor, 'new node')), fresh);
+  sleeper.child.kill('SIGCONT');
+  await until(() => isReady(sleeper));
+  await sleep(200);
+
+  t.same(await marks(sleeper), fresh, 'it passes the request to the new holder');
+  t.match(await cluster.query('select entry from session_state where session = $1', id), [
+    { entry: /new node/ },
+  ]);
+  t.equal(await cluster.urlHolding(id), survivor.url);
+  t.match(sleeper.output.join('\n'), /lost its lease/);
+  await sleeper.stop();
+});
+
+t.test('SIGTERM lets a dispatch finish, and hands its session over', async (t) => {
+  const leaver = await cluster.startNode();
+  const [busy, idle] = [await leaver.open(), await leaver.open()];
+  await count(leaver, idle.id);
+  const step = await busy.raise('tool.call', { tool: 'Bash' });
+  const exited = leaver.stop();
+  await until(async () => !(await isReady(leaver)));
+
+  t.same(await count(leaver, idle.id), counted(2));
+  t.equal(await cluster.urlHolding(idle.id), survivor.url, 'an idle session moves at once');
+  t.equal(await cluster.urlHolding((await leaver.open()).id), survivor.url, 'a new one opens elsewhere');
+  t.same((await survivor.sessionAt(busy.id).finish(step)).result, { result: 'ran' });
+  t.same(await exited, [0, null]);
+  const feed = await survivor.sessionAt(busy.id).feed();
+  t.match(feed.at(-1), { type: 'dispatch', event: 'tool.call', outcome: 'passed' }, 'its feed came with it');
+});
+
+t.test('with the database away a node refuses clearly, and recovers by itself', async (t) => {
+  const other = await cluster.startNode();
+  const { id, path } = await other.open();
+  await count(other, id);
+  await postgres.stop('SIGQUIT');
+  await until(async () => !(await isReady(other)));
+  t.match(await other.request('POST', `${path}/events/tool.call`, { input: { tool: 'Count' } }), {
+    status: 503,
+    body: { error: { code: 'UNAVAILABLE', message: /database/ } },
+  });
+  t.equal((await other.request('GET', '/healthz')).status, 200);
+
+  await sleep(LEASE_MS);
+  await postgres.start();
+  t.same(await eventually(() => count(survivor, id)), counted(2));
+  const decisions = async () =>
+    (await survivor.expectOk('GET', `/v1/audit?session=${id}&kind=decision`)).items;
+  await t.resolves(
+    until(async () => (await decisions()).length === 2),
+    'no audit record is lost',
+  );
+});
