@@ -69,7 +69,10 @@ export function lineOf(item: FeedItem): { name: string; word?: string; text: str
     case 'drawn':
       return { name: item.type, text: `${item.component} ${item.requestId} on ${item.surface}` };
     case 'gap':
-      return { name: 'gap', text: `${counted(item.dropped, 'older item')} no longer kept` };
+      return {
+        name: 'gap',
+        text: `${item.dropped === undefined ? 'Older items' : counted(item.dropped, 'older item')} no longer kept`,
+      };
     case 'ended':
       return { name: 'ended', text: `The session ended: ${item.reason}` };
     default:
