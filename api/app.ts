@@ -25,6 +25,7 @@ import { healthRoutes } from './routes/health.ts';
 import { keyRoutes } from './routes/keys.ts';
 import { modRoutes } from './routes/mods.ts';
 import { policyRoutes } from './routes/policy.ts';
+import { partRoutes } from './routes/parts.ts';
 import { sessionRoutes } from './routes/sessions.ts';
 import { signInRoutes } from './routes/sign-in.ts';
 import { tenantRoutes } from './routes/tenants.ts';
@@ -47,6 +48,7 @@ const ROUTES = [
   sessionRoutes,
   dispatchRoutes,
   feedRoutes,
+  partRoutes,
   tenantRoutes,
   keyRoutes,
   modRoutes,

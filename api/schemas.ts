@@ -65,6 +65,12 @@ export const Raising = Closed({
   ),
   tail: Optional(Flag({ description: 'Accept a `continue` step' })),
   trace: Optional(Flag()),
+  listensTag: Optional(
+    Text({
+      maxLength: 64,
+      description: 'The `listensTag` of an earlier step, or "": the step then says what is current',
+    }),
+  ),
   within: Optional(Text({ description: 'The request that the client is serving' })),
 });
 
@@ -97,6 +103,10 @@ export const Step = Open(
     input: Optional(Data),
     error: Optional(ErrorBody),
     chunks: Optional(List(Unknown())),
+    listensTag: Optional(Text()),
+    listens: Optional(
+      Type.Record(Text(), List(Data), { description: 'If the tag that was sent is not current' }),
+    ),
     failures: List(
       Open({
         mod: Text(),

@@ -177,10 +177,12 @@ export const LIMITS = {
   requestMs: 5 * MINUTE,
   /** A body goes in parts of this length to or from a client that cannot carry it whole. */
   partChars: MiB,
-  partsBodyChars: 64 * MiB,
-  partsCharsPerKey: 128 * MiB,
+  partsPerBody: 64,
+  partsCharsPerKey: 96 * MiB,
+  partsCharsPerTenant: 256 * MiB,
   partsChars: 512 * MiB,
   partsBodiesPerKey: 64,
+  partsBodiesPerTenant: 1024,
   /** How long a body waits for its next part to be sent or read. */
   partsMs: MINUTE,
   pollMs: 25 * SECOND,

@@ -1,11 +1,20 @@
+import { hash } from 'node:crypto';
 import { Type } from 'typebox';
 import { ModhostError } from '../../policy/errors.ts';
 import { isControlEvent } from '../../policy/patterns.ts';
 import type { Host } from '../../server/host.ts';
+import type { Session } from '../../server/sessions/session.ts';
 import { type App, CLIENT, sessionOf } from '../route.ts';
 import { Answers, Closed, Data, Name, Nothing, Raising, SessionParams, Step, Surface } from '../schemas.ts';
 
 const DispatchParams = Closed({ id: Name, dispatch: Name });
+
+/** The feed may be behind. This tells a client what the mods hook as of the event that it has just raised. */
+function listensNews({ roster }: Session, known: string): object {
+  const listens = roster.listens();
+  const listensTag = hash('sha256', JSON.stringify(listens), 'base64url');
+  return listensTag === known ? { listensTag } : { listensTag, listens };
+}
 
 export function dispatchRoutes(app: App, host: Host): void {
   app.post(
@@ -22,15 +31,12 @@ export function dispatchRoutes(app: App, host: Host): void {
     },
     async (request) => {
       const { params, body, headers } = request;
-      const step = await (
-        await sessionOf(host, request)
-      )
-        .raise(params.event, body, { key: headers['idempotency-key'] })
-        .step(0);
+      const session = await sessionOf(host, request);
+      const step = await session.raise(params.event, body, { key: headers['idempotency-key'] }).step(0);
       const isNoSuchControl =
         isControlEvent(params.event) && (step.error?.code === 'GONE' || step.error?.code === 'BAD_INPUT');
       if (step.error && isNoSuchControl) throw new ModhostError(step.error.code, step.error.message);
-      return step;
+      return body.listensTag === undefined ? step : { ...step, ...listensNews(session, body.listensTag) };
     },
   );
 

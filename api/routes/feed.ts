@@ -21,6 +21,12 @@ const FeedQuery = Closed({
   ),
   client: Type.Optional(Name),
   surface: Type.Optional(Surface),
+  types: Type.Optional(
+    Type.String({
+      maxLength: 256,
+      description: 'For a poll: only items of these types, with commas between',
+    }),
+  ),
   watch: Type.Optional(Type.Boolean({ description: 'Read only: take no requests' })),
 });
 
@@ -84,7 +90,13 @@ export function feedRoutes(app: App, host: Host): void {
       if (!query.watch) session.wakeForClient();
       try {
         if (isStream) return await stream(session, after, taker, reply, until.signal);
-        const { items, cursor, requests } = await readFeed(session, after, taker, until.signal);
+        const { items, cursor, requests } = await readFeed(
+          session,
+          after,
+          taker,
+          until.signal,
+          query.types?.split(','),
+        );
         return { items, cursor, requests, isEnded: isOver(session, cursor) };
       } finally {
         clearTimeout(timer);

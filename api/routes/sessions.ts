@@ -89,7 +89,10 @@ export function sessionRoutes(app: App, host: Host): void {
     async ({ body, caller }, reply) => {
       const session = await host.sessions.open(caller.tenant, termsOf(body, caller));
       const start = await session.start?.step();
-      return reply.code(201).send({ ...describe(session), start } as never);
+      return reply
+        .code(201)
+        .header('location', `/v1/sessions/${session.terms.id}`)
+        .send({ ...describe(session), start } as never);
     },
   );
 

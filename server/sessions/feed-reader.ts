@@ -18,10 +18,15 @@ export async function readFeed(
   after: number,
   client: string | undefined,
   until: AbortSignal,
+  types?: readonly string[],
 ): Promise<FeedPage> {
   const { feed, requests, presence } = session;
-  for (let listed = 0; ;) {
-    const items = feed.read(after);
+  const isWanted = ({ type }: FeedItem): boolean => !types || [...types, 'gap', 'ended'].includes(type);
+  for (let listed = 0, cursor = Math.min(after, feed.cursor); ;) {
+    const read = feed.read(cursor);
+    const items = read.filter(isWanted);
+    cursor = read.at(-1)?.seq ?? cursor;
+    if (items.length === 0 && read.length > 0) continue;
     const offer =
       client === undefined
         ? { requests: [], fresh: [] }
@@ -30,7 +35,7 @@ export async function readFeed(
     const hasChanged = offer.fresh.length > 0 || offer.requests.length < listed;
     listed = offer.requests.length;
     if (items.length > 0 || hasChanged || until.aborted || feed.hasEnded) {
-      return { items, cursor: items.at(-1)?.seq ?? Math.min(after, feed.cursor), ...offer };
+      return { items, cursor, ...offer };
     }
     await once(feed, 'change', { signal: until }).catch(() => {});
   }

@@ -3,16 +3,15 @@ import { LIMITS } from '../../../policy/limits.ts';
 import { asData } from '../../../policy/shapes.ts';
 import { randomId } from '../../sdk/waiting.ts';
 
-interface Request {
+export interface Request {
   method: string;
   path: string;
   headers?: Record<string, string | undefined>;
   body?: string;
-  timeoutMs?: number;
 }
 
 /** Resolves to the reply's JSON. */
-export type Exchange = (request: Request) => Promise<unknown>;
+type Exchange = (request: Request) => Promise<unknown>;
 
 async function upload(exchange: Exchange, { path, body = '' }: Request): Promise<string> {
   const [session] = /^\/v1\/sessions\/[^/?]+/.exec(path) ?? [];

@@ -1,11 +1,11 @@
-// HTTP to the server, over `$.http.fetch`.
-import { asData } from '../../../policy/shapes.ts';
+// HTTP to the server, over `$.http`.
+import { asData, type Data } from '../../../policy/shapes.ts';
 import { ApiError, isPassing, messageOf, notModhosts } from '../../sdk/errors.ts';
 import type { RequestOptions } from '../../sdk/transport.ts';
 import type { ErrorBody } from '../../sdk/types.ts';
 import { pause, retrying, unlessAborted } from '../../sdk/waiting.ts';
 import type { Call } from './engine.ts';
-import { inParts, type Exchange } from './parts.ts';
+import { inParts, type Request } from './parts.ts';
 
 // A mod may think for a long time, so silence alone proves nothing. After QUIET_MS of it, the server has
 // PROBE_MS to say that it is alive. The two add up to less than the three seconds that a decision may take.
@@ -13,7 +13,16 @@ const QUIET_MS = 700;
 const PROBE_MS = 1800;
 const RETRY_MS = 1800;
 /** Longer than the server holds a poll. */
-const FETCH_MS = 40_000;
+const STREAM_MS = 40_000;
+const QUICK_CHARS = 2 ** 16;
+
+interface Reply {
+  status: number;
+  ok: boolean;
+  text: string;
+}
+
+type Send = (url: string, init: Data) => Promise<Reply>;
 
 export interface WireOptions extends RequestOptions {
   /** While this holds, nobody is waiting for the server, so there is no cause to give up on it. */
@@ -54,58 +63,75 @@ export class Wire {
       body: JSON.stringify(body),
     };
     const isLongPoll = Number(query.wait) > 0;
-    let isOver = false;
+    const isEndless = options.retry === Infinity;
+    const over = new AbortController();
+    let isQuick = !isLongPoll && !this.isDoubtful && (request.body?.length ?? 0) < QUICK_CHARS;
 
-    const attempt = async (): Promise<unknown> => (isOver ? undefined : inParts(this.#exchange, request));
+    const attempt = (): Promise<unknown> => {
+      const send: Send = isQuick ? this.#fetch : (url, init) => this.#stream(url, init, over.signal);
+      isQuick = false;
+      return inParts((part) => this.#exchange(send, part), request);
+    };
     const persist = async (): Promise<unknown> => {
       for (;;) {
         try {
-          return await retrying(attempt, this.isDoubtful ? 0 : RETRY_MS, signal);
+          return await retrying(attempt, this.isDoubtful ? 0 : RETRY_MS, over.signal);
         } catch (error) {
-          if (!isPassing(error) || !(isPatient() || options.retry === Infinity)) throw error;
-          await pause(QUIET_MS, signal);
+          if (!isPassing(error) || !(isEndless || isPatient())) throw error;
+          await pause(QUIET_MS, over.signal);
         }
       }
     };
-    const work = unlessAborted(persist(), signal).finally(() => (isOver = true));
+    const work = unlessAborted(persist(), signal).finally(() => over.abort());
     try {
-      while (!isOver && !isLongPoll && options.retry !== Infinity) {
+      while (!over.signal.aborted && !isLongPoll && !isEndless) {
         await pause(QUIET_MS, undefined, work);
-        if (!isOver && !isPatient()) await Promise.race([work, this.#probe(isPatient)]);
+        if (!over.signal.aborted && !isPatient())
+          await Promise.race([work, this.#probe(isPatient, over.signal)]);
       }
       return (await work) as T;
     } finally {
-      isOver = true;
+      over.abort();
     }
   }
 
-  async #probe(isPatient: () => boolean): Promise<void> {
-    const deadline = performance.now() + PROBE_MS;
-    const timeLeft = (): number => Math.max(1, Math.round(deadline - performance.now()));
-    const ask = (): Promise<unknown> =>
-      this.#exchange({ method: 'GET', path: '/healthz', timeoutMs: timeLeft() });
-    // Any reply is a sign of life, also from a proxy that hides this path. A timeout ends the retries.
-    const attempt = (): Promise<unknown> =>
-      ask().catch((error: unknown) => (isAway(error) && timeLeft() > 1 ? Promise.reject(error) : error));
-    const outcome = await retrying(attempt, PROBE_MS - QUIET_MS, undefined).catch((error: unknown) => error);
-    if (isAway(outcome) && !isPatient()) throw outcome;
+  async #probe(isPatient: () => boolean, signal: AbortSignal): Promise<void> {
+    const send: Send = (url, init) => this.#stream(url, init, signal);
+    const ask = (): Promise<unknown> => this.#exchange(send, { method: 'GET', path: '/healthz' });
+    let failure: unknown = new ApiError(0, { code: 'UNREACHABLE', message: 'It does not answer.' });
+    // Any reply is a sign of life, also from a proxy that hides this path.
+    const asking = retrying(ask, PROBE_MS, signal).then(
+      () => (failure = undefined),
+      (error: unknown) => (failure = error),
+    );
+    await pause(PROBE_MS, undefined, asking);
+    if (isAway(failure) && !isPatient()) throw failure;
   }
 
-  readonly #exchange: Exchange = async ({ method, path, headers, body, timeoutMs = FETCH_MS }) => {
-    const init = {
+  // A fetch is a millisecond faster than a stream, but it cannot be cancelled, and a headless Claude Code does
+  // not go on to its next prompt while one is open. So only a first try is a fetch, and it is cut short.
+  readonly #fetch: Send = (url, init) =>
+    this.#call('http.fetch', url, { ...init, timeoutMs: QUIET_MS + PROBE_MS });
+
+  async #stream(url: string, init: Data, signal: AbortSignal): Promise<Reply> {
+    type Pieces = AsyncIterable<{ text: string }> & { result: Promise<Reply> };
+    const pieces = this.#call<Pieces>('http.stream', url, { ...init, timeoutMs: STREAM_MS }, { signal });
+    let text = '';
+    for await (const piece of pieces) text += piece.text;
+    return { ...(await pieces.result), text };
+  }
+
+  async #exchange(send: Send, { method, path, headers, body }: Request): Promise<unknown> {
+    const reply = await send(this.url + path, {
       method,
       body,
-      timeoutMs,
       headers: { authorization: `Bearer ${this.key}`, 'content-type': 'application/json', ...headers },
       // A redirect would carry a tool's input and output to another address.
       redirect: 'manual',
-    };
-    let reply: { status: number; ok: boolean; text: string };
-    try {
-      reply = await this.#call<Promise<typeof reply>>('http.fetch', this.url + path, init);
-    } catch (error) {
-      throw new ApiError(0, { code: 'UNREACHABLE', message: messageOf(error) });
-    }
+    }).catch((error: unknown) => {
+      const message = messageOf(error).replace(/^.*\$\.http\.\w+(\(.*?\))?(:| failed:) /, '');
+      throw new ApiError(0, { code: 'UNREACHABLE', message });
+    });
     const value = parsed(reply.text);
     if (reply.ok && value === undefined) throw notModhosts('JSON');
     if (reply.ok) return value;
@@ -118,5 +144,5 @@ export class Wire {
       reply.status,
       typeof asData(error).code === 'string' ? (error as ErrorBody) : stranger,
     );
-  };
+  }
 }

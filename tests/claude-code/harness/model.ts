@@ -24,9 +24,10 @@ function placeIn(scripts, messages) {
   }
 }
 
+const usage = { input_tokens: 10, output_tokens: 5 };
+
 function stream(response, id, model, blocks) {
   const send = (event) => response.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
-  const usage = { input_tokens: 10, output_tokens: 5 };
   response.writeHead(200, { 'content-type': 'text/event-stream' });
   send({
     type: 'message_start',
@@ -67,7 +68,11 @@ export async function startModel(t, scripts = {}) {
     const blocks = [reply]
       .flat()
       .map((block) => (typeof block === 'string' ? { type: 'text', text: block } : block));
-    stream(response, id, body.model, blocks);
+    if (body.stream) return stream(response, id, body.model, blocks);
+    const message = { id, type: 'message', role: 'assistant', model: body.model, content: blocks, usage };
+    response
+      .setHeader('content-type', 'application/json')
+      .end(JSON.stringify({ ...message, stop_reason: 'end_turn' }));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.teardown(() => server.close().closeAllConnections());

@@ -1,0 +1,191 @@
+// What remote mods may do on the machine that Claude Code runs on.
+import { once } from 'node:events';
+import { existsSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import t from 'tap';
+import { LIMITS } from '../../policy/limits.ts';
+import { newFolder, startServer, writeFiles } from '../support/server.ts';
+import { runClaude, startClaude, startModel, use } from './harness/index.ts';
+import { connect, withOptions } from './support.ts';
+
+const errand = `
+  on('session.start', async ($, e, next) => {
+    await $.command.register({ name: 'do', description: 'Makes a call' });
+    await $.tool.register({ name: 'peek', description: 'Reads a file', isDeferred: false });
+    return next(e);
+  });
+  on('tool.call', { tool: 'mcp__errand__peek' }, async ($, e) => ({
+    result: await $.fs.read(e.path).catch((error) => error.message),
+  }));
+  on('tool.call', { tool: 'Bash' }, ($, e, next) =>
+    next({ ...e, command: 'echo ' + e.description.length, description: 'Short' }));
+  on('command.run', { command: 'do' }, async ($, e) => {
+    const [verb, ...args] = JSON.parse(e.args);
+    const calls = {
+      read: () => $.fs.read(...args),
+      write: () => $.fs.write(...args),
+      exists: () => $.fs.exists(...args),
+      stat: async () => (await $.fs.stat(...args)).kind,
+      list: async () => (await $.fs.list(...args)).map(({ name }) => name),
+      ancestors: async () => (await $.fs.ancestors({ names: ['NOTES.md'] })).map(({ content }) => content),
+      remove: () => $.fs.remove(...args),
+      copy: async () => {
+        const text = await $.fs.read(args[0]);
+        await $.fs.write(args[1], text);
+        return text.length;
+      },
+      run: async () => (await $.process.run(...args)).stdout,
+      size: async () => (await $.process.run(...args)).stdout.length,
+      spawn: async () => {
+        let text = '';
+        for await (const piece of $.process.spawn({ argv: args })) text += piece.text;
+        return text;
+      },
+      getShown: () => $.env.get('SHOWN'),
+      getHidden: () => $.env.get('ANTHROPIC_API_KEY'),
+      set: () => $.env.set('SHOWN', args[0]),
+      fetch: async () => (await $.http.fetch(...args)).text,
+      tool: () => $.tool.call({ tool: 'Bash', command: 'echo hi' }),
+      model: async () => (await $.model.complete({ model: 'haiku', prompt: [{ text: 'cue-model' }] })).text,
+      session: async () => [typeof (await $.session.model()), (await $.session.messages()).length > 0],
+      tools: async () => (await $.tool.list()).map(({ name }) => name).filter((name) => /peek|^Bash/.test(name)),
+    };
+    return { text: JSON.stringify(await calls[verb]().then((value) => ({ value }), ({ message }) => ({ error: message }))) };
+  });`;
+
+async function listen(handle) {
+  const site = createServer(handle).listen(0, '127.0.0.1');
+  await once(site, 'listening');
+  t.teardown(() => site.close().closeAllConnections());
+  return `127.0.0.1:${(site.address() as any).port}`;
+}
+let strayVisits = 0;
+const stray = await listen((_, response) => response.end(`visit ${++strayVisits}`));
+const allowed = await listen(({ url }, response) => {
+  const location = { '/hop': '/', '/out': `http://${stray}/` }[url];
+  response.writeHead(location ? 302 : 200, location ? { location } : {}).end('from localhost');
+});
+
+// The server grants everything, so each refusal here is the bridge's own.
+const grants = { fs: ['read', 'write'], process: ['*'], env: ['*'], http: ['*'], model: true, drive: true };
+const server = await startServer(t, { mods: { errand }, policy: { mods: { errand: { grants } } } });
+const model = await startModel(t);
+
+const outside = writeFiles(realpathSync(newFolder()), {
+  'private.txt': 'OUTSIDE-SECRET',
+  'NOTES.md': 'OUTSIDE-SECRET',
+  'project-2/private.txt': 'OUTSIDE-SECRET',
+  'project/NOTES.md': 'inside notes',
+  'project/café.txt': 'inside',
+  // Every byte takes six characters as JSON, and the emoji straddle the cuts between parts.
+  'project/controls': '\u0001'.repeat(LIMITS.fileBytes),
+  'project/emoji': `x${'😀'.repeat(LIMITS.fileBytes / 4 - 1)}abc`,
+});
+const cwd = join(outside, 'project');
+symlinkSync(join(outside, 'private.txt'), join(cwd, 'link'));
+symlinkSync(outside, join(cwd, 'up'));
+symlinkSync(join(outside, 'not-yet'), join(cwd, 'dangling'));
+symlinkSync('café.txt', join(cwd, 'alias'));
+
+function start(options) {
+  const claude = startClaude(t, { model, cwd, env: { SHOWN: 'two\nlines' }, ...options });
+  const call = async (...words) =>
+    JSON.parse((await claude.say(`/do ${JSON.stringify(words)}`)).replace(/^\S+: /, ''));
+  return { claude, call };
+}
+const isOutside = { error: /outside the project/ };
+const lacks = (grant) => ({ error: `its allow option lacks ${JSON.stringify(grant)}` });
+
+await t.test('by default, remote mods read inside the project and do nothing else', async (t) => {
+  const { claude, call } = start(await connect(server));
+  const peek = (label, path) => use(label, 'mcp__modhost__errand__peek', { path });
+  model.scripts['cue-peek'] = [[peek('in', 'café.txt'), peek('out', '../private.txt')]];
+  await claude.say('cue-peek');
+  t.equal(model.resultOf('in').text, 'inside');
+  t.match(model.resultOf('out').text, /outside the project/);
+  t.notOk(model.saw('OUTSIDE-SECRET'));
+
+  t.same(await call('read', 'alias'), { value: 'inside' }, 'a link that stays inside');
+  for (const path of ['link', 'up/private.txt', '../project-2/private.txt', '../missing'])
+    t.match(await call('read', path), isOutside, path);
+  t.match(await call('exists', 'up/missing'), isOutside);
+  t.match(await call('list', 'up'), isOutside);
+  t.match(await call('stat', 'link'), isOutside);
+  t.same(await call('stat', '.'), { value: 'dir' });
+  t.same(await call('exists', 'no/such/file'), { value: false });
+  t.match(await call('read', 'missing'), { error: /ENOENT/ });
+  t.same(await call('ancestors'), { value: ['inside notes'] });
+
+  t.match(await call('write', 'new', 'x'), lacks({ fs: ['write'] }));
+  t.match(await call('run', ['echo']), lacks({ process: ['echo'] }));
+  t.match(await call('getShown'), lacks({ env: ['SHOWN'] }));
+  t.match(await call('fetch', `http://${allowed}/`), lacks({ http: [allowed] }));
+  t.match(await call('tool'), lacks({ drive: true }));
+  t.match(await call('model'), lacks({ model: true }));
+  t.same(await call('session'), { value: ['string', true] }, 'what needs no grant is served');
+  t.same(await call('tools'), { value: ['Bash', 'mcp__errand__peek'] });
+  await claude.end();
+});
+
+await t.test('allow opens what it names, and bodies at the cap get through', async (t) => {
+  const allow = {
+    fs: ['read', 'write'],
+    process: ['pwd', 'cat'],
+    env: ['SHOWN'],
+    http: [allowed],
+    model: true,
+  };
+  const { claude, call } = start(await connect(server, ['--allow', JSON.stringify(allow)]));
+  t.same(await call('write', 'deep/new', 'written'), {});
+  t.equal(readFileSync(join(cwd, 'deep/new'), 'utf8'), 'written');
+  for (const path of ['dangling', 'up/not-yet', 'link'])
+    t.match(await call('write', path, 'x'), isOutside, path);
+  t.notOk(existsSync(join(outside, 'not-yet')));
+  t.match(await call('remove', 'up/private.txt'), isOutside);
+
+  t.same(await call('run', ['pwd']), { value: `${cwd}\n` });
+  t.same(await call('spawn', 'cat', 'café.txt'), { value: 'inside' });
+  t.match(await call('run', ['pwd'], { cwd: 'up' }), isOutside);
+  t.match(await call('run', ['pwd'], { env: { PATH: cwd } }), lacks({ env: ['PATH'] }));
+  t.match(await call('run', ['ls']), lacks({ process: ['ls'] }));
+
+  t.same(await call('getShown'), { value: 'two\nlines' });
+  await call('set', 'changed');
+  t.same(await call('getShown'), { value: 'changed' });
+  t.match(await call('getHidden'), lacks({ env: ['ANTHROPIC_API_KEY'] }));
+
+  t.same(await call('fetch', `http://${allowed}/hop`), { value: 'from localhost' });
+  t.match(await call('fetch', `http://${allowed}/out`), lacks({ http: [stray] }));
+  t.equal(strayVisits, 0, 'a redirect does not lead out of allow');
+  t.same(await call('model'), { value: 'done' });
+
+  for (const name of ['controls', 'emoji']) {
+    t.match(await call('copy', name, `${name}-copy`), { value: Number });
+    t.ok(
+      readFileSync(join(cwd, name)).equals(readFileSync(join(cwd, `${name}-copy`))),
+      `4 MiB of ${name}, both ways`,
+    );
+  }
+  t.same(await call('size', ['cat', 'emoji']), { value: LIMITS.fileBytes / 2 + 2 });
+  model.scripts['cue-huge'] = [use('huge', 'Bash', { command: 'echo huge', description: 'a'.repeat(5e6) })];
+  await claude.say('cue-huge');
+  t.equal(model.resultOf('huge').text, '5000000', 'an event of more than 4 MiB');
+  await claude.end();
+});
+
+await t.test('the stored key is out of reach, even in a project that holds it', async (t) => {
+  const { home, plugins } = await connect(server);
+  const prompt = `/do ${JSON.stringify(['read', '.config/modhost/keys.json'])}`;
+  t.match((await runClaude(t, { model, home, cwd: home, plugins, prompt })).stdout, /outside the project/);
+});
+
+await t.test('an allow option that makes no sense allows nothing, and the mods still run', async (t) => {
+  const { claude, call } = start({
+    ...(await connect(server)),
+    settings: withOptions({ allow: '{"fs":true}' }),
+  });
+  t.match(await call('read', 'café.txt'), lacks({ fs: ['read'] }));
+  t.match(await claude.say('/modhost'), 'nothing, since allow.fs must be a list');
+  await claude.end();
+});
