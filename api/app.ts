@@ -22,6 +22,7 @@ import { consoleRoutes } from './routes/console.ts';
 import { dispatchRoutes } from './routes/dispatches.ts';
 import { feedRoutes } from './routes/feed.ts';
 import { healthRoutes } from './routes/health.ts';
+import { hookRoutes } from './routes/hooks.ts';
 import { keyRoutes } from './routes/keys.ts';
 import { modRoutes } from './routes/mods.ts';
 import { policyRoutes } from './routes/policy.ts';
@@ -49,6 +50,7 @@ const ROUTES = [
   dispatchRoutes,
   feedRoutes,
   partRoutes,
+  hookRoutes,
   tenantRoutes,
   keyRoutes,
   modRoutes,

@@ -1,10 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import type { Data, Handler, Handlers, Session } from '../clients/sdk/index.ts';
+import type { Data, Handler, Handlers, Modhost, Session } from '../clients/sdk/index.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { MANIFEST_PATH } from '../sandbox/loader/whole-mod.ts';
 import { likelyName } from '../server/tenants/plugin-dirs.ts';
 import { coreFor, handlersIn } from './dev/agent.ts';
+import { grantsUsed } from './dev/grants.ts';
 import { startLocalServer } from './dev/local-server.ts';
 import { Prompt } from './dev/prompt.ts';
 import { Reporter } from './dev/reporter.ts';
@@ -19,6 +20,7 @@ export interface DevFlags {
 }
 
 interface Bench {
+  modhost: Modhost;
   session: Session;
   prompt: Prompt;
   reporter: Reporter;
@@ -58,6 +60,7 @@ function completions(reporter: Reporter | undefined, line: string): string[] {
   const words = [
     ...commands.map(({ name }) => `/${name}`),
     ...Object.keys(listens),
+    '.grants',
     '.reload',
     '.help',
     '.exit',
@@ -67,6 +70,8 @@ function completions(reporter: Reporter | undefined, line: string): string[] {
 
 async function obey(bench: Bench, line: string, signal: AbortSignal): Promise<void> {
   if (line === '.exit') return bench.prompt.close();
+  if (line === '.grants')
+    return bench.prompt.print((await grantsUsed(bench.modhost)) ?? 'It has used no grant so far.');
   if (line === '.reload') {
     await bench.session.reload();
     await bench.reporter.catchUp();
@@ -146,12 +151,16 @@ export async function dev(dir: string, flags: DevFlags): Promise<number> {
     const line = await prompt.ask('> ');
     if (line === undefined) break;
     underWay = new AbortController();
-    await obey({ session, prompt, reporter }, line.trim(), underWay.signal).catch((error: unknown) => {
-      hasFailed = true;
-      complain(error);
-    });
+    await obey({ modhost, session, prompt, reporter }, line.trim(), underWay.signal).catch(
+      (error: unknown) => {
+        hasFailed = true;
+        complain(error);
+      },
+    );
   }
   const isLoaded = reporter.offer?.mods.every(({ status }) => status === 'active');
   await session.end('prompt_input_exit').then(() => following, complain);
+  const used = await grantsUsed(modhost);
+  if (used) prompt.print(used);
   return process.stdin.isTTY || (isLoaded && !hasFailed) ? 0 : 1;
 }

@@ -200,4 +200,13 @@ export const LIMITS = {
   streamWindowChunks: 256,
   feedItems: 10_000,
   feedChars: 8 * MiB,
+
+  // HTTP hooks.
+  /** The timeout that a hook is taken to have, unless its URL says. */
+  hookTimeoutMs: 30 * SECOND,
+  /** A session's tool calls that are between their Pre and Post hooks. */
+  hookCalls: 4096,
+  /** Of a body that is refused: how much is searched for the hook's name, and how much is waited for. */
+  hookHeadBytes: 16 * KiB,
+  hookDrainBytes: 256 * MiB,
 } as const;

@@ -14,6 +14,7 @@ export const HELP = `  /name args                  run a slash command
   some text                   raise prompt.submit
   EVENT {input}               raise any event, such as: turn.complete {"answer": "done"}
   EVENT {input} => {result}   the same, with what the agent answers beneath the mod
+  .grants                     show the grants that it has used so far
   .reload  .help  .exit       Tab completes; Ctrl-C aborts an event, or leaves`;
 
 const EVENT_LINE = /^([A-Za-z_$][\w$]*\.[A-Za-z_$][\w$]*)\s*((?:\{|=>).*)?$/s;

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { LIMITS } from '../../policy/limits.ts';
 import { stateKey } from '../../sandbox/chain/state.ts';
 import type { StateEntry } from '../../sandbox/chain/world.ts';
+import type { Call } from '../hooks/calls.ts';
 import type { SessionServices } from '../services/session-services.ts';
 import type { Database } from '../storage/database.ts';
 import type { Sealer } from '../storage/sealer.ts';
@@ -17,6 +18,7 @@ interface Kept {
   attached?: [string, string][];
   /** Only when it was let go in good order. */
   feed?: ReturnType<Feed['keep']>;
+  hookCalls?: [string, Call][];
 }
 
 /** Keeps one session in the database, so that any node can wake it. */
@@ -44,6 +46,7 @@ export class Keeper {
     if (kept.roster) session.roster.restore(kept.roster);
     if (kept.services) services.restore(kept.services);
     for (const [client, surface] of kept.attached ?? []) session.attached.set(client, surface);
+    for (const [id, call] of kept.hookCalls ?? []) session.hookCalls.set(id, call);
     for (const entry of record.state) session.state.set(entry);
     session.additions.restore(kept.additions ?? []);
     session.feed.restore(record.feedCeiling, kept.feed);
@@ -87,6 +90,7 @@ export class Keeper {
         // Those that came by reading the feed attach again as they come back.
         attached: [...attached].filter(([client]) => !presence.has(client)),
         feed: isLettingGo ? feed.keep(LIMITS.sleepingFeedChars) : undefined,
+        hookCalls: isLettingGo ? [...services.session.hookCalls] : undefined,
       };
       await this.#db.transaction().execute(async (db) => {
         await db

@@ -6,6 +6,7 @@ import type { Outcome } from '../../sandbox/worker/protocol.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Audit } from '../audit/audit.ts';
 import { recordDecision } from '../audit/decisions.ts';
+import type { Call } from '../hooks/calls.ts';
 import type { Log } from '../log.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
@@ -50,6 +51,8 @@ export class Session {
   readonly presence = new Presence((visitor, isHere) => this.#notePresence(visitor, isHere));
   /** The surfaces that have attached, by client. */
   readonly attached = new Map<string, string>();
+  /** For a client of HTTP hooks: its tool calls that are under way, by id. */
+  readonly hookCalls = new Map<string, Call>();
   readonly roster: Roster;
   readonly runner: Runner;
   /** The dispatch of the first `session.start`, on the node that opened it. */

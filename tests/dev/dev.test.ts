@@ -93,6 +93,10 @@ await t.test('a command runs git here and calls an API on loopback, and all is t
     /\$\.process\.run \["git","status","--short"\][^]*toast: asking[^]*trace: command\.run[^]*\?\? notes\.txt\nbuild: green/,
   );
   t.match(await dev.type(`/ci ${apiUrl}`, /build: /), /log: git said 0/);
+  t.match(
+    await dev.type('.grants', /modhost grant.*\n/),
+    `modhost grant ci --process git --http ${new URL(apiUrl).host}\n`,
+  );
 });
 
 await t.test('files are served from the current folder, and from nowhere else', async (t) => {

@@ -70,7 +70,7 @@ await t.test(
   },
 );
 
-await t.test('tail keeps a result at the client, unless a mod waits for it', async (t) => {
+await t.test('tail keeps a result at the client, unless a mod hooks the call', async (t) => {
   proxy.during(t);
   const run = ({ command }: any) => ({ result: `hunter2 ${command}` });
   t.strictSame(await session.raise('tool.call', { tool: 'Plain', command: 'ls' }, run, { tail: true }), {

@@ -1,0 +1,117 @@
+// Claude Code takes any status but 2xx as no objection, so for a hook that guards, an error is a 200 that refuses.
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { Type } from 'typebox';
+import { type ErrorBody, ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import { absolutePath, pathWithin } from '../../policy/paths.ts';
+import { answerHook } from '../../server/hooks/answer.ts';
+import { type HookBody, readHookBody } from '../../server/hooks/bodies.ts';
+import { refusalOf } from '../../server/hooks/replies.ts';
+import { DESERTED } from '../../server/hooks/visit.ts';
+import type { Host } from '../../server/host.ts';
+import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
+import { type Caller, userOf } from '../auth.ts';
+import { knownOf, parseHookBody } from '../hook-body.ts';
+import { type App, CLIENT } from '../route.ts';
+import { Closed, Data, Open } from '../schemas.ts';
+
+/** The rest of the hook's time is for the request and its reply to travel. */
+const SHARE_OF_TIMEOUT = 0.8;
+
+const HookQuery = Closed({
+  timeout: Type.Optional(
+    Type.Number({
+      minimum: 1,
+      maximum: 600,
+      description: `The hook's timeout in seconds; ${LIMITS.hookTimeoutMs / 1000} by default`,
+    }),
+  ),
+});
+
+/** The folder only names the session's workspace, so one that cannot, as on Windows, is no reason to refuse. */
+function folderOf({ cwd }: HookBody): string {
+  const folder =
+    typeof cwd === 'string' && /^\/[^\0]{0,4095}$/.test(cwd) ? absolutePath('/', cwd) : undefined;
+  return folder !== undefined && pathWithin(MODS_ROOT, folder) === undefined ? folder : '/workspace';
+}
+
+async function answer(host: Host, caller: Caller, body: HookBody, over: AbortSignal): Promise<object> {
+  const { sessions } = host;
+  const terms = {
+    user: userOf(caller),
+    cwd: folderOf(body),
+    surface: null,
+    isInteractive: false,
+    serves: [],
+    client: 'http-hooks',
+  };
+  const session = await sessions.openAs(caller.tenant, body.session_id, terms);
+  try {
+    return await answerHook(session, body, over);
+  } finally {
+    if (body.hook_event_name === 'SessionEnd') {
+      await sessions.end(session, typeof body.reason === 'string' ? body.reason : 'other').ended;
+      await sessions.settled(session);
+    }
+  }
+}
+
+async function answerInTime(
+  ms: number,
+  reply: FastifyReply,
+  work: (over: AbortSignal) => Promise<object>,
+): Promise<object> {
+  const late = Promise.withResolvers<never>();
+  const timer = setTimeout(
+    () => late.reject(new ModhostError('UNAVAILABLE', `They took over ${ms} ms.`)),
+    ms,
+  );
+  const over = new AbortController();
+  reply.raw.on('close', () => over.abort(DESERTED));
+  try {
+    return await Promise.race([work(over.signal), late.promise]);
+  } finally {
+    clearTimeout(timer);
+    over.abort();
+  }
+}
+
+/** Every error leaves by here, whether it comes from the key, the body, another node or the mods. */
+async function refuseOnError(
+  request: FastifyRequest,
+  reply: FastifyReply,
+  payload: unknown,
+): Promise<unknown> {
+  if (reply.statusCode < 300) return payload;
+  const { error } = JSON.parse(payload as string) as { error: ErrorBody };
+  const known = await knownOf(request);
+  const refusal = refusalOf(known, error.message);
+  if (!refusal) return payload;
+  request.log.warn({ hook: known.hook_event_name, code: error.code }, 'Refused a hook that got no verdict');
+  reply.code(200).header('modhost-error', error.code);
+  return JSON.stringify(refusal);
+}
+
+export function hookRoutes(app: App, host: Host): void {
+  void app.register(async (scope: App) => {
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', parseHookBody);
+    scope.post(
+      '/v1/hooks',
+      {
+        config: CLIENT,
+        onSend: refuseOnError,
+        schema: {
+          summary: "Answer one of Claude Code's settings hooks of type http",
+          querystring: HookQuery,
+          body: Data,
+          response: { 200: Open({}, "The hook's reply, which is a refusal if there was no verdict") },
+        },
+      },
+      async ({ body, caller, query: { timeout = LIMITS.hookTimeoutMs / 1000 } }, reply) =>
+        answerInTime(Math.round(timeout * 1000 * SHARE_OF_TIMEOUT), reply, (over) =>
+          answer(host, caller, readHookBody(body), over),
+        ),
+    );
+  });
+}

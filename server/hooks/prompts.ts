@@ -1,0 +1,36 @@
+import type { Data } from '../../policy/shapes.ts';
+import type { HookBody } from './bodies.ts';
+import { listed } from './replies.ts';
+import type { Visit } from './visit.ts';
+
+const rewritten = (text: unknown): string =>
+  `The prompt was not sent, because a mod rewrote it and HTTP hooks cannot. The bridge mod can. The rewrite was:\n${String(text)}`;
+
+/** UserPromptSubmit: `prompt.submit`, with the classic event beneath it. */
+export async function submitPrompt(visit: Visit, body: HookBody): Promise<Data> {
+  const dispatch = visit.begin('prompt.submit', { input: { text: body.prompt }, core: 'ask' });
+  const asked = await visit.untilCore(dispatch);
+  if (!asked) {
+    const { drop = 'The prompt was not sent, because a mod answered it without passing it on.' } =
+      await visit.finish(dispatch);
+    return { block: drop };
+  }
+
+  visit.serving = asked.id;
+  const { text, context, origin } = asked.input;
+  const classic =
+    text === body.prompt ? await visit.raise('classic.UserPromptSubmit', body) : { block: rewritten(text) };
+  visit.answer(
+    asked.id,
+    classic.block === undefined
+      ? { text, context: listed(context).filter(Boolean), origin }
+      : { drop: classic.block },
+  );
+  const result = await visit.finish(dispatch);
+  const block = result.drop ?? classic.block ?? (result.text === text ? undefined : rewritten(result.text));
+  if (block !== undefined) return { ...classic, block };
+  return {
+    ...classic,
+    additionalContext: [...new Set(listed(result.context ?? context, classic.additionalContext))],
+  };
+}
