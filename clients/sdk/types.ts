@@ -14,6 +14,8 @@ export interface SessionTerms {
   isInteractive?: boolean;
   /** For an admin key. A client key has a user of its own. */
   user?: string;
+  /** The agent and its version, such as `my-agent/1.2`. */
+  client?: string;
   /** Mods that this client brings. */
   plugins?: { files: Record<string, string | { base64: string }> }[];
   disableAllHooks?: boolean;
@@ -41,7 +43,10 @@ export interface SessionView extends ModsView {
   id: string;
   user: string;
   cwd: string;
+  client?: string;
   createdAt: string;
+  lastActiveAt: string;
+  isAsleep: boolean;
   panes: Data[];
   statuses: Data[];
 }

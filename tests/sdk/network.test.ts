@@ -5,7 +5,7 @@ import { until } from '../support/server.ts';
 import { first } from './proxy.ts';
 import { hanging, itemOf, readOut, setUp, STEP, words } from './setup.ts';
 
-const { server, proxy, connect, open } = await setUp(t);
+const { server, proxy, connect, open, restart } = await setUp(t);
 const MISHAPS = [
   'loseRequest',
   'loseReply',
@@ -173,10 +173,28 @@ await t.test('a session is not opened twice, and ends although a request was los
   t.match(await own.end(), { result: { sessionId: own.id } });
 });
 
-await t.test('a server that dies under a running tool rejects, and stops the tool', async (t) => {
-  const [own, tool] = [await open(t, {}, { retryMs: 200 }), hanging()];
-  const rejected = t.rejects(own.raise('tool.call', { tool: 'Redacted' }, tool.run), { code: 'UNREACHABLE' });
-  await tool.started;
+await t.test('a crash stops a running tool and does not repeat it, and the session goes on', async (t) => {
+  const [brief, briefTool] = [await open(t, {}, { retryMs: 200 }), hanging()];
+  const [patient, patientTool] = [
+    await open(t, { handlers: { fs: () => 'after' } }, { retryMs: 120_000 }),
+    hanging(),
+  ];
+  const toast = (async () => {
+    for await (const item of patient.feed()) if (item.type === 'ui') return item.input.text;
+  })();
+  const gaveUp = t.rejects(brief.raise('tool.call', { tool: 'Redacted' }, briefTool.run), {
+    code: 'UNREACHABLE',
+  });
+  const wasTold = t.rejects(patient.raise('tool.call', { tool: 'Redacted' }, patientTool.run), {
+    code: 'GONE',
+  });
+  await Promise.all([briefTool.started, patientTool.started]);
   await server.stop('SIGKILL');
-  await Promise.all([rejected, tool.stopped]);
+  await Promise.all([gaveUp, briefTool.stopped]);
+  await restart();
+  await Promise.all([wasTold, patientTool.stopped]);
+
+  t.strictSame(await patient.raise('tool.call', { tool: 'Redacted' }, counting()), { result: 'a ***' });
+  await patient.raise('command.run', { command: 'later', args: 'file' });
+  t.equal(await toast, 'after', "the feed and timers' calls carry on");
 });

@@ -31,6 +31,7 @@ export async function startProxy(t, target) {
   const open = new Set<any>();
   const proxy = {
     url: '',
+    target,
     seen: [] as any[],
     fateOf: (_request): string => 'pass',
     /** Sets the rule until the end of a test, and starts its record afresh. */
@@ -50,7 +51,7 @@ export async function startProxy(t, target) {
       const body = await buffer(request);
       const send = async () => {
         const init = { method, headers, body: body.length > 0 ? body : undefined, signal: closed.signal };
-        const reply = await fetch(target + path, init);
+        const reply = await fetch(proxy.target + path, init);
         const bytes = new Uint8Array(await reply.arrayBuffer());
         return { status: reply.status, type: reply.headers.get('content-type'), bytes };
       };

@@ -56,7 +56,8 @@ const SAMPLER = `
 const policy = { mods: { sampler: { grants: { fs: ['read', 'write'], process: ['count'], drive: true } } } };
 
 export async function setUp(t) {
-  const server = await startServer(t, { mods: { sampler: SAMPLER }, policy });
+  const start = (data?) => startServer(t, { mods: { sampler: SAMPLER }, policy, data });
+  const server = await start();
   const proxy = await startProxy(t, server.url);
   const connect = (options = {}) => new Modhost({ url: proxy.url, key: server.key, ...options });
   async function open(test, terms = {}, options = {}) {
@@ -64,7 +65,8 @@ export async function setUp(t) {
     test.teardown(() => session.close());
     return session;
   }
-  return { server, proxy, connect, open };
+  const restart = async () => void (proxy.target = (await start(server.data)).url);
+  return { server, proxy, connect, open, restart };
 }
 
 /** A handler that never answers, and shows when it has begun and when it was told to stop. */
