@@ -13,7 +13,8 @@ import {
 import packageJson from '../package.json' with { type: 'json' };
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { shellWord } from '../policy/shell.ts';
-import { hasStoredKey, ownFolder, serverUrl, signIn } from './login.ts';
+import { signIn } from './login.ts';
+import { keyAtHand, ownFolder, serverUrl, storedKey } from './target.ts';
 import { printable } from './terminal.ts';
 
 interface Flags extends Omit<Defaults, 'url'> {
@@ -56,11 +57,11 @@ async function writePlugin(folder: string, defaults: Defaults): Promise<void> {
 
 /** Signs in with the key at hand, if there is need. The bridge is of use without, so this never fails. */
 async function keyNote(url: string): Promise<string> {
-  const key = process.env.MODHOST_KEY;
   const advice = `Store your client key with:\n  modhost login --url ${shellWord(url)}`;
   try {
-    if (await hasStoredKey(url)) return `Your key for ${url} is already stored.`;
-    return key ? await signIn(url, key.trim(), userInfo().username) : advice;
+    if (await storedKey(url)) return `Your key for ${url} is already stored.`;
+    const key = await keyAtHand(url);
+    return key ? await signIn(url, key, userInfo().username) : advice;
   } catch (error) {
     return `Not signed in: ${messageOf(error)}\n${advice}`;
   }

@@ -1,47 +1,9 @@
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { Writable } from 'node:stream';
-import { configFolder, isLocalhost, KEYS_FILE, readUrl } from '../clients/claude-code/options.ts';
-import { managedSettingsFile, PLUGIN_ID } from '../clients/claude-code/settings.ts';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { Modhost } from '../clients/sdk/index.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
-import { asData, type Data, ownValue } from '../policy/shapes.ts';
+import { readHiddenLine } from './hidden-input.ts';
+import { keysFile, ownFolder, readJson, serverUrl } from './target.ts';
 import { printable } from './terminal.ts';
-
-const LOCAL_URL = 'http://127.0.0.1:7420';
-
-export const ownFolder = (): string => configFolder(homedir(), process.env.XDG_CONFIG_HOME);
-const keysFile = (): string => join(ownFolder(), KEYS_FILE);
-
-async function readJson(path: string): Promise<Data> {
-  const text = await readFile(path, 'utf8').catch((error: NodeJS.ErrnoException) =>
-    error.code === 'ENOENT' ? '{}' : Promise.reject(error),
-  );
-  try {
-    return asData(JSON.parse(text.trim()));
-  } catch {
-    // The parser's own message would quote a key.
-    throw new ModhostError('BAD_CONFIG', `${path} is not JSON. Mend it or delete it.`);
-  }
-}
-
-/** The server that was named, or else the one in this machine's managed settings, or else a local one. */
-export async function serverUrl(given: string | undefined): Promise<string> {
-  const managed = async (): Promise<unknown> => {
-    const { pluginConfigs } = await readJson(managedSettingsFile(process.platform));
-    return asData(asData(asData(pluginConfigs)[PLUGIN_ID]).options).url;
-  };
-  const named = given ?? (await managed());
-  const url = readUrl(typeof named === 'string' ? named : LOCAL_URL);
-  if (url.startsWith('http:') && !isLocalhost(new URL(url)))
-    console.error(`Warning: ${url} is plain HTTP, so keys, prompts and tool results travel in the clear.`);
-  return url;
-}
-
-export const hasStoredKey = async (url: string): Promise<boolean> =>
-  ownValue(await readJson(keysFile()), url) !== undefined;
 
 async function store(url: string, key: string): Promise<void> {
   const keys = { ...(await readJson(keysFile())), [url]: key };
@@ -71,21 +33,9 @@ export async function signIn(url: string, key: string, user: string | undefined)
   return printable(`Signed in to ${url} as ${client.user}. The client key is in ${keysFile()}.`);
 }
 
-/** Reads one line, and does not echo it. */
-async function askForKey(url: string): Promise<string> {
-  const terminal = process.stdin.isTTY;
-  const output = new Writable({ write: (_chunk, _encoding, done) => done() });
-  const lines = createInterface({ input: process.stdin, output, terminal });
-  if (terminal) process.stderr.write(`Your client key for ${url}: `);
-  const { value = '' } = (await lines[Symbol.asyncIterator]().next()) as { value?: string };
-  lines.close();
-  if (terminal) process.stderr.write('\n');
-  return value;
-}
-
 export async function login(flags: { url?: string; user?: string }): Promise<number> {
   const url = await serverUrl(flags.url);
-  const key = (process.env.MODHOST_KEY || (await askForKey(url))).trim();
+  const key = (process.env.MODHOST_KEY || (await readHiddenLine(`Your client key for ${url}: `))).trim();
   if (key === '') throw new ModhostError('BAD_CONFIG', 'Give your key on standard input, or in MODHOST_KEY.');
   console.log(await signIn(url, key, flags.user));
   return 0;

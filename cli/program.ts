@@ -4,7 +4,9 @@ import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/optio
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
+import { addAdminCommands } from './admin/index.ts';
 import { listSetting, pluginDirSetting, setting, timeSetting, wholeNumber } from './settings.ts';
+import { DEFAULT_DATA } from './target.ts';
 import { printable } from './terminal.ts';
 
 const exitingWith =
@@ -32,7 +34,7 @@ program
   .description('run the server')
   .addOption(setting('--host <address>', 'where to listen').default('127.0.0.1'))
   .addOption(setting('--port <port>', 'where to listen').default(7420).argParser(wholeNumber(65_535)))
-  .addOption(setting('--data <dir>', 'the database, keys and workspaces').default('.data'))
+  .addOption(setting('--data <dir>', 'the database, keys and workspaces').default(DEFAULT_DATA))
   .addOption(pluginDirSetting())
   .option('--watch', 'reload mods and the policy file on save (env: MODHOST_WATCH)')
   .option(
@@ -128,3 +130,5 @@ program
   .addOption(setting('--url <url>', "the server, if not the one in Claude Code's managed settings"))
   .option('--user <name>', "with an admin's key: make a client key for this person, and store that")
   .action(exitingWith(async (flags) => (await import('./login.ts')).login(flags as never)));
+
+addAdminCommands(program);

@@ -9,6 +9,7 @@ import { type Host, startHost } from '../server/host.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
 import { drainSessions } from '../server/sessions/sleep.ts';
 import { isOn, pluginDirsOf } from './settings.ts';
+import { postSign } from './target.ts';
 import { printable } from './terminal.ts';
 
 export interface ServeFlags {
@@ -100,6 +101,7 @@ export async function serve(flags: ServeFlags): Promise<number> {
       { confinement: host.confinement },
       `Workers run under Node's permissions${host.confinement === 'bubblewrap' ? ', inside bubblewrap' : ' alone: bubblewrap does not work here'}`,
     );
+    await using _sign = givenKey === undefined ? await postSign(url, dataDir) : undefined;
     const keyFile = operatorKeyPath(dataDir);
     const nearby = relative('.', keyFile);
     // Whoever reads the link first is the operator, so it goes into a log only on request.

@@ -4,7 +4,7 @@ import { type Grants, isGranted, type Need, needOf } from './grants.ts';
 import type { GrantKind } from './methods.ts';
 import type { Data } from './shapes.ts';
 
-const needsIn = (grants: Grants): Need[] =>
+export const needsIn = (grants: Grants): Need[] =>
   (Object.entries(grants) as [GrantKind, boolean | string[]][]).flatMap(([kind, held]) => {
     if (typeof held === 'boolean') return held ? [{ kind }] : [];
     const spelt = (target: string): string =>

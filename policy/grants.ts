@@ -72,7 +72,14 @@ export function isGranted(grants: Grants, { kind, target = '' }: Need): boolean 
   );
 }
 
-const PLACEHOLDERS: Partial<Record<GrantKind, string>> = { http: 'HOST', process: 'PROGRAM', mcp: 'SERVER' };
+export const describeNeed = ({ kind, target }: Need): string =>
+  target === undefined ? kind : `${kind} ${target}`;
+
+export const PLACEHOLDERS: Partial<Record<GrantKind, string>> = {
+  http: 'HOST',
+  process: 'PROGRAM',
+  mcp: 'SERVER',
+};
 
 function grantFlag({ kind, target = PLACEHOLDERS[kind] }: Need): string {
   return target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;

@@ -3,6 +3,7 @@ import { type Static, Type } from 'typebox';
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import {
+  changedFiles,
   describeMod,
   describeVersion,
   listMods,
@@ -46,7 +47,16 @@ const PUSH = {
   body: Closed({ files: Optional(Files) }),
   response: {
     201: described(
-      Open({ ...VERSION, warnings: List(Data), isActive: Flag(), previous: Optional(Data) }, 'The version'),
+      Open(
+        {
+          ...VERSION,
+          warnings: List(Data),
+          isActive: Flag(),
+          previous: Optional(Data),
+          changedFiles: Optional(Data),
+        },
+        'The version',
+      ),
     ),
   },
 };
@@ -73,6 +83,7 @@ export function modRoutes(app: App, host: Host): void {
       warnings: warningsOf(tenant, version),
       isActive: now?.isEnabled === true && now.version?.digest === version.digest,
       previous: previous && summaryOf(previous),
+      changedFiles: previous && changedFiles(previous, version),
     });
   }
   const pushing = { config: { ...config, takesArchive: true }, bodyLimit: LIMITS.archiveBytes };

@@ -30,6 +30,16 @@ export const summaryOf = ({
   uses: compiled.module?.uses ?? NO_USES,
 });
 
+export function changedFiles({ files: before }: ModVersion, { files: after }: ModVersion): Data {
+  const differs = (path: string, bytes: Uint8Array): boolean =>
+    Buffer.compare(before.get(path) ?? bytes, bytes) !== 0;
+  return {
+    added: [...after.keys()].filter((path) => !before.has(path)),
+    changed: [...after].flatMap(([path, bytes]) => (differs(path, bytes) ? path : [])),
+    removed: [...before.keys()].filter((path) => !after.has(path)),
+  };
+}
+
 export function describeVersion(tenant: Tenant, version: ModVersion): Data {
   const { name } = version;
   const { grants = {}, env = {} } = policyOf(tenant.policy, name);

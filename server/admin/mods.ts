@@ -96,6 +96,13 @@ export async function pushMod(
       .returning('digest')
       .executeTakeFirst();
     if (added) tenant.allowance.grow('storedBytes', bytes);
+    // A version that is pushed again is the newest, and a rollback goes back from it.
+    else
+      await db
+        .updateTable('mod_versions')
+        .set({ pushed_at: Date.now() })
+        .where((columns) => columns.and({ ...key, digest }))
+        .execute();
     if (wanted.isActivated) await activate(db, tenant, version);
     const policy = hidingOptions(host, tenant, row.policy, version);
     await db.updateTable('tenants').set({ policy }).where('id', '=', tenant.id).execute();

@@ -1,6 +1,7 @@
 import { managedMods, modNameOf, optionsOf, type Policy, readPolicy } from '../../policy/document.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { firstBeyond } from '../../policy/grant-sets.ts';
+import { describeNeed } from '../../policy/grants.ts';
 import { missingSecretIn, revealPolicy, splitPolicy } from '../../policy/secrets.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
@@ -18,10 +19,9 @@ function requireUnderCeiling({ stored: { maxGrants } }: Tenant, policy: Policy):
   for (const [mod, { grants = {} }] of Object.entries(policy.mods ?? {})) {
     const need = maxGrants && firstBeyond(grants, maxGrants);
     if (!need) continue;
-    const grant = [need.kind, need.target].filter(Boolean).join(' ');
     throw new ModhostError(
       'FORBIDDEN',
-      `policy.mods.${mod}.grants: ${grant} is beyond the tenant's maxGrants.`,
+      `policy.mods.${mod}.grants: ${describeNeed(need)} is beyond the tenant's maxGrants.`,
       need,
     );
   }

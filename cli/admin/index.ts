@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { audit } from './audit.ts';
+import { grant } from './grant.ts';
+import { keys } from './keys.ts';
+import { mods } from './mods.ts';
+import { policy } from './policy.ts';
+import { push } from './push.ts';
+import { remoteCommand } from './remote.ts';
+import { rollback } from './rollback.ts';
+import { secrets } from './secrets.ts';
+import { sessions } from './sessions.ts';
+import { tail } from './tail.ts';
+import { tenants } from './tenants.ts';
+import { usage } from './usage.ts';
+import { users } from './users.ts';
+
+const COMMANDS = {
+  push,
+  mods,
+  rollback,
+  grant,
+  policy,
+  secrets,
+  keys,
+  users,
+  tenants,
+  sessions,
+  audit,
+  tail,
+  usage,
+};
+
+export function addAdminCommands(program: Command): void {
+  program.commandsGroup('Commands that work on a server:');
+  for (const [name, define] of Object.entries(COMMANDS)) define(remoteCommand(program, name));
+}

@@ -1,0 +1,92 @@
+import type { Command } from 'commander';
+import { describeNeed } from '../../policy/grants.ts';
+import { facts, shortTime, table } from './output.ts';
+import { type Context, onServer, type Page, pathTo, type Report, requireYes } from './remote.ts';
+import { activate } from './rollback.ts';
+import { describeGrants, grantAdvice, labelOf, listedUses, type Mod, shortDigest } from './versions.ts';
+
+function stateOf({ enabled, digest, shadow, problem }: Mod): string {
+  if (!enabled) return 'disabled';
+  if (digest === undefined) return problem === undefined ? 'not activated' : 'broken';
+  return shadow ? 'shadow' : 'active';
+}
+
+async function list({ api }: Context<object>): Promise<Report> {
+  const json = await api.request<Page<Mod>>('GET', '/v1/mods');
+  const lines = table(
+    json.items,
+    {
+      NAME: (mod) => mod.name,
+      VERSION: (mod) => mod.version,
+      DIGEST: (mod) => shortDigest(mod.digest),
+      TIER: (mod) => mod.tier,
+      STATE: stateOf,
+      SOURCE: (mod) => mod.source,
+      'MISSING GRANTS': (mod) => mod.missingGrants.map(describeNeed).join(', '),
+    },
+    'No mod is installed. Add one with modhost push.',
+  );
+  return { json, lines };
+}
+
+async function show({ api, flags }: Context<object>, name: string): Promise<Report> {
+  const mod = await api.request<Mod>('GET', pathTo('mods', name));
+  const { tier, source, problem, description } = mod;
+  const about = { description, state: stateOf(mod), problem, tier, source };
+  const versions = table(
+    mod.versions,
+    {
+      DIGEST: ({ digest }) => shortDigest(digest),
+      VERSION: ({ version }) => version,
+      PUSHED: ({ pushedAt }) => shortTime(pushedAt),
+      'LAST ACTIVATED': ({ activatedAt }) => shortTime(activatedAt),
+      ACTIVE: ({ digest }) => (digest === mod.digest ? 'yes' : undefined),
+    },
+    'It comes from a folder, so it has no stored versions.',
+  );
+  return {
+    json: mod,
+    lines: [
+      `${mod.name} ${labelOf(mod)}`,
+      ...facts({ ...about, ...listedUses(mod), grants: describeGrants(mod.grants) }),
+      ...grantAdvice(mod, flags.tenant),
+      '',
+      ...versions,
+    ],
+  };
+}
+
+const switchTo =
+  (enabled: boolean) =>
+  async ({ api }: Context<object>, name: string): Promise<Report> => {
+    const mod = await api.request<Mod>('PATCH', pathTo('mods', name), { body: { enabled } });
+    return { json: mod, lines: [`${mod.name} is ${stateOf(mod)}.`] };
+  };
+
+async function remove({ api, flags }: Context<{ yes?: boolean }>, name: string): Promise<Report> {
+  requireYes(flags, `This deletes ${name} and all its versions.`);
+  return { json: await api.request('DELETE', pathTo('mods', name)), lines: [`Deleted ${name}.`] };
+}
+
+export function mods(command: Command): void {
+  command.description("list, switch or delete a tenant's mods");
+  command
+    .command('list', { isDefault: true })
+    .description('in the order of the chain')
+    .action(onServer(list));
+  command.command('show <mod>').description('what it uses, and its versions').action(onServer(show));
+  command.command('activate <mod> <version>').description('by version or digest').action(onServer(activate));
+  command
+    .command('enable <mod>')
+    .description('let it run')
+    .action(onServer(switchTo(true)));
+  command
+    .command('disable <mod>')
+    .description('stop it in all sessions')
+    .action(onServer(switchTo(false)));
+  command
+    .command('delete <mod>')
+    .description('delete it and its versions; its stores stay')
+    .option('--yes', 'go on')
+    .action(onServer(remove));
+}

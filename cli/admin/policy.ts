@@ -1,0 +1,48 @@
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import type { Command } from 'commander';
+import { parsePolicyFile } from '../../server/tenants/policy-file.ts';
+import { wholeNumber } from '../settings.ts';
+import { printJson } from './output.ts';
+import { type Context, onServer, type Report } from './remote.ts';
+
+export interface Saved {
+  revision: number;
+  ignored: string[];
+  warnings: string[];
+}
+
+export const notesOf = ({ ignored, warnings }: Saved): string[] => [
+  ...(ignored.length > 0 ? [`Left aside, since they do not concern mods: ${ignored.join(', ')}`] : []),
+  ...warnings.map((warning) => `warning: ${warning}`),
+];
+
+/** Standard output holds the document alone, so that it can be saved, edited and set again. */
+async function show({ api, flags }: Context<object>): Promise<void> {
+  const { body, headers } = await api.exchange('GET', '/v1/policy');
+  await printJson(body, 2);
+  if (!flags.json) console.error(`Revision ${/\d+/.exec(headers.get('etag') ?? '')?.[0]}`);
+}
+
+async function set({ api, flags }: Context<{ ifRevision?: number }>, file: string): Promise<Report> {
+  const body =
+    file === '-'
+      ? parsePolicyFile('standard input', await buffer(process.stdin))
+      : parsePolicyFile(file, await readFile(file));
+  const headers = { 'if-match': flags.ifRevision === undefined ? undefined : `"${flags.ifRevision}"` };
+  const saved = await api.request<Saved>('PUT', '/v1/policy', { body, headers });
+  return { json: saved, lines: [`The policy is now at revision ${saved.revision}.`, ...notesOf(saved)] };
+}
+
+export function policy(command: Command): void {
+  command.description("print or replace a tenant's policy");
+  command
+    .command('show', { isDefault: true })
+    .description('print it, less its secrets')
+    .action(onServer(show));
+  command
+    .command('set <file>')
+    .description('replace it with a JSON file, or with standard input for -')
+    .option('--if-revision <number>', 'fail if it has changed since that revision', wholeNumber(2 ** 31))
+    .action(onServer(set));
+}

@@ -1,0 +1,69 @@
+// Audit records: which to ask for, and how a person reads one.
+import { type Command, Option } from 'commander';
+import { describeNeed, type Need } from '../../policy/grants.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { shortTime } from './output.ts';
+
+const FILTERS = ['user', 'session', 'mod', 'tool', 'event', 'outcome', 'kind', 'since', 'until'] as const;
+
+export type Filters = Partial<Record<(typeof FILTERS)[number], string>>;
+
+export interface AuditRecord extends Omit<Filters, 'since' | 'until'> {
+  id: string;
+  at: string;
+  hasRun?: boolean;
+  mods?: { mod: string; version?: string; did: string; would?: string; changed: string[] }[];
+  grant?: Need;
+  code?: string;
+  keyId?: string;
+  subject?: string;
+  details?: Data;
+  from?: string;
+  to?: string;
+}
+
+export const withFilters = (command: Command): Command =>
+  command
+    .option('--user <name>', 'only those of this person')
+    .option('--session <id>', 'only those of this session')
+    .option('--mod <name>', 'only those in which this mod had a part')
+    .option('--tool <name>', 'such as Bash')
+    .option('--event <name>', 'such as tool.call, http.fetch or mod.push')
+    .option('--outcome <word>', 'such as denied, refused or granted')
+    .addOption(
+      new Option('--kind <kind>', 'the kind of record').choices(['decision', 'call', 'admin', 'gap']),
+    );
+
+export const filtersIn = (flags: Filters): Record<string, string | undefined> =>
+  Object.fromEntries(FILTERS.map((name) => [name, flags[name]]));
+
+function decisionOf({ mods = [], hasRun, event }: AuditRecord): string[] {
+  const parts = mods
+    .filter(({ did, would = 'pass' }) => (did === 'shadow' ? would !== 'pass' : did !== 'passed'))
+    .map(({ mod, version, did, would, changed }) => {
+      const verb = did === 'shadow' ? `would ${would}` : did;
+      const fields = verb === 'rewrote' || verb === 'would rewrite' ? changed.join(',') : '';
+      return [mod, version, verb, fields].filter(Boolean).join(' ');
+    });
+  return event === 'tool.call' ? [...parts, hasRun ? 'ran' : 'did not run'] : parts;
+}
+
+function detailOf(record: AuditRecord): (string | undefined)[] {
+  const { kind, mod, grant, code, keyId, details = {}, from, to } = record;
+  if (kind === 'decision') return decisionOf(record);
+  if (kind === 'call') return [mod, grant && describeNeed(grant), code];
+  if (kind === 'gap') return [`the client was alone from ${from} to ${to}`];
+  const { version, revision, changed, role } = details as Record<string, string | string[] | undefined>;
+  return [
+    `by ${keyId}`,
+    [role, version, revision && `revision ${String(revision)}`, changed].flat().filter(Boolean).join(' '),
+  ];
+}
+
+export const COLUMNS: Record<string, (record: AuditRecord) => string | undefined> = {
+  TIME: ({ at }) => shortTime(at),
+  OUTCOME: ({ outcome }) => outcome,
+  USER: ({ user }) => user,
+  EVENT: ({ event, tool, subject }) => [event, tool ?? subject].filter(Boolean).join(' '),
+  DETAIL: (record) => detailOf(record).filter(Boolean).join('; '),
+};

@@ -1,0 +1,113 @@
+// What all commands that work on a server share: their flags, their key and their exit codes.
+import type { Command } from 'commander';
+import { ApiError, Modhost, type RequestOptions } from '../../clients/sdk/index.ts';
+import { notModhosts } from '../../clients/sdk/errors.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { setting } from '../settings.ts';
+import { keyAtHand, serverUrl, storedKey } from '../target.ts';
+import { printable } from '../terminal.ts';
+import { type Lines, print, printJson } from './output.ts';
+
+const EXIT = { refused: 1, usage: 2, key: 3, unreachable: 4 };
+const PAGE_ITEMS = 500;
+
+interface CommonFlags {
+  url?: string;
+  tenant?: string;
+  json?: boolean;
+}
+
+export interface Context<Flags> {
+  api: Modhost;
+  flags: Flags & CommonFlags;
+}
+
+/** The same outcome, for `--json` and for a person. A command that prints as it goes has none. */
+export interface Report {
+  json: unknown;
+  lines: Lines;
+}
+
+export const badUsage = (message: string): ModhostError => new ModhostError('BAD_INPUT', message);
+
+export function requireYes({ yes }: { yes?: boolean }, consequence: string): void {
+  if (!yes) throw badUsage(`${consequence} It cannot be undone. Add --yes to go on.`);
+}
+
+export const remoteCommand = (program: Command, name: string): Command =>
+  program
+    .command(name)
+    .addOption(setting('--url <url>', 'the server'))
+    .addOption(setting('--tenant <name>', "with the operator's key: the tenant to act in"))
+    .option('--json', 'print JSON')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride(({ exitCode }) => process.exit(exitCode && EXIT.usage));
+
+export function pathTo(collection: string, name: string): string {
+  // A URL would drop these, and the request would go to another route.
+  if (/^\.{0,2}$/.test(name)) throw badUsage(`"${name}" is not a name.`);
+  return `/v1/${collection}/${encodeURIComponent(name)}`;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  cursor?: string;
+}
+
+/** Up to `most` items of a list, from as many pages as that takes. */
+export async function listOf<Item>(
+  api: Modhost,
+  path: string,
+  query: RequestOptions['query'] = {},
+  most = Infinity,
+): Promise<Page<Item>> {
+  const items: Item[] = [];
+  for (let { cursor } = query; ;) {
+    const limit = Math.min(PAGE_ITEMS, most - items.length);
+    const page = await api.request<Page<Item>>('GET', path, { query: { ...query, limit, cursor } });
+    if (!Array.isArray(page?.items)) throw notModhosts('a list');
+    items.push(...page.items);
+    cursor = page.cursor;
+    if (cursor === undefined || items.length >= most) return { items, cursor };
+  }
+}
+
+async function reach({ url: named, tenant }: CommonFlags): Promise<Modhost> {
+  const url = await serverUrl(named || undefined);
+  const key = (await keyAtHand(url)) ?? (await storedKey(url));
+  if (!key) throw new ModhostError('UNAUTHORIZED', `There is no key for ${url}. Put one in MODHOST_KEY.`);
+  if (!/^[!-~]+$/.test(key))
+    throw new ModhostError('UNAUTHORIZED', 'The key holds white space or a character that no key has.');
+  if (tenant && !/^[\w.-]+$/.test(tenant)) throw badUsage(`"${tenant}" is not the name of a tenant.`);
+  return new Modhost({ url, key, tenant: tenant || undefined });
+}
+
+function exitCodeOf(error: unknown): number {
+  if (!(error instanceof ApiError || error instanceof ModhostError)) return EXIT.refused;
+  if (error.code === 'UNAUTHORIZED' || (error.code === 'FORBIDDEN' && !error.details)) return EXIT.key;
+  if (error.code === 'UNREACHABLE' || error.code === 'BAD_REPLY') return EXIT.unreachable;
+  return error instanceof ModhostError && error.code === 'BAD_INPUT' ? EXIT.usage : EXIT.refused;
+}
+
+/** Makes an action of `work`, which is given the server, the flags and the command's arguments. */
+export function onServer<Flags, Args extends unknown[]>(
+  work: (context: Context<Flags>, ...args: Args) => Promise<Report | void>,
+): (this: Command) => Promise<void> {
+  return async function act() {
+    const flags = this.optsWithGlobals<Flags & CommonFlags & object>();
+    // As when the output goes to `head`.
+    process.stdout.on('error', (error: NodeJS.ErrnoException) =>
+      process.exit(Number(error.code !== 'EPIPE')),
+    );
+    try {
+      const report = await work({ api: await reach(flags), flags }, ...(this.processedArgs as Args));
+      if (report) await (flags.json ? printJson(report.json, 2) : print(report.lines));
+    } catch (error) {
+      const { code, details } = error as Partial<ApiError>;
+      const message = messageOf(error);
+      if (flags.json) await printJson({ error: { code, message, details } }, 2);
+      console.error(code === undefined ? error : `modhost: ${printable(message).replaceAll('\n', '\n  ')}`);
+      process.exitCode = exitCodeOf(error);
+    }
+  };
+}

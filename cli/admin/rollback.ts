@@ -1,0 +1,57 @@
+import type { Command } from 'commander';
+import { ModhostError } from '../../policy/errors.ts';
+import { type Context, onServer, pathTo, type Report } from './remote.ts';
+import { grantAdvice, labelOf, type Mod } from './versions.ts';
+
+const SHORTEST_DIGEST = 6;
+
+/** Only older pushes count, so a second rollback goes further back and does not undo the first. */
+function earlierVersion({ name, digest, versions }: Mod): string {
+  const [latest] = versions
+    .slice(versions.findIndex((version) => version.digest === digest) + 1)
+    .filter(({ activatedAt }) => activatedAt !== undefined)
+    .toSorted((a, b) => Date.parse(b.activatedAt as string) - Date.parse(a.activatedAt as string));
+  if (!latest) throw new ModhostError('NOT_FOUND', `${name} has no earlier version that was ever active.`);
+  return latest.digest;
+}
+
+function namedVersion({ name, versions }: Mod, wanted: string): string {
+  const start = wanted.replace(/^\w+:/, '');
+  const [match, ...others] = versions.filter(
+    ({ version, digest }) =>
+      version === wanted ||
+      (start.length >= SHORTEST_DIGEST && digest.replace(/^\w+:/, '').startsWith(start)),
+  );
+  if (!match) throw new ModhostError('NOT_FOUND', `${name} has no version ${wanted}.`);
+  if (others.length === 0) return match.digest;
+  const choices = [match, ...others].map(labelOf).join(', ');
+  throw new ModhostError('CONFLICT', `${wanted} could be any of ${choices}. Name one by its digest.`);
+}
+
+export async function activate(
+  { api, flags }: Context<object>,
+  name: string,
+  wanted?: string,
+): Promise<Report> {
+  const path = pathTo('mods', name);
+  const before = await api.request<Mod>('GET', path);
+  if (before.source === 'folder')
+    throw new ModhostError('CONFLICT', `${name} comes from a folder, so it has no stored versions.`);
+  const digest = wanted === undefined ? earlierVersion(before) : namedVersion(before, wanted);
+  const mod = await api.request<Mod>('PATCH', path, { body: { digest } });
+  return {
+    json: mod,
+    lines: [
+      `${name} is now at ${labelOf(mod)}${before.digest ? `, and was at ${labelOf(before)}` : ''}.`,
+      !mod.enabled && 'It is disabled.',
+      ...grantAdvice(mod, flags.tenant),
+    ],
+  };
+}
+
+export const rollback = (command: Command): Command =>
+  command
+    .description('activate an earlier version of a mod')
+    .argument('<mod>')
+    .argument('[version]', 'a version or the start of a digest (default: the one that ran before)')
+    .action(onServer(activate));

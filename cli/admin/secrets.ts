@@ -1,0 +1,51 @@
+import { isUtf8 } from 'node:buffer';
+import { buffer } from 'node:stream/consumers';
+import type { Command } from 'commander';
+import { readHiddenLine } from '../hidden-input.ts';
+import { shortTime, table } from './output.ts';
+import { badUsage, type Context, onServer, type Page, pathTo, type Report } from './remote.ts';
+
+async function list({ api }: Context<object>): Promise<Report> {
+  const json = await api.request<Page<{ name: string; updatedAt: string }>>('GET', '/v1/secrets');
+  const lines = table(
+    json.items,
+    { NAME: ({ name }) => name, UPDATED: ({ updatedAt }) => shortTime(updatedAt) },
+    'No secret is set.',
+  );
+  return { json, lines };
+}
+
+/** The line break that `echo` or an editor adds is no part of it. */
+async function readValue(name: string): Promise<string> {
+  if (process.stdin.isTTY) return readHiddenLine(`The value of ${name}: `);
+  const bytes = await buffer(process.stdin);
+  if (!isUtf8(bytes) || bytes.includes(0)) throw badUsage('The value is not UTF-8 text.');
+  return new TextDecoder().decode(bytes).replace(/\r?\n$/, '');
+}
+
+async function set({ api }: Context<object>, name: string): Promise<Report> {
+  const value = await readValue(name);
+  if (value === '') throw badUsage('The value is empty. Give it on standard input.');
+  const json = await api.request('PUT', pathTo('secrets', name), { body: { value } });
+  return { json, lines: [`Set ${name}. The policy names it as { "secret": "${name}" }.`] };
+}
+
+async function remove({ api }: Context<object>, name: string): Promise<Report> {
+  return { json: await api.request('DELETE', pathTo('secrets', name)), lines: [`Deleted ${name}.`] };
+}
+
+export function secrets(command: Command): void {
+  command.description('list, set or delete the values that a policy names');
+  command.command('list', { isDefault: true }).description('their names').action(onServer(list));
+  command
+    .command('set <name>')
+    .description('read a value from standard input')
+    .allowExcessArguments()
+    // Commander's own complaint would print the value.
+    .hook('preAction', (self) => {
+      if (self.args.length > 1 || self.args[0]?.includes('='))
+        self.error("error: give the value on standard input. An argument stays in the shell's history.");
+    })
+    .action(onServer(set));
+  command.command('delete <name>').description('mods that need it stop').action(onServer(remove));
+}

@@ -1,0 +1,79 @@
+import type { Command } from 'commander';
+import type { ModView } from '../../server/sessions/roster.ts';
+import { positive } from './flags.ts';
+import { facts, shortTime, table } from './output.ts';
+import { type Context, listOf, onServer, pathTo, type Report } from './remote.ts';
+import { labelOf } from './versions.ts';
+
+interface Session {
+  id: string;
+  user: string;
+  cwd: string;
+  client?: string;
+  createdAt: string;
+  lastActiveAt: string;
+  isAsleep: boolean;
+  mods: ModView[];
+}
+
+const stateOf = ({ isAsleep }: Session): string => (isAsleep ? 'asleep' : 'awake');
+
+async function list({ api, flags }: Context<{ user?: string; limit: number }>): Promise<Report> {
+  const json = await listOf<Session>(api, '/v1/sessions', { user: flags.user }, flags.limit);
+  const lines = table(
+    json.items,
+    {
+      ID: ({ id }) => id,
+      USER: ({ user }) => user,
+      STATE: stateOf,
+      'LAST ACTIVE': ({ lastActiveAt }) => shortTime(lastActiveAt),
+      CLIENT: ({ client }) => client,
+      CWD: ({ cwd }) => cwd,
+    },
+    'There are no sessions.',
+  );
+  return { json, lines: [...lines, json.cursor && 'There are more. Raise --limit to see them.'] };
+}
+
+function describe(session: Session): Report {
+  const { id, user, client, cwd, createdAt, lastActiveAt } = session;
+  const times = { opened: shortTime(createdAt), 'last active': shortTime(lastActiveAt) };
+  const mods = table(
+    session.mods,
+    {
+      MOD: ({ name, isSideload }) => (isSideload ? `${name} (sideload)` : name),
+      VERSION: labelOf,
+      TIER: ({ tier }) => tier,
+      STATUS: ({ status, isShadow }) => (isShadow ? `${status}, in shadow` : status),
+      NOTE: ({ reason, warning }) => reason ?? warning,
+    },
+    'It runs no mods.',
+  );
+  return {
+    json: session,
+    lines: [id, ...facts({ user, client, cwd, state: stateOf(session), ...times }), '', ...mods],
+  };
+}
+
+const show = async ({ api }: Context<object>, id: string): Promise<Report> =>
+  describe(await api.request('GET', pathTo('sessions', id)));
+
+const reload = async ({ api }: Context<object>, id: string): Promise<Report> =>
+  describe(await api.request('POST', `${pathTo('sessions', id)}/reload`));
+
+async function end({ api }: Context<object>, id: string): Promise<Report> {
+  return { json: await api.request('DELETE', pathTo('sessions', id)), lines: [`Ended ${id}.`] };
+}
+
+export function sessions(command: Command): void {
+  command.description('list, inspect, reload or end sessions');
+  command
+    .command('list', { isDefault: true })
+    .description('newest first')
+    .option('--user <name>', "only this person's")
+    .option('--limit <count>', 'how many', positive, 100)
+    .action(onServer(list));
+  command.command('show <id>').description('its mods, and how they stand').action(onServer(show));
+  command.command('reload <id>').description('load its mods again').action(onServer(reload));
+  command.command('end <id>').description('run session.end, and end it').action(onServer(end));
+}

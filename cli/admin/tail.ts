@@ -1,0 +1,42 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { isPassing } from '../../clients/sdk/errors.ts';
+import { withSince } from './flags.ts';
+import { print, printJson } from './output.ts';
+import { type AuditRecord, COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
+import { type Context, listOf, onServer } from './remote.ts';
+
+const RECONNECT_MS = 1000;
+/** Records come one at a time, so the columns cannot be fitted to them. */
+const WIDTHS = [20, 8, 12, 24];
+
+const lineOf = (record: AuditRecord): string =>
+  Object.values(COLUMNS)
+    .map((cellOf, at) => (cellOf(record) || '-').padEnd(WIDTHS[at] ?? 0))
+    .join('  ');
+
+async function follow({ api, flags }: Context<Filters>): Promise<void> {
+  const query = filtersIn(flags);
+  // The log's own last id is where "now" is, whatever this machine's clock says.
+  const [newest] = (await listOf<AuditRecord>(api, '/v1/audit', {}, 1)).items;
+  let cursor = flags.since === undefined ? (newest?.id ?? '0') : undefined;
+  console.error('Following the audit log. Ctrl-C stops.');
+  for (let isAway = false; ; await sleep(RECONNECT_MS)) {
+    try {
+      for await (const { data } of api.stream<AuditRecord>('GET', '/v1/audit', {
+        query: { ...query, cursor },
+      })) {
+        await (flags.json ? printJson(data) : print([lineOf(data)]));
+        cursor = data.id;
+        isAway = false;
+      }
+    } catch (error) {
+      if (!isPassing(error)) throw error;
+      if (!isAway) console.error('The server is away. Records will go on from where they stopped.');
+      isAway = true;
+    }
+  }
+}
+
+export const tail = (command: Command): Command =>
+  withSince(withFilters(command)).description('follow the audit log').action(onServer(follow));

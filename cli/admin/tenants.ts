@@ -1,0 +1,95 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { DEFAULT_QUOTAS, type QuotaName } from '../../policy/quotas.ts';
+import type { TenantView } from '../../server/admin/tenants.ts';
+import { parseObject } from '../settings.ts';
+import { facts, figure, shortTime, table } from './output.ts';
+import { badUsage, type Context, listOf, onServer, pathTo, type Report, requireYes } from './remote.ts';
+import { describeGrants } from './versions.ts';
+
+interface Terms {
+  quota?: Record<string, number>;
+  maxGrants?: string;
+}
+
+function quotaFlag(text: string, earlier: Record<string, number> = {}): Record<string, number> {
+  const [, name = '', value] = /^(\w+)=(\d{1,15})$/.exec(text) ?? [];
+  if (Object.hasOwn(DEFAULT_QUOTAS, name)) return { ...earlier, [name]: Number(value) };
+  throw new InvalidArgumentError(
+    `It must be NAME=NUMBER, with one of ${Object.keys(DEFAULT_QUOTAS).join(', ')}.`,
+  );
+}
+
+const bodyOf = ({ quota, maxGrants }: Terms): object => ({
+  quotas: quota,
+  maxGrants: maxGrants === 'any' ? null : maxGrants && parseObject('--max-grants', maxGrants),
+});
+
+const ceilingOf = ({ maxGrants }: TenantView): string =>
+  maxGrants ? describeGrants(maxGrants) || 'none' : 'any';
+
+function describe(tenant: TenantView): Report {
+  const quotas = Object.entries(tenant.quotas).map(([name, limit]): [string, string] => [
+    name,
+    figure(limit),
+  ]);
+  const about = { created: shortTime(tenant.createdAt), maxGrants: ceilingOf(tenant) };
+  return { json: tenant, lines: [tenant.name, ...facts({ ...about, ...Object.fromEntries(quotas) })] };
+}
+
+async function list({ api }: Context<object>): Promise<Report> {
+  const json = await listOf<TenantView>(api, '/v1/tenants');
+  const lines = table(
+    json.items,
+    {
+      NAME: ({ name }) => name,
+      CREATED: ({ createdAt }) => shortTime(createdAt),
+      'MAX GRANTS': ceilingOf,
+      'OWN QUOTAS': ({ quotas }) =>
+        Object.entries(quotas)
+          .flatMap(([name, limit]) => (limit === DEFAULT_QUOTAS[name as QuotaName] ? [] : `${name}=${limit}`))
+          .join(' '),
+    },
+    'There are no tenants.',
+  );
+  return { json, lines };
+}
+
+const show = async ({ api }: Context<object>, name: string): Promise<Report> =>
+  describe(await api.request('GET', pathTo('tenants', name)));
+
+/** Standard output holds the key alone, for `$(…)`. */
+async function create({ api, flags }: Context<Terms>, name: string): Promise<Report> {
+  const made = await api.request<{ key: string }>('POST', '/v1/tenants', {
+    body: { name, ...bodyOf(flags) },
+  });
+  if (!flags.json) console.error(`Made the tenant ${name}. Its first admin key is shown only now.`);
+  return { json: made, lines: [made.key] };
+}
+
+async function update({ api, flags }: Context<Terms>, name: string): Promise<Report> {
+  if (!flags.quota && !flags.maxGrants) throw badUsage('Give --quota or --max-grants.');
+  return describe(await api.request('PATCH', pathTo('tenants', name), { body: bodyOf(flags) }));
+}
+
+async function remove({ api, flags }: Context<{ yes?: boolean }>, name: string): Promise<Report> {
+  requireYes(flags, `This deletes ${name} with its keys, mods, sessions, stores and audit log.`);
+  return { json: await api.request('DELETE', pathTo('tenants', name)), lines: [`Deleted ${name}.`] };
+}
+
+const withTerms = (command: Command): Command =>
+  command
+    .option('--quota <name=number>', 'such as sessions=500; repeatable', quotaFlag)
+    .option('--max-grants <json>', 'the most that its policy may grant, or "any"');
+
+export function tenants(command: Command): void {
+  command.description('list, make, limit or delete tenants, as the operator');
+  command.command('list', { isDefault: true }).description('by name').action(onServer(list));
+  command.command('show <name>').description('its quotas and maxGrants').action(onServer(show));
+  withTerms(command.command('create <name>')).description('and print its first key').action(onServer(create));
+  withTerms(command.command('update <name>')).description('change its limits').action(onServer(update));
+  command
+    .command('delete <name>')
+    .description('delete it and all that it has')
+    .option('--yes', 'go on')
+    .action(onServer(remove));
+}

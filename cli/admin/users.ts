@@ -1,0 +1,37 @@
+import type { Command } from 'commander';
+import type { UserView } from '../../server/admin/users.ts';
+import { counted, shortTime, table } from './output.ts';
+import { type Context, listOf, onServer, pathTo, type Report, requireYes } from './remote.ts';
+
+async function list({ api }: Context<object>): Promise<Report> {
+  const json = await listOf<UserView>(api, '/v1/users');
+  const lines = table(
+    json.items,
+    {
+      USER: ({ user }) => user,
+      'LAST SEEN': ({ lastSeenAt }) => shortTime(lastSeenAt),
+      CLIENT: ({ client }) => client,
+    },
+    'Nobody has had a session.',
+  );
+  return { json, lines };
+}
+
+async function erase({ api, flags }: Context<{ yes?: boolean }>, user: string): Promise<Report> {
+  requireYes(flags, `This erases the keys, sessions, stores and workspaces of ${user}.`);
+  const json = await api.request<{ keys: number; sessions: number }>('DELETE', pathTo('users', user));
+  return {
+    json,
+    lines: [`Erased ${user}, who had ${counted(json.keys, 'key')} and ${counted(json.sessions, 'session')}.`],
+  };
+}
+
+export function users(command: Command): void {
+  command.description('list who has had a session, or erase a person');
+  command.command('list', { isDefault: true }).description('by name').action(onServer(list));
+  command
+    .command('erase <user>')
+    .description('erase all that is theirs, and their name in the audit log')
+    .option('--yes', 'go on')
+    .action(onServer(erase));
+}
