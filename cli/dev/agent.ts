@@ -23,7 +23,7 @@ export function coreFor(
   { event, core }: EventRequest,
   onReached: (input: Data) => Promise<void>,
 ): Handler | undefined {
-  // Some events end in the server, such as a press, which runs its button's handler.
+  // The server knows the natural answer, where there is one.
   if (core === undefined && ALL_EVENTS.get(event)?.answer) return undefined;
   return async (input, context) => {
     const objection = event === 'tool.call' ? await objectionTo(input, context) : undefined;

@@ -1,5 +1,7 @@
 import t from 'tap';
 import { Modhost } from '../../clients/sdk/index.ts';
+import { agentOf, output } from '../hooks/client.ts';
+import { MODS } from '../hooks/mods.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { modFiles, newFolder, OPERATOR_KEY, until } from '../support/server.ts';
 import { push, startCluster, withKey } from './nodes.ts';
@@ -30,6 +32,21 @@ t.test('any node takes any step of a dispatch', async (t) => {
   t.equal((await b.request('GET', here.path)).status, 404, "another tenant's session is not passed on");
   t.equal((await atB.expectOk('DELETE', here.path)).status, 'done');
   t.same(await cluster.query('select id from sessions where id = $1', here.id), []);
+});
+
+t.test('a Pre hook at one node meets its Post hook at another', async (t) => {
+  const [atA, atB] = await newTenant('hooks');
+  await push(atA, 'redactor', MODS.redactor);
+  const here = agentOf(atA);
+  const call = here.call('env');
+  await call.pre();
+  const there = agentOf(atB, { session: here.session }).call('env', 'Bash', { tool_use_id: call.id });
+  t.strictSame(await there.post(output('é hunter2')), { updatedToolOutput: output('é ***') });
+  t.match(
+    await there.post(output('hunter2')),
+    { updatedToolOutput: { stdout: /withheld/ } },
+    'a refusal is passed back too',
+  );
 });
 
 t.test('a feed and a turn stream through another node', async (t) => {
