@@ -66,6 +66,12 @@ program
   .action(exitingWith(async (flags) => (await import('./serve.ts')).serve(flags as never)));
 
 program
+  .command('init')
+  .description('make a new mod, with tests')
+  .argument('<dir>', 'a new or empty folder, which names the mod')
+  .action(exitingWith(async (dir: string) => (await import('./init.ts')).init(dir)));
+
+program
   .command('validate')
   .description('check a mod without running it')
   .argument('[dir]', 'the mod', '.')

@@ -1,0 +1,37 @@
+import { mkdir, readdir, writeFile } from 'node:fs/promises';
+import { basename, dirname, join, resolve } from 'node:path';
+import { ModhostError } from '../policy/errors.ts';
+import { shellWord } from '../policy/shell.ts';
+import { starterMod } from './starter-mod.ts';
+import { printable } from './terminal.ts';
+
+/** A name that both engines take, and that is also fit to name a command. */
+function modNameFrom(folder: string): string {
+  const unaccented = folder.normalize('NFKD').replaceAll(/\p{M}/gu, '');
+  const words = unaccented.toLowerCase().match(/[a-z\d]+/g) ?? ['my', 'mod'];
+  return words.join('-').slice(0, 48).replace(/-$/, '');
+}
+
+/** `modhost init`. Writes over nothing. Returns the exit code. */
+export async function init(dir: string): Promise<number> {
+  const root = resolve(dir);
+  await mkdir(root, { recursive: true });
+  const [inTheWay] = (await readdir(root)).filter((entry) => !['.git', '.DS_Store'].includes(entry));
+  if (inTheWay !== undefined)
+    throw new ModhostError('CONFLICT', `${dir} already holds ${inTheWay}. Name a new or empty folder.`);
+
+  const name = modNameFrom(basename(root));
+  for (const [path, text] of Object.entries(starterMod(name))) {
+    await mkdir(dirname(join(root, path)), { recursive: true });
+    await writeFile(join(root, path), text, { flag: 'wx' });
+  }
+  const folder = shellWord(dir);
+  const lines = [
+    `Made the mod ${name}. Its hooks are in ${join(dir, 'hooks/register.ts')}.`,
+    `  test it:    modhost test ${folder}`,
+    `  check it:   modhost validate ${folder}`,
+    `  get types:  claude --plugin-dir ${folder}   (Claude Code writes them to .claude-plugin/types)`,
+  ];
+  console.log(printable(lines.join('\n')));
+  return 0;
+}
