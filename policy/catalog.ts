@@ -15,11 +15,12 @@ const ANSWERED_WITH_NOTHING = new Set(['telemetry.log', 'telemetry.mark', 'ui.cl
 // A call that reaches outside the sandbox is one that an organization may guard, so it can be refused.
 const callEvents = [...ALL_METHODS]
   .filter(([, { form }]) => form !== 'event')
-  .map(([name, { input, pinned, chunk, isNewer, grant }]): [string, EventRule] => [
+  .map(([name, { input, pinned, restored, chunk, isNewer, grant }]): [string, EventRule] => [
     name,
     {
       input,
       pinned,
+      restored,
       chunk,
       isNewer,
       result: CALL_RESULT,

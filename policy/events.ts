@@ -63,10 +63,16 @@ const echo =
   (e: Data): Data =>
     withoutUndefined(Object.fromEntries(keys.map((key) => [key, e[key]])));
 
-const cut =
+/** For events on which `{ ...e, drop }` is a refusal, whatever stands beside it. */
+const unlessRefused =
+  (key: string, fields: Fields): Check =>
+  (result, path) =>
+    object(asData(result)[key] === undefined ? fields : { [key]: text })(result, path);
+
+const refusalAlone =
   (key: string) =>
   (result: Data): Data =>
-    typeof result[key] === 'string' ? { ...result, [key]: result[key].slice(0, LIMITS.reasonChars) } : result;
+    typeof result[key] === 'string' ? { [key]: result[key].slice(0, LIMITS.reasonChars) } : result;
 
 const deny = (reason: string): Data => ({ deny: reason });
 const nothing = (): Data => ({});
@@ -78,7 +84,13 @@ const context = optional(listOf(filledText));
 const origin = object({ kind: text });
 const blocks = all(listOf(object({ name: text, text })), uniqueBy('name'));
 const messages = listOf(object({ role: oneOf('user', 'assistant'), text }), 1);
-const configValue = anyOf('a string, a number, a boolean or a list of strings', text, number, flag, texts);
+export const configValue = anyOf(
+  'a string, a number, a boolean or a list of strings',
+  text,
+  number,
+  flag,
+  texts,
+);
 const sections = all(
   listOf(object({ id: filledText, text, scope: oneOf('shared', 'session') })),
   uniqueBy('id'),
@@ -90,14 +102,14 @@ const sections = all(
 );
 const control = { plugin: text, element: text, component: text, requestId: text, surface: text };
 const clientModule = { surface: text, component: text, requestId: text, element: text, module: text };
-const mayDeny = object({ deny: optional(text) });
+const mayDeny = object({ deny: optional(filledText) });
 
 export const CALL_RESULT = either({ deny: { deny: text }, value: {} });
 
 /** The engine's own events. Each `$` method is an event too: see methods.ts. */
 export const EVENTS = {
   'tool.call': {
-    input: { tool: filledText, tool_use_id: optional(text), agentId: optional(text) },
+    input: { tool: filledText, tool_use_id: text, agentId: optional(text) },
     pinned: ['tool', 'tool_use_id', 'agentId', 'requestMeta'],
     result: either({ deny: { deny: text }, result: { context, isError: optional(flag) } }),
     defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
@@ -121,8 +133,8 @@ export const EVENTS = {
     input: { text, context: optional(texts), wait: flag, origin },
     pinned: ['origin', 'wait', 'isMeta', 'command'],
     restored: ['attachments'],
-    result: either({ drop: { drop: text }, text: { text, context } }),
-    tidy: cut('drop'),
+    result: unlessRefused('drop', { text, context }),
+    tidy: refusalAlone('drop'),
     defaults: () => ({ wait: false, origin: fromSdk }),
     answer: echo('text', 'context', 'origin'),
     refusal: (drop) => ({ drop }),
@@ -232,8 +244,8 @@ export const EVENTS = {
   'config.set': {
     input: { key: filledText, value: configValue },
     pinned: only('value'),
-    result: either({ deny: { deny: text }, value: { value: configValue } }),
-    tidy: cut('deny'),
+    result: unlessRefused('deny', { value: configValue }),
+    tidy: refusalAlone('deny'),
     defaults: () => ({ provider: ENGINE, origin: { kind: 'composer' } }),
     answer: echo('value'),
     refusal: deny,
@@ -297,7 +309,7 @@ export const EVENTS = {
   'session.receive': {
     input: { origin, text },
     pinned: only('text'),
-    result: either({ consumed: { consumed: text }, text: { text } }),
+    result: unlessRefused('consumed', { text }),
     defaults: () => ({ origin: { kind: 'unclassified' } }),
     answer: echo('text'),
   },
@@ -307,7 +319,7 @@ export const EVENTS = {
     result: anyOf(
       '{ isDelivered: true } or { isDelivered: false, reason }',
       object({ isDelivered: oneOf(true) }),
-      object({ isDelivered: oneOf(false), reason: text }),
+      object({ isDelivered: oneOf(false), reason: filledText }),
     ),
     defaults: () => ({ origin: { kind: 'model' } }),
     refusal: (reason) => ({ isDelivered: false, reason }),
@@ -405,7 +417,7 @@ export const EVENTS = {
     answer: nothing,
   },
   'ui.scroll': {
-    input: { offset: number },
+    input: { offset: whole() },
     pinned: only('offset'),
     result: mayDeny,
     defaults: () => ({ component: 'Pane', origin: { kind: 'person' } }),
@@ -427,19 +439,18 @@ export const EVENTS = {
   'classic.PreToolUse': {
     input: { tool: filledText },
     pinned: ['tool', 'tool_use_id', 'agentId'],
-    result: all(
-      object({
-        allow: optional(oneOf(true)),
-        ask: optional(text),
-        deny: optional(text),
-        updatedInput: optional(object()),
-        additionalContext: optional(texts),
-      }),
-      is(
-        'at most one of allow, ask and deny',
-        (value) => Object.keys(echo('allow', 'ask', 'deny')(asData(value))).length < 2,
-      ),
-    ),
+    result: object({
+      allow: optional(oneOf(true)),
+      ask: optional(text),
+      deny: optional(text),
+      updatedInput: optional(object()),
+      additionalContext: optional(texts),
+    }),
+    // The strictest verdict stands, as when a hook adds its own to what came from beneath.
+    tidy({ allow, ask, deny: reason, ...rest }) {
+      if (reason !== undefined) return { ...rest, deny: reason };
+      return withoutUndefined(ask === undefined ? { ...rest, allow } : { ...rest, ask });
+    },
     defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
     answer: nothing,
     refusal: deny,

@@ -51,6 +51,10 @@ export const LIMITS = {
   imagePathBytes: 3072,
   rasterColumns: 512,
   rasterRows: 256,
+  /** What a mod may draw above a question, with its text counted at `dialogColumns` to the row. */
+  dialogRows: 48,
+  terminalDialogRows: 12,
+  dialogColumns: 40,
   clientPropsChars: 100_000,
   redrawsPerSecond: 10,
   terminalPaneRedrawsPerSecond: 30,
@@ -117,6 +121,7 @@ export const LIMITS = {
   jailOpenFiles: 1024,
   jailTempBytes: 128 * MiB,
   jailsPerWorkspace: 8,
+  jailsPerServer: 256,
   spawnOutputBytes: 256 * MiB,
   workspaceBytes: 256 * MiB,
   workspaceFiles: 20_000,

@@ -8,6 +8,8 @@ export interface Caller {
   name: string;
   tier: Tier;
   cwd: string;
+  /** Claude Code's test kit fills in less than a session does. */
+  isUnderTest: boolean;
   newId(): string;
 }
 
@@ -28,6 +30,10 @@ export const named =
   (args) =>
     Object.fromEntries(keys.map((key, index) => [key, args[index]]));
 
+/** For a field that Claude Code turns into text, and leaves out when it is null. */
+export const asText = (value: unknown): unknown =>
+  typeof value === 'number' || typeof value === 'boolean' ? String(value) : (value ?? undefined);
+
 export const asGiven: ToInput = ([argument = {}]) =>
   isData(argument) ? argument : reject('the argument must be an object');
 
@@ -40,6 +46,13 @@ export const fileWrite: ToInput = ([path, data, options], caller) => {
   if (!isData(data)) return { ...address, text: data };
   if (typeof data.base64 !== 'string') reject('the data must be a string or { base64 }');
   return { ...address, text: new TextDecoder().decode(bytesOf(data.base64)), base64: data.base64 };
+};
+
+export const httpRequest: ToInput = ([url, init]) => {
+  const { headers } = asData(init);
+  if (!isData(headers)) return { url, init };
+  const spelled = Object.entries(headers).map(([name, value]) => [name, asText(value)]);
+  return { url, init: { ...asData(init), headers: withoutUndefined(Object.fromEntries(spelled)) } };
 };
 
 function bytesOf(base64: string): Uint8Array {
@@ -81,25 +94,31 @@ export const completion: ToInput = (args, caller) => {
 };
 
 export const toolSpec: ToInput = ([spec]) => {
-  const { inputSchema = {} } = asData(spec);
+  const inputSchema = asData(spec).inputSchema ?? {};
   return {
     ...asData(spec),
     inputSchema: isData(inputSchema) ? { type: 'object', ...inputSchema } : inputSchema,
   };
 };
 
+const HEADER_CHARS = 12;
+
 export const question: ToInput = ([text, choices], caller) => {
   const settings = Array.isArray(choices) ? { options: choices } : asData(choices);
-  const { options = [], header = caller.name.slice(0, 12), multiSelect = false } = settings as Data;
+  const { options = [], header = 'Plugin', multiSelect = false } = settings as Data;
   if (typeof text !== 'string' || text === '') reject('the question must be a string that is not empty');
-  if (!Array.isArray(options) || options.length > 4 || options.some((label) => typeof label !== 'string')) {
-    reject('the options must be at most four strings');
-  }
-  const labels = options.length < 2 ? [...new Set([...options, 'Yes', 'No'])].slice(0, 2) : options;
+  if (!Array.isArray(options) || options.length > 4) reject('the options must be a list of at most four');
+  const given = options.map(String);
+  const labels = given.length < 2 ? [...new Set([...given, 'Yes', 'No'])].slice(0, 2) : given;
   return {
     tool: 'AskUserQuestion',
     questions: [
-      { question: text, header, options: labels.map((label) => ({ label, description: '' })), multiSelect },
+      {
+        question: text,
+        header: String(header).slice(0, HEADER_CHARS),
+        options: labels.map((label) => ({ label, description: '' })),
+        multiSelect,
+      },
     ],
     tool_use_id: `toolu_${caller.newId()}`,
   };
@@ -110,7 +129,7 @@ export const prompt: ToInput = ([request], caller) => {
   if (typeof text !== 'string' || text.trim() === '') reject('text must be a string that is not empty');
   if (text.trimStart().startsWith('/')) reject('text may not start with "/": use $.command.run');
   const origin = withoutUndefined({ ...fromMod(caller), asUser: asUser === true || undefined });
-  return { text, wait, attachments, origin };
+  return { text, wait: !caller.isUnderTest && wait, attachments, origin };
 };
 
 export const message: ToInput = ([request], caller) => {
@@ -131,8 +150,8 @@ export const note: ToInput = ([request], caller) => {
   };
 };
 
-export const agent: ToInput = ([request]) => {
-  const given = pick(
+export const agent: ToInput = ([request], caller) => {
+  const { subagentType, ...given } = pick(
     request,
     'prompt',
     'description',
@@ -143,5 +162,18 @@ export const agent: ToInput = ([request]) => {
     'parentAgentId',
   );
   const opening = typeof given.prompt === 'string' ? given.prompt.split(/\s+/, 5).join(' ') : undefined;
-  return { tool: 'Agent', ...given, description: given.description ?? opening, run_in_background: true };
+  const call = {
+    tool: 'Agent',
+    ...given,
+    description: given.description ?? opening,
+    run_in_background: true,
+  };
+  if (caller.isUnderTest) return { ...call, subagent_type: subagentType };
+  return {
+    ...call,
+    tool_use_id: `toolu_${caller.newId()}`,
+    subagentType: subagentType ?? 'general-purpose',
+    background: true,
+    fork: false,
+  };
 };

@@ -1,7 +1,10 @@
+import { configValue } from './events.ts';
 import { LIMITS } from './limits.ts';
 import {
   agent,
   asGiven,
+  asText,
+  httpRequest,
   completion,
   fileWrite,
   fromMod,
@@ -35,6 +38,7 @@ import {
   recordOf,
   text,
   whole,
+  words,
 } from './shapes.ts';
 
 export type MethodForm =
@@ -65,6 +69,7 @@ export interface MethodRule {
   /** Holds for the caller's input, for every rewrite of it, and again in the server. */
   input: Fields;
   pinned?: readonly string[];
+  restored?: readonly string[];
   servedBy: Server;
   grant?: GrantKind;
   /** The event that it raises, if not the one of its own name. */
@@ -114,7 +119,7 @@ const argv = all(
   is('a list that starts with a program', (given) => (given as string[])[0] !== ''),
 );
 const launch = { cwd: optional(path), env: optional(recordOf(text)) };
-const spec = { name: plainName, description: filledText };
+const spec = { name: plainName, description: words };
 const stateAddress = { plugin: filledText, key: filledText, id: optional(text) };
 const statePins = { pinned: ['plugin', 'key', 'id', 'previous', 'ifVersion'] };
 const relativeName = all(
@@ -124,7 +129,11 @@ const relativeName = all(
 const wait = value('worker', named('ms'), { ms: duration });
 
 const files = (toInput: ToInput, input: Fields = { path }): MethodRule =>
-  value('client, else server', toInput, input, { grant: 'fs' });
+  value('client, else server', toInput, input, {
+    grant: 'fs',
+    pinned: ['ifVersion'],
+    restored: ['as', 'resolve'],
+  });
 const drives = (toInput: ToInput, input: Fields, servedBy: Server = 'client'): MethodRule =>
   event(servedBy, toInput, input, { grant: 'drive' });
 const models = (servedBy: Server, toInput: ToInput, input: Fields): MethodRule =>
@@ -140,7 +149,7 @@ export const METHODS = {
     text,
     timeoutMs: optional(duration),
   }),
-  'ui.status': notice('server', named('text'), { text: optional(text) }),
+  'ui.status': notice('server', ([line]) => ({ text: asText(line) }), { text: optional(text) }),
   'ui.notice': notice('server', named('tool_use_id', 'text'), {
     tool_use_id: filledText,
     text: optional(text),
@@ -150,12 +159,12 @@ export const METHODS = {
   }),
   'ui.notify': value(
     'server',
-    ([line, options], { name }) => ({ ...asData(options), text: line, title: asData(options).title ?? name }),
+    ([line, options], { name }) => ({ ...asData(options), text: line, title: asData(options).title || name }),
     { text, title: text },
   ),
   'ui.open': value(
     'server',
-    asGiven,
+    (args, caller) => ({ ...asGiven(args, caller), title: asText(asData(args[0]).title) }),
     {
       id: plainName,
       title: optional(text),
@@ -173,7 +182,12 @@ export const METHODS = {
     },
   ),
   'ui.panes': reader('server'),
-  'ui.blit': value('server', asGiven, { requestId: filledText, key: filledText }),
+  'ui.blit': value(
+    'server',
+    asGiven,
+    { requestId: filledText, key: filledText },
+    { pinned: ['requestId', 'key'] },
+  ),
   'ui.ask': event('client', question, {}, { event: 'tool.call' }),
   'ui.copy': value('client', asGiven, { text }),
   'ui.selection': reader('client'),
@@ -222,14 +236,17 @@ export const METHODS = {
     { command: filledText, args: text },
   ),
   'command.list': reader('client, else server'),
-  'tool.register': value('server', toolSpec, { ...spec, inputSchema: object({ type: oneOf('object') }) }),
+  'tool.register': value('server', toolSpec, { ...spec, inputSchema: object() }, { pinned: ['name'] }),
   'tool.call': drives(([call], caller) => ({ ...asData(call), tool_use_id: `toolu_${caller.newId()}` }), {
     tool: filledText,
   }),
-  'tool.check': event('client', ([call]) => pick(call, 'tool', 'input'), { tool: filledText }),
+  'tool.check': event('client', ([call]) => pick(call, 'tool', 'input'), {
+    tool: filledText,
+    input: object(),
+  }),
   'tool.list': reader('client, else server'),
-  'agent.register': value('server', asGiven, { ...spec, prompt: filledText }),
-  'agent.spawn': drives(agent, { prompt: filledText }),
+  'agent.register': value('server', asGiven, { ...spec, prompt: words }),
+  'agent.spawn': drives(agent, { prompt: words }),
   'agent.list': reader('client'),
 
   'model.complete': models('server, else client', completion, {
@@ -291,18 +308,26 @@ export const METHODS = {
   'session.usage': value('client'),
   'session.messages': value('client'),
   'session.compact': drives(([given]) => pick(given, 'instructions'), { instructions: optional(text) }),
-  'session.send': drives(message, { to: filledText, text: filledText }, 'server, else client'),
+  'session.send': drives(message, { to: filledText, text: words }, 'server, else client'),
   'session.append': drives(note, { message: object({ content: listOf(object({ type: text })) }) }),
 
   'config.list': reader('client, else server'),
   'config.set': drives(
-    ([given], caller) => ({ ...pick(given, 'key', 'value'), origin: fromMod(caller) }),
-    { key: filledText, value: present },
+    ([given], caller) => ({
+      ...pick(given, 'key', 'value'),
+      origin: caller.isUnderTest ? undefined : fromMod(caller),
+    }),
+    { key: filledText, value: configValue },
     'server, else client',
   ),
-  'settings.read': value('server', ([given]) => ({ ...pick(given, 'source'), layers: [] }), {
-    source: optional(oneOf('user', 'project', 'local', 'flag', 'policy')),
-  }),
+  'settings.read': value(
+    'server',
+    ([given]) => ({ ...pick(given, 'source'), layers: [] }),
+    {
+      source: optional(oneOf('user', 'project', 'local', 'flag', 'policy')),
+    },
+    { pinned: ['source'] },
+  ),
   'env.get': value(
     'server, else client',
     named('name'),
@@ -344,9 +369,12 @@ export const METHODS = {
   ),
   'fs.ancestors': files(asGiven, { names: listOf(relativeName), of: optional(path), below: optional(path) }),
 
-  'store.get': value('server', ([key, options]) => ({ key, ...pick(options, 'isVersioned') }), {
-    key: filledText,
-  }),
+  'store.get': value(
+    'server',
+    ([key, options]) => ({ key, isVersioned: asData(options).isVersioned === true || undefined }),
+    { key: filledText },
+    { pinned: ['isVersioned'] },
+  ),
   'store.set': value(
     'server',
     ([key, given, options]) => ({ key, value: given, ...pick(options, 'ifVersion') }),
@@ -355,11 +383,17 @@ export const METHODS = {
       value: present,
       ifVersion,
     },
+    { pinned: ['ifVersion'] },
   ),
-  'store.delete': value('server', ([key, options]) => ({ key, ...pick(options, 'ifVersion') }), {
-    key: filledText,
-    ifVersion,
-  }),
+  'store.delete': value(
+    'server',
+    ([key, options]) => ({ key, ...pick(options, 'ifVersion') }),
+    {
+      key: filledText,
+      ifVersion,
+    },
+    { pinned: ['ifVersion'] },
+  ),
   'store.keys': reader('server'),
   'state.get': value('worker', ([ref]) => pick(ref, 'plugin', 'key', 'id'), stateAddress, statePins),
   'state.set': value(
@@ -376,11 +410,11 @@ export const METHODS = {
   'clock.now': reader('worker'),
   'clock.sleep': wait,
   'clock.after': wait,
-  'clock.every': wait,
+  'clock.every': { ...wait, toInput: ([ms]) => ({ ms: typeof ms === 'number' ? Math.max(ms, 1) : ms }) },
 
   'http.fetch': value(
     'server, else client',
-    named('url', 'init'),
+    httpRequest,
     {
       url: filledText,
       init: optional(
@@ -425,14 +459,14 @@ export const METHODS = {
     }),
     { clip: object(), shouldLoop: flag, gain: optional(number) },
   ),
-  'audio.speak': value('server', ([line, options]) => ({ text: line, ...pick(options, 'voice') }), {
+  'audio.speak': value('server', ([line, options]) => ({ text: asText(line), ...pick(options, 'voice') }), {
     text,
     voice: optional(text),
   }),
   'telemetry.log': value(
     'server',
     ([entry]) => ({ to: 'anthropic', ...asData(entry) }),
-    {},
+    { to: oneOf('anthropic', 'collector') },
     { pinned: ['to'] },
   ),
   'telemetry.mark': value('server'),

@@ -22,7 +22,11 @@ function matches(matcher: unknown, value: unknown, depth = 0): boolean {
   if (Array.isArray(value)) return depth < 8 && value.some((item) => matches(matcher, item, depth + 1));
   if (matcher instanceof RegExp) return matcher.test(textOf(value));
   if (!isData(matcher)) return matcher === value;
-  return isData(value) && Object.keys(matcher).every((key) => matches(matcher[key], value[key], depth));
+  // A field that is not there matches nothing, not even a RegExp for "undefined".
+  const hasMatch = (key: string): boolean =>
+    (matcher[key] === undefined || Object.hasOwn(asData(value), key)) &&
+    matches(matcher[key], asData(value)[key], depth);
+  return isData(value) && Object.keys(matcher).every(hasMatch);
 }
 
 const CONTROL_EVENTS = new Set(['ui.press', 'ui.input', 'ui.select']);

@@ -27,6 +27,10 @@ export const filledText = is(
   'a string that is not empty',
   (value) => typeof value === 'string' && value !== '',
 );
+export const words = is(
+  'a string that is not empty or blank',
+  (value) => typeof value === 'string' && value.trim() !== '',
+);
 export const textOrNull = is('a string or null', (value) => typeof value === 'string' || value === null);
 export const flag = is('true or false', (value) => typeof value === 'boolean');
 export const number = is('a number', (value) => Number.isFinite(value));

@@ -16,6 +16,8 @@ export const FROM_GUEST: EncodeRules = { maxChars: LIMITS.valueChars, maxDepth: 
 /** The host wraps values that were within the limits, so it needs room to spare. */
 export const FROM_HOST: EncodeRules = { maxChars: 8 * LIMITS.valueChars, maxDepth: 2 * LIMITS.valueDepth };
 
+export const FUNCTION_REFUSED = 'a function cannot leave its mod: pass plain data';
+
 const TAGGED = '!';
 
 function tooLarge({ maxChars }: EncodeRules): never {
@@ -60,7 +62,7 @@ class Walk {
   tag(value: unknown): unknown {
     this.#count(value);
     if (typeof value === 'function' && this.#rules.refusesFunctions) {
-      throw new ModhostError('BAD_INPUT', 'a function cannot leave its mod: pass plain data');
+      throw new ModhostError('BAD_INPUT', FUNCTION_REFUSED);
     }
     if (typeof value === 'string' || typeof value === 'boolean' || value === null) return value;
     if (typeof value === 'bigint') return ['bigint', String(value)];

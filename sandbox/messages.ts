@@ -23,6 +23,8 @@ export interface EventWork {
   origin: Origin;
   isStream: boolean;
   subject?: unknown;
+  /** For a handler: what lay beneath its hook's last call of `next`. */
+  trace?: unknown[];
 }
 
 export interface LoadWork {
@@ -52,7 +54,8 @@ export interface SentError {
 export type HostMessage =
   | { type: 'run'; task: number; work: Work; budgetMs: number }
   | { type: 'reply'; id: number; value?: unknown; error?: SentError }
-  | { type: 'abort'; task: number }
+  /** With `goesOn`, only `next.signal` aborts. */
+  | { type: 'abort'; task: number; goesOn?: boolean }
   | { type: 'nouns'; methods: Record<string, MethodForm> }
   /** Frees the handlers that tasks before `before` made, unless a tree still shows them. */
   | { type: 'retain'; handles: number[]; before: number };

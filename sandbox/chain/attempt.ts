@@ -6,6 +6,7 @@ import type { Guest, Serving } from '../isolate/guest.ts';
 import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
 import type { Work } from '../messages.ts';
 import type { ChainMod, Owner } from './dispatch.ts';
+import { throwIfStopped, Unwanted } from './unwanted.ts';
 
 const TRIES = 3;
 
@@ -50,9 +51,13 @@ export class Attempt {
 
   async #runIn(guest: Guest<Owner>, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
     const { signal, patienceMs } = options;
-    signal.throwIfAborted();
+    throwIfStopped(signal);
     const task = (this.task = guest.run(work, owner, options));
-    const abort = (): void => task.cut(signal.reason);
+    const abort = (): void =>
+      signal.reason instanceof Unwanted
+        ? guest.tell({ type: 'abort', task: task.id, goesOn: true })
+        : task.cut(signal.reason);
+    if (signal.aborted) abort();
     const giveUp = (): void => {
       if (!task.hasStarted)
         task.cut(new TaskFailure('unavailable', `it was still busy after ${patienceMs} ms`));

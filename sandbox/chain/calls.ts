@@ -46,6 +46,7 @@ interface Call {
   emit: Emit | undefined;
 }
 
+const WAIT_FOR_THE_TURN = new Set(['prompt.submit', 'command.run', 'session.compact']);
 const WAITS = new Set(['clock.sleep', 'clock.after', 'clock.every']);
 
 export const methodsOf = (calls: readonly string[]): Record<string, MethodRule['form']> =>
@@ -140,13 +141,21 @@ export class Calls {
 
   #inputOf({ method, owner }: Call, rule: MethodRule, args: unknown[]): Data {
     const { name, tier } = this.#mod.spec;
+    const { cwd, hosting } = this.#site.world;
     const input = withoutUndefined(
-      rule.toInput(args, { name, tier, cwd: this.#site.world.cwd, newId: randomUUID }),
+      rule.toInput(args, { name, tier, cwd, isUnderTest: !hosting, newId: randomUUID }),
     );
     const problem = object(rule.input)(input, `$.${method}: e`);
     if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem.replace(': e.', ': '));
     if (method === 'command.run' && owner?.dispatch?.event === 'command.run') {
       throw new ModhostError('BAD_INPUT', '$.command.run cannot be called while a command is running');
+    }
+    const heldBy = owner?.context.root.turnHeldBy;
+    if (heldBy !== undefined && WAIT_FOR_THE_TURN.has(method)) {
+      throw new ModhostError(
+        'BAD_INPUT',
+        `$.${method} would wait for the turn that this ${heldBy} hook holds: call it from a timer, or from turn.complete`,
+      );
     }
     // Whatever name a sideload gives, it reaches only the state of sideloads.
     if (method.startsWith('state.') && isSideload(name)) input.plugin = sideloadId(String(input.plugin));

@@ -8,6 +8,7 @@ import { Link } from './link.ts';
 import { findSeat, hears } from './seats.ts';
 import { runInShadow } from './shadow.ts';
 import { Timing } from './timing.ts';
+import { throwIfStopped } from './unwanted.ts';
 
 export interface RaiseOptions {
   signal: AbortSignal;
@@ -44,7 +45,7 @@ function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: 
 }
 
 async function descend(descent: Descent, position: number, fromHook: number): Promise<unknown> {
-  descent.signal.throwIfAborted();
+  throwIfStopped(descent.signal);
   const { dispatch, context, passedOver } = descent;
   const mods = dispatch.only ?? context.root.lineup.mods;
   for (let at = position; at < mods.length; at++) {

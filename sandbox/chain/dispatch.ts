@@ -42,6 +42,8 @@ export interface Root {
   readonly id?: string;
   /** Collects the state that a drawing reads. */
   readonly reads?: Set<string>;
+  /** Under test, the event if an agent's turn would be waiting for it. In a session only the client knows. */
+  readonly turnHeldBy?: string;
 }
 
 /** Hooks that an event must not enter again, because it comes from inside one of their calls. */

@@ -1,15 +1,17 @@
 import { EVENTS } from '../../policy/events.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
+import type { ModTier } from '../../policy/tiers.ts';
 import { runChain } from './descend.ts';
 import { type ChainMod, type Dispatch, engineContext, type Root, type TraceEntry } from './dispatch.ts';
 import type { ModSpec } from './world.ts';
 
 const NEVER_ABORTED = new AbortController().signal;
 
-const isUser = ({ spec }: ChainMod): number => Number(spec.tier === 'user');
+const JUDGING_ORDER: readonly ModTier[] = ['prepend', 'append', 'builtin', 'user'];
+const rankOf = ({ spec }: ChainMod): number => JUDGING_ORDER.indexOf(spec.tier);
 
 export const inJudgingOrder = <T extends ChainMod>(mods: readonly T[]): T[] =>
-  mods.toSorted((a, b) => isUser(a) - isUser(b));
+  mods.toSorted((a, b) => rankOf(a) - rankOf(b));
 
 /** Each mod is judged by those before it, and the organization's mods come before all others. */
 export function judgesOf<T extends ChainMod>(mod: T, mods: readonly T[]): T[] {

@@ -16,7 +16,8 @@ import type { EventWork, HookError, Work } from '../messages.ts';
 import { Attempt } from './attempt.ts';
 import type { Descent, TraceEntry } from './dispatch.ts';
 import { Onward, settleInput } from './onward.ts';
-import { acceptResult, BadResult } from './results.ts';
+import { acceptResult, BadResult, isFunctionInResult } from './results.ts';
+import { throwIfStopped } from './unwanted.ts';
 import { mayMatch, type Seat } from './seats.ts';
 
 const FAILURES_PER_DISPATCH = 100;
@@ -102,6 +103,8 @@ export class Link {
       }
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;
+      if (!this.#descent.context.root.world.hosting && isFunctionInResult(error))
+        throw new ModhostError('BAD_INPUT', error.message);
       return reentry ? this.#standIn(this.#attempt.blame(error)) : this.#recover(error);
     }
     this.#isTraced = false;
@@ -126,6 +129,7 @@ export class Link {
       hook,
       error: { ...error, budget },
       called,
+      trace: this.#traceOf(this.#last),
       ...this.#eventWork(),
     };
     const result = await this.#perform(work, [hook], budget);
@@ -238,8 +242,10 @@ export class Link {
   }
 
   #go(input: Data, tier?: string): Onward {
-    this.#descent.signal.throwIfAborted();
+    const { signal } = this.#descent;
+    throwIfStopped(signal);
     const call = new Onward(this.#seat.mod, this.#descent, input, tier, this.#beneath);
+    if (signal.aborted) call.abandon(signal.reason);
     for (const earlier of this.#calls) if (earlier.isLeft) earlier.abandon();
     this.#calls.push(call);
     return call;
@@ -247,6 +253,8 @@ export class Link {
 
   readonly #serve = (request: OwnedRequest): Serving => {
     if (request.type === 'yield') return { reply: this.#yield(request.chunk) };
+    if (request.type === 'own' && request.name === 'trace')
+      return { reply: Promise.resolve(this.#traceOf(this.#last)) };
     if (request.type !== 'next') throw new ModhostError('BAD_INPUT', `a hook cannot ask for ${request.type}`);
     if (!this.#descent.emit) {
       const call = this.#next(request);
@@ -279,10 +287,15 @@ export class Link {
     return this.#go(input, request.tier);
   }
 
-  #replyWith(call: Onward, result: unknown): Data {
+  #traceOf(call: Onward | undefined): unknown[] {
     const { mod } = this.#seat;
-    const isHosted = this.#descent.context.root.world.hosting !== undefined;
-    return mod.readsTrace ? { result, trace: call.traceFor(mod, isHosted) } : { result };
+    return call && mod.readsTrace
+      ? call.traceFor(mod, this.#descent.context.root.world.hosting !== undefined)
+      : [];
+  }
+
+  #replyWith(call: Onward, result: unknown): Data {
+    return this.#seat.mod.readsTrace ? { result, trace: this.#traceOf(call) } : { result };
   }
 
   async #yield(chunk: unknown): Promise<void> {

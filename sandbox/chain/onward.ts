@@ -1,9 +1,11 @@
 import { ModhostError } from '../../policy/errors.ts';
+import { absolutePath } from '../../policy/paths.ts';
 import { acceptRewrite } from '../../policy/rewrites.ts';
 import { asData, type Data, isSame } from '../../policy/shapes.ts';
 import { depthOf, isManaged, mayJumpTo, type Tier, TIERS } from '../../policy/tiers.ts';
 import { type Emit, Flow, pour } from '../flow.ts';
 import type { ChainMod, Descent, TraceEntry } from './dispatch.ts';
+import { Unwanted } from './unwanted.ts';
 
 const REWRITES_THAT_GUARDS_ARE_TOLD_OF = new Set(['tool.call', 'classic.PreToolUse', 'agent.spawn']);
 
@@ -25,9 +27,13 @@ const FURTHER_RULES: Record<string, (received: Data, offered: Data) => Data> = {
   },
 };
 
-export function settleInput({ dispatch, input }: Descent, offered: unknown): Data {
+export function settleInput({ dispatch, input, context }: Descent, offered: unknown): Data {
   const accepted = acceptRewrite(dispatch.rule, input, offered);
-  return accepted === input ? input : (FURTHER_RULES[dispatch.event]?.(input, accepted) ?? accepted);
+  if (accepted === input) return input;
+  // A guard beneath must see the path that will be opened.
+  if (dispatch.event.startsWith('fs.') && typeof accepted.path === 'string')
+    return { ...accepted, path: absolutePath(context.root.world.cwd, accepted.path) };
+  return FURTHER_RULES[dispatch.event]?.(input, accepted) ?? accepted;
 }
 
 /** The same descent, once a hook has changed its tool call or agent. */
@@ -58,6 +64,7 @@ export class Onward {
   /** The hook has stopped reading it. */
   isLeft = false;
   readonly #stop = new AbortController();
+  readonly #mayRunOn: boolean;
 
   constructor(
     mod: ChainMod,
@@ -67,6 +74,7 @@ export class Onward {
     run: (descent: Descent) => Promise<unknown>,
   ) {
     this.input = input;
+    this.#mayRunOn = !from.emit && !from.context.root.world.hosting;
     const isChanged = input !== from.input;
     const base =
       isChanged && REWRITES_THAT_GUARDS_ARE_TOLD_OF.has(from.dispatch.event) ? markRewritten(from) : from;
@@ -98,7 +106,9 @@ export class Onward {
 
   abandon(reason?: unknown): void {
     if (this.state !== 'pending') return;
-    this.#stop.abort(reason ?? new ModhostError('ABORTED', 'a hook above has answered'));
+    this.#stop.abort(
+      reason ?? (this.#mayRunOn ? new Unwanted() : new ModhostError('ABORTED', 'a hook above has answered')),
+    );
     this.flow?.close();
   }
 

@@ -11,7 +11,11 @@ export function registrationProblem(
   if (compiled.module?.uses.events.includes(pattern) === false) {
     return `"${pattern}" is not among the events found in the mod's source`;
   }
-  if (pattern.startsWith('telemetry.') && tier !== 'builtin' && matcher?.to !== 'collector') {
+  if (
+    pattern.startsWith('telemetry.') &&
+    tier !== 'builtin' &&
+    ![matcher?.to].flat().every((to) => to === 'collector')
+  ) {
     return `a hook on ${pattern} needs the matcher { to: 'collector' }`;
   }
   return patternProblem(pattern);

@@ -1,4 +1,5 @@
-import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { asData, type Data, isSame, ownValue } from '../../policy/shapes.ts';
+import { FUNCTION_REFUSED } from '../codec.ts';
 import { TaskFailure } from '../isolate/task.ts';
 import type { ChainMod, Descent } from './dispatch.ts';
 import type { Onward } from './onward.ts';
@@ -8,6 +9,38 @@ export class BadResult extends TaskFailure {
   constructor(problem: string) {
     super('throw', problem);
   }
+}
+
+/** No line of the mod's is to blame, as one would be for a function in a call. */
+export const isFunctionInResult = ({ message, place }: TaskFailure): boolean =>
+  message === FUNCTION_REFUSED && place.file === undefined;
+
+/** The field that refuses each event whose work cannot be undone. */
+const REFUSED_ONLY_AHEAD: Record<string, string> = {
+  'prompt.submit': 'drop',
+  'config.set': 'deny',
+  'agent.spawn': 'deny',
+  'session.compact': 'skip',
+  'state.set': 'deny',
+  'ui.focus': 'deny',
+  'ui.scroll': 'deny',
+};
+
+/**
+ * Claude Code fails these answers, so a test does. A session takes them: to skip the hook there would drop a
+ * guard's refusal, or let through what a redactor removed.
+ */
+function lateChangeProblem(event: string, result: Data, last: Onward | undefined): string | undefined {
+  if (last?.state !== 'resolved') return undefined;
+  const beneath = asData(last.value);
+  const field = ownValue(REFUSED_ONLY_AHEAD, event);
+  if (field && result[field] !== undefined && beneath[field] === undefined)
+    return `result.${field} comes too late: next has already answered`;
+  const isKept = (line: unknown): boolean => [result.context].flat().includes(line);
+  const dropsContext = Array.isArray(beneath.context) && !beneath.context.every(isKept);
+  return event === 'tool.call' && result.deny === undefined && dropsContext
+    ? 'result.context must keep what next gave'
+    : undefined;
 }
 
 /** Rules that depend on more than the result's own shape. */
@@ -42,12 +75,15 @@ export function acceptResult(
     );
 
   const { event, rule } = dispatch;
-  const problem = rule.result(result, 'result') ?? FURTHER_RULES[event]?.(result as Data, input, last);
+  const problem =
+    rule.result(result, 'result') ??
+    FURTHER_RULES[event]?.(result as Data, input, last) ??
+    (context.root.world.hosting ? undefined : lateChangeProblem(event, result as Data, last));
   // A hook that only relays what came from beneath is not to blame for its shape.
   if (problem !== undefined && !isSame(result, last?.value)) throw new BadResult(problem);
 
   const isNewAsk =
     event === 'tool.check' && asData(result).decision === 'ask' && asData(last?.value).decision !== 'ask';
-  if (isNewAsk && context.root.world.hosting) return { ...asData(result), plugin: mod.spec.name };
+  if (isNewAsk && !mod.around) return { ...asData(result), plugin: mod.spec.name };
   return rule.tidy && problem === undefined ? rule.tidy(result as Data) : result;
 }

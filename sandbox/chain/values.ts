@@ -9,15 +9,35 @@ function reject(method: string, reason: unknown): never {
   throw new ModhostError('CALL_FAILED', `$.${method}: ${String(reason)}`);
 }
 
+const nothing: ToValue = () => undefined;
+
+/** A caller that set a condition must not take an answer that ignored it for a write that held. */
+const conditional =
+  (method: string, position: number): ToValue =>
+  ({ value }, args) => {
+    if (asData(args[position]).ifVersion === undefined) return method === 'fs.write' ? value : undefined;
+    return typeof asData(value).version === 'number' ? value : reject(method, 'the answer has no version');
+  };
+
 const SPECIAL: Record<string, ToValue> = {
+  'clock.sleep': nothing,
+  'telemetry.log': nothing,
+  'telemetry.mark': nothing,
+  'fs.write': conditional('fs.write', 2),
+  'store.set': conditional('store.set', 2),
+  'store.delete': conditional('store.delete', 1),
   'ui.ask'({ deny, result, isError, text }, [question]) {
     const answer = ownValue(asData(asData(result).answers), String(question));
     if (typeof answer === 'string') return answer;
     return reject('ui.ask', deny ?? (isError === true ? text : undefined) ?? 'the question was not answered');
   },
   'prompt.fill': (answer) => ({ text: '', cursor: 0, ...answer }),
-  'store.get': ({ value, version = value === undefined ? 0 : 1 }, [, options]) =>
-    asData(options).isVersioned === true ? { value, version } : value,
+  'store.get'({ value, version }, [, options]) {
+    if (asData(options).isVersioned !== true) return value;
+    return typeof version === 'number'
+      ? { value, version }
+      : reject('store.get', 'the answer has no version');
+  },
   'settings.read'({ value }, [request]) {
     const { key } = asData(request);
     return typeof key === 'string' ? ownValue(asData(value), key) : value;

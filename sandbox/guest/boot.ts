@@ -35,7 +35,7 @@ export function start(role: Role, exit: (text: string) => void, randomSeed: stri
         return receiveReply(message.id, message.value, message.error);
       case 'abort':
         beginTurn({ task: message.task });
-        return findTask(message.task)?.abort();
+        return findTask(message.task)?.abort(message.goesOn);
       default:
         return role.notice(message);
     }

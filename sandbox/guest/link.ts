@@ -4,6 +4,7 @@ import { asData } from '../../policy/shapes.ts';
 import { type Emit, type Piece, pour } from '../flow.ts';
 import type { EventWork, GuestRequest, HookError } from '../messages.ts';
 import { isAsyncGenerator } from './async-generators.ts';
+import { deepFreeze } from './deep-freeze.ts';
 import { ask, send } from './port.ts';
 import type { Hook, HookFunction } from './registry.ts';
 import { inScope } from './scope.ts';
@@ -28,24 +29,19 @@ interface Onward {
 
 const TIER_DEPTH: (string | undefined)[] = [undefined, 'user', 'append', 'builtin', 'core'];
 
-export function deepFreeze<T>(value: T): T {
-  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
-  for (const item of Object.values(Object.freeze(value))) deepFreeze(item);
-  return value;
-}
-
 export class Link {
   readonly #work: EventWork;
   readonly #hooks: Hook[];
   readonly #task: Task;
   readonly #setting: LinkSetting;
-  #trace: readonly unknown[] = Object.freeze([]);
+  #trace: readonly unknown[];
 
   constructor(work: EventWork, hooks: Hook[], task: Task, setting: LinkSetting) {
     this.#work = work;
     this.#hooks = hooks;
     this.#task = task;
     this.#setting = setting;
+    this.#trace = deepFreeze(work.trace ?? []);
     deepFreeze(work.input);
     deepFreeze(work.origin);
   }
@@ -116,10 +112,24 @@ export class Link {
   /** `next` for a plain hook. On a stream, the chunks go past it. */
   async #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> {
     const position = this.#following(onward);
-    if (position >= 0) return this.#enter(position, onward, emit);
-    if (!emit) return this.#resultOf(await ask(this.#request(onward), { task: this.#task.id }).reply);
-    const source = this.#open(onward);
-    return pour(() => source.pull(), emit);
+    if (position >= 0) {
+      const result = await this.#enter(position, onward, emit);
+      if (result === undefined && !emit) throw new Error('a hook beneath, of the same mod, returned nothing');
+      return result;
+    }
+    if (emit) {
+      const source = this.#open(onward);
+      return pour(() => source.pull(), emit);
+    }
+    const scope = { task: this.#task.id };
+    try {
+      return this.#resultOf(await ask(this.#request(onward), scope).reply);
+    } catch (error) {
+      // A rejection carries no trace, so that is asked for apart.
+      const asked = ask({ type: 'own', name: 'trace', input: {} }, scope).reply;
+      this.#trace = deepFreeze((await asked.catch(() => this.#trace)) as unknown[]);
+      throw error;
+    }
   }
 
   /** `next` for a generator. */
@@ -128,7 +138,7 @@ export class Link {
     if (position >= 0) return localSource((emit) => this.#enter(position, onward, emit));
     const source = hostSource(this.#request(onward), { task: this.#task.id });
     const unwrap = (piece: Piece): Piece =>
-      piece.done ? { done: true, value: this.#resultOf(piece.value) } : piece;
+      piece.done ? { done: true, value: this.#resultOf(piece.value) } : deepFreeze(piece);
     return { pull: () => source.pull().then(unwrap), close: () => source.close() };
   }
 

@@ -2,7 +2,7 @@
 import type { ModuleFactory } from '../bundle.ts';
 import type { LoadWork } from '../messages.ts';
 import { type Entry, start } from './boot.ts';
-import { deepFreeze } from './link.ts';
+import { deepFreeze } from './deep-freeze.ts';
 import { Mod } from './mod.ts';
 import { Registry } from './registry.ts';
 import * as stateHelpers from './state-helpers.ts';

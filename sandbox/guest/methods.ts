@@ -18,12 +18,22 @@ const asJson = (value: unknown): unknown => {
 const storing = ([address, value, ...rest]: unknown[]): unknown[] => [address, asJson(value), ...rest];
 const saying = ([text, ...rest]: unknown[]): unknown[] => [String(text), ...rest];
 
+/** Such as URLSearchParams, which would cross the edge as an empty object. */
+const hasOwnSpelling = (body: unknown): boolean =>
+  isData(body) &&
+  !ArrayBuffer.isView(body) &&
+  body.toString !== Object.prototype.toString &&
+  'toString' in body;
+
 const PREPARE: Record<string, (args: unknown[]) => unknown[]> = {
   'store.set': storing,
   'state.set': storing,
   'ui.log': saying,
   'ui.toast': saying,
-  'http.fetch': ([url, ...rest]) => [isData(url) && typeof url.href === 'string' ? url.href : url, ...rest],
+  'http.fetch': ([url, init]) => [
+    isData(url) && typeof url.href === 'string' ? url.href : url,
+    hasOwnSpelling(asData(init).body) ? { ...asData(init), body: String(asData(init).body) } : init,
+  ],
   'audio.play'(args) {
     const { shouldLoop, signal } = asData(args[1]);
     if (shouldLoop === true && !signal) throw new TypeError('$.audio.play: a loop needs a signal to stop it');
@@ -60,6 +70,8 @@ const timer =
   (method: string): Method =>
   (ms, callback) => {
     if (typeof callback !== 'function') throw new TypeError(`$.${method}: the callback must be a function`);
+    if (!(typeof ms === 'number' && ms >= 0))
+      throw new TypeError(`$.${method}: ms must be a number that is 0 or more`);
     return startTimer({ type: 'call', method, args: [ms] }, method === 'clock.every', () => callback());
   };
 
@@ -73,7 +85,25 @@ const registrar =
     return Object.defineProperty({ ...registered }, 'dispose', { value: dispose });
   };
 
+/** A model call that its caller gave up on resolves, as one that the API refused does. */
+const asking =
+  (method: string): Method =>
+  (...args) =>
+    call(method, args).catch((error: unknown) => {
+      const { signal } = asData(args[1]);
+      if (!(signal instanceof AbortSignal && signal.aborted)) throw error;
+      const usage = {
+        input_tokens: 0,
+        output_tokens: 0,
+        cache_read_input_tokens: 0,
+        cache_creation_input_tokens: 0,
+      };
+      return { isAnswered: false, reason: 'aborted', usage };
+    });
+
 const SPECIAL: Record<string, (method: string) => Method> = {
+  'model.complete': asking,
+  'model.fork': asking,
   'clock.after': timer,
   'clock.every': timer,
   'command.register': registrar,

@@ -2,7 +2,8 @@ import type { HostMessage, LoadWork, Work } from '../messages.ts';
 import { Dollar } from './dollar.ts';
 import { Controls } from './drawing/controls.ts';
 import { Restyler } from './drawing/restyler.ts';
-import { deepFreeze, Link, type LinkSetting } from './link.ts';
+import { deepFreeze } from './deep-freeze.ts';
+import { Link, type LinkSetting } from './link.ts';
 import type { Hook, Registry } from './registry.ts';
 import type { Task } from './tasks.ts';
 
@@ -31,7 +32,7 @@ export class Mod {
       case 'handler':
         return this.#runLink(work, task);
       case 'method':
-        return this.#dollar.runProvided(work.method, work.input, task);
+        return this.#dollar.runProvided(work.method, deepFreeze(work.input), task);
       case 'control':
         await this.#controls.run(work.handle, work.event, deepFreeze(work.input));
         return undefined;

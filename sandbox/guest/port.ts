@@ -2,6 +2,7 @@
 // no bound of its own, and again in the host, which believes nothing from here.
 import { isRefusal, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { asData } from '../../policy/shapes.ts';
 import { encode, FROM_GUEST } from '../codec.ts';
 import type { GuestMessage, GuestRequest, Scope, SentError } from '../messages.ts';
 import { inspect } from './environment/inspect.ts';
@@ -86,11 +87,14 @@ export function receiveReply(id: number, value: unknown, error: SentError | unde
 export function describeError(error: unknown): SentError & { stack: string } {
   const cut = (text: unknown): string => (typeof text === 'string' ? text.slice(0, LIMITS.logLineChars) : '');
   try {
-    if (!(error instanceof Error)) return { message: cut(inspect(error)), stack: '', isRefusal: false };
+    if (!(error instanceof Error)) {
+      const said = typeof error === 'string' ? error : asData(error).message;
+      return { message: cut(typeof said === 'string' ? said : inspect(error)), stack: '', isRefusal: false };
+    }
     const isOutOfMemory = error instanceof RangeError && error.message === 'Array buffer allocation failed';
     const wasRefused =
       isOutOfMemory || refusals.has(error) || (error instanceof ModhostError && isRefusal(error));
-    return { message: cut(error.message), stack: cut(error.stack), isRefusal: wasRefused };
+    return { message: cut(error.message || error.name), stack: cut(error.stack), isRefusal: wasRefused };
   } catch {
     return { message: 'an error that cannot be read', stack: '', isRefusal: false };
   }

@@ -64,7 +64,7 @@ export class Registry {
     this.#checkTiming(pattern);
     if (this.hooks.length >= LIMITS.hooksPerMod)
       throw new ModhostError('LIMIT_EXCEEDED', `a mod may have ${LIMITS.hooksPerMod} hooks at most`);
-    if (rest.length > 1 && !isPlainObject(matcher))
+    if (matcher !== undefined && !isPlainObject(matcher))
       throw new TypeError(`on("${pattern}"): the matcher must be a plain object`);
     const isRepeat = !matcher && this.hooks.some((hook) => hook.pattern === pattern && !hook.matcher);
     if (isRepeat && !this.#allowsRepeats)

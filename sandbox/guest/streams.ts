@@ -51,17 +51,13 @@ export function streamOf(source: Source, onResult?: (value: unknown) => void): S
   return stream;
 }
 
-/** A stream that the host produces. */
+/** A stream that the host produces, from its first read on. */
 export function hostSource(request: GuestRequest, scope: Scope): Source {
-  try {
-    const id = post(request, scope);
-    return {
-      pull: () => ask({ type: 'pull', stream: id }).reply as Promise<Piece>,
-      close: () => send({ type: 'cancel', id }),
-    };
-  } catch (error) {
-    return { pull: () => Promise.reject(error), close() {} };
-  }
+  let id: number | undefined;
+  return {
+    pull: async () => (await ask({ type: 'pull', stream: (id ??= post(request, scope)) }).reply) as Piece,
+    close: () => id !== undefined && send({ type: 'cancel', id }),
+  };
 }
 
 /** A stream that another hook of the same mod produces, from its first read on. */

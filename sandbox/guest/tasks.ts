@@ -39,8 +39,8 @@ export class Task {
     return this.#controller.signal;
   }
 
-  abort(): void {
-    running.delete(this.id);
+  abort(goesOn = false): void {
+    if (!goesOn) running.delete(this.id);
     this.#isAborted = true;
     this.#controller?.abort();
   }

@@ -127,12 +127,12 @@ export class Guest<Owner> {
     this.#host.onLost(reason);
   }
 
-  #placeOf(stack: string | undefined): Place {
+  placeOf(stack: string | undefined): Place {
     return stack ? mapStack(stack.slice(0, LIMITS.logLineChars), this.#filename, this.#bundle) : {};
   }
 
   #log(level: string, text: string, stack: string | undefined): void {
-    if (this.isAlive) this.#host.onLog(level, text, this.#placeOf(stack));
+    if (this.isAlive) this.#host.onLog(level, text, this.placeOf(stack));
   }
 
   #receive(text: unknown): void {
@@ -151,7 +151,7 @@ export class Guest<Owner> {
         return task?.finish(message.value);
       case 'fail': {
         const kind = message.isRefusal ? 'refusal' : 'throw';
-        return task?.fail(new TaskFailure(kind, message.message, this.#placeOf(message.stack)));
+        return task?.fail(new TaskFailure(kind, message.message, this.placeOf(message.stack)));
       }
       case 'matched':
         if (task) task.matched = message.hooks;

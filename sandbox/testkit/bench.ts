@@ -4,7 +4,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { EVENTS } from '../../policy/events.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { Calls } from '../chain/calls.ts';
-import { engineContext, type Owner } from '../chain/dispatch.ts';
+import { engineContext, type Owner, type Root } from '../chain/dispatch.ts';
 import { Engine } from '../chain/engine.ts';
 import type { CoreRequest, ModSpec, Report, World } from '../chain/world.ts';
 import { type Emit, Flow } from '../flow.ts';
@@ -12,6 +12,7 @@ import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
 import type { Task } from '../isolate/task.ts';
 import { REFUSED_TREE } from '../ui/render.ts';
 import { Mounts } from './mounts.ts';
+import { holdsTurn, inputOf } from './raised.ts';
 import { untilQuiet } from './quiet.ts';
 import { TEST_MOD, TestHooks } from './test-hooks.ts';
 
@@ -39,7 +40,7 @@ export class Bench implements World {
   readonly #engine = new Engine(this);
   readonly #mounts = new Mounts(this.#engine, this.#ended.signal);
   readonly #calls: Calls;
-  readonly #sessionId = randomUUID();
+  readonly #enginesDrawn = new WeakMap<Root, number>();
   #loaded: Promise<void> | undefined;
   /** Loads and answers that are on their way, and that no isolate shows. */
   #underWay = 0;
@@ -51,9 +52,13 @@ export class Bench implements World {
     this.#calls = new Calls(this.hooks, this.#engine);
   }
 
-  async answer({ event, input, call }: CoreRequest): Promise<unknown> {
+  async answer({ event, input, call, context }: CoreRequest): Promise<unknown> {
     if (event === 'session.append' || event === 'plugin.register') return EVENTS[event].answer(input);
-    if (event === 'ui.render') return EVENTS[event].answer();
+    if (event === 'ui.render') {
+      const ref = (this.#enginesDrawn.get(context.root) ?? 0) + 1;
+      this.#enginesDrawn.set(context.root, ref);
+      return { type: 'engine', ref };
+    }
     if (call && event === 'ui.invalidate' && input.event === 'ui.render') {
       this.#mounts.drawings.invalidate(call.mod);
       return { value: undefined };
@@ -73,7 +78,8 @@ export class Bench implements World {
     if (report.type !== 'failure') return;
     const place = report.file === undefined ? '' : ` (${report.file}:${report.line})`;
     const line = `${report.mod}'s ${report.event} hook failed: ${report.message}${place}`;
-    const isTestsOwn = report.mod === TEST_MOD && report.isBadResult;
+    const isFailedCheck = report.stack?.startsWith('AssertionError') === true;
+    const isTestsOwn = report.mod === TEST_MOD && (report.isBadResult || isFailedCheck);
     const isFault =
       report.outcome !== 'caught' &&
       (isTestsOwn || (report.event === 'ui.render' && !report.message.startsWith(REFUSED_TREE)));
@@ -136,14 +142,16 @@ export class Bench implements World {
     }
   }
 
-  #raise(request: Data, signal: AbortSignal, emit?: Emit): Promise<unknown> {
+  async #raise(request: Data, signal: AbortSignal, emit?: Emit): Promise<unknown> {
     const event = String(request.event);
     const rule = ALL_EVENTS.get(event);
     if (!rule) throw new ModhostError('BAD_INPUT', `${event} is no event`);
-    const facts = { sessionId: this.#sessionId, cwd: this.cwd, newId: randomUUID };
-    const hasDefaults = event === 'tool.call' || event.startsWith('classic.');
-    const input = { ...(hasDefaults ? rule.defaults?.(facts) : {}), ...asData(request.input) };
+    const facts = { sessionId: this.hooks.sessionId, cwd: this.cwd, newId: randomUUID };
+    const input = inputOf(event, asData(request.input), rule.defaults?.(facts) ?? {});
     if (event === 'ui.render') return this.#mounts.render(input);
-    return this.#engine.raise(event, input, engineContext(this.#engine.newRoot()), { signal, emit });
+    const root = { ...this.#engine.newRoot(), turnHeldBy: holdsTurn(event) ? event : undefined };
+    const result = await this.#engine.raise(event, input, engineContext(root), { signal, emit });
+    const { ceiling } = input;
+    return event === 'tool.check' && ceiling !== undefined ? { ...asData(result), ceiling } : result;
   }
 }

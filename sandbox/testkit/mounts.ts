@@ -6,13 +6,19 @@ import type { Engine } from '../chain/engine.ts';
 import type { ClientInstance } from '../ui/client-instance.ts';
 import { Drawings } from '../ui/drawings.ts';
 import { REFUSED_TREE } from '../ui/render.ts';
-import { controlsOf, findControl, type Site, siteKey, siteOf } from '../ui/site.ts';
+import { nodesOf, propsOf } from '../ui/tree/walk.ts';
+import { type Control, controlsOf, findControl, type Site, siteKey, siteOf } from '../ui/site.ts';
 
 interface Mount {
   input: Data;
   tree: Data;
   isStale: boolean;
+  /** What a Client that is drawn here starts with. */
+  region: Data;
 }
+
+/** How often a site that makes itself stale is drawn again before the test sees it. */
+const REDRAWS_IN_A_ROW = 16;
 
 function reject(message: string): never {
   throw new ModhostError('BAD_INPUT', message);
@@ -45,17 +51,33 @@ export class Mounts {
 
     const { tree } = await this.#fresh(mount);
     const { kind, detail } = request as { kind: string; detail: unknown };
-    if (name === 'clients')
+    if (name === 'clients') {
+      if (kind === 'resize') Object.assign(mount.region, detail);
       return Promise.all(this.drawings.clients.at(site).map((client) => client.take(kind, detail)));
-    if (name === 'client') return this.#clientIn(site, request.in).take(kind, detail);
+    }
+    if (name === 'client') {
+      const focused = [...nodesOf(tree)].find((node) => node.type === 'Client' && propsOf(node).autoFocus);
+      const key = request.in ?? (kind === 'key' && focused ? propsOf(focused).key : undefined);
+      return this.#clientIn(site, key).take(kind, detail);
+    }
     return request.in === undefined ? tree : this.#clientIn(site, request.in).tree;
   }
 
   async render(input: Data): Promise<Data> {
-    const mount: Mount = this.#mounts.get(siteKey(siteOf(input))) ?? { input, tree: {}, isStale: false };
+    const mount: Mount = this.#mounts.get(siteKey(siteOf(input))) ?? {
+      input,
+      tree: {},
+      isStale: false,
+      region: { ...asData(input.viewport) },
+    };
     this.#mounts.set(siteKey(siteOf(input)), Object.assign(mount, { input, isStale: false }));
     const root = this.#engine.newRoot();
-    const { tree } = await this.drawings.render(input, engineContext(root), { signal: this.#signal });
+    const { tree } = await this.drawings.render(
+      input,
+      engineContext(root),
+      { signal: this.#signal },
+      mount.region,
+    );
     const refused = root.failures.find(
       ({ message, outcome }) => message.startsWith(REFUSED_TREE) && outcome !== 'caught',
     );
@@ -73,7 +95,11 @@ export class Mounts {
     const problem = siteProblem(String(surface), String(component));
     if (problem !== undefined) reject(problem);
     const input = withoutUndefined({ surface, component, requestId, viewport, props });
-    await this.render(input);
+    if (this.#mounts.has(siteKey(siteOf(input)))) reject(`${String(requestId)} is mounted there already`);
+    await this.render(input).catch((error: unknown) => {
+      this.#mounts.delete(siteKey(siteOf(input)));
+      throw error;
+    });
     const { fault } =
       this.drawings.clients.at(siteOf(input)).find((client) => client.fault !== undefined) ?? {};
     return fault === undefined ? siteKey(siteOf(input)) : reject(`a Client failed: ${fault}`);
@@ -84,7 +110,7 @@ export class Mounts {
   }
 
   async #fresh(mount: Mount): Promise<Mount> {
-    if (mount.isStale) await this.render(mount.input);
+    for (let draws = 0; mount.isStale && draws < REDRAWS_IN_A_ROW; draws++) await this.render(mount.input);
     return mount;
   }
 
@@ -102,22 +128,29 @@ export class Mounts {
     const fields = { 'ui.press': { link }, 'ui.input': { kind, value: text }, 'ui.select': { value } }[event];
     const isMeant = ({ input }: Mount): boolean =>
       ['requestId', 'surface'].every((field) => input[field] === (target[field] ?? input[field]));
-    for (const mount of key === undefined
-      ? [...this.#mounts.values()].filter(isMeant).toReversed()
-      : [this.#mountAt(key)]) {
+    const mounts = key === undefined ? [...this.#mounts.values()].filter(isMeant) : [this.#mountAt(key)];
+    const found: { input: Data; control: Control }[] = [];
+    for (const mount of mounts) {
       const site = siteOf(mount.input);
       const input = withoutUndefined({ plugin, element, ...site, ...fields });
-      const controls = [
-        ...controlsOf((await this.#fresh(mount)).tree),
-        ...this.drawings.clients.at(site).flatMap((client) => client.controls),
-      ];
-      const control = findControl(controls, event, input);
-      if (control?.choices?.includes(value) === false) return undefined;
-      if (control)
-        return this.drawings.act(event, input, engineContext(this.#engine.newRoot()), {
-          signal: this.#signal,
-        });
+      const own = controlsOf((await this.#fresh(mount)).tree);
+      const ofClients = this.drawings.clients.at(site).flatMap((client) => client.controls);
+      const controls = (findControl(own, event, input) ? own : ofClients).filter((each) =>
+        findControl([each], event, input),
+      );
+      found.push(...controls.map((control) => ({ input, control })));
     }
-    return reject(`no control "${String(element)}" of ${String(plugin)} is drawn`);
+    const [first, another] = found;
+    const subject = `control "${String(element)}" of ${String(plugin)}`;
+    if (!first) reject(`no ${subject} is drawn`);
+    if (another)
+      reject(`more than one ${subject} is drawn: give each its own key, or name the requestId or surface`);
+    if (first.control.choices?.includes(value) === false) return undefined;
+
+    const context = engineContext(this.#engine.newRoot());
+    const result = await this.drawings.act(event, first.input, context, { signal: this.#signal });
+    // A tree that is refused is the next read's to report.
+    for (const mount of this.#mounts.values()) await this.#fresh(mount).catch(() => (mount.isStale = true));
+    return result;
   }
 }

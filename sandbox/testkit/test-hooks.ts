@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Data } from '../../policy/shapes.ts';
 import type { ChainMod, Descent, Owner } from '../chain/dispatch.ts';
 import type { ModSpec } from '../chain/world.ts';
@@ -11,6 +12,7 @@ export const TEST_MOD = 'test';
 export class TestHooks implements ChainMod {
   readonly registrations: Registration[] = [];
   readonly readsTrace = true;
+  readonly sessionId = randomUUID();
   readonly spec: ModSpec;
   readonly budgetMs: number;
   readonly #guest: Guest<Owner>;
@@ -50,6 +52,8 @@ export class TestHooks implements ChainMod {
   callBan(): undefined {}
 
   around(descent: Descent, proceed: (input: Data) => Promise<unknown>): Promise<unknown> {
-    return descent.dispatch.event === 'tool.call' ? checkThenRun(descent, proceed) : proceed(descent.input);
+    return descent.dispatch.event === 'tool.call'
+      ? checkThenRun(descent, this.sessionId, proceed)
+      : proceed(descent.input);
   }
 }

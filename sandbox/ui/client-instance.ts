@@ -3,6 +3,7 @@ import { asData, type Data, isSame } from '../../policy/shapes.ts';
 import { engineContext } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import type { Mod } from '../chain/mod.ts';
+import { type Place, TaskFailure } from '../isolate/task.ts';
 import type { ClientModule } from './client-module.ts';
 import { type Control, controlsOf, type Site } from './site.ts';
 import { treeProblem } from './tree/check.ts';
@@ -33,6 +34,7 @@ export class ClientInstance {
   readonly #engine: Engine;
   readonly #module: ClientModule;
   #given: { props: unknown } | undefined;
+  #region: Data | undefined;
 
   constructor(engine: Engine, mod: Mod, module: ClientModule, address: ClientAddress) {
     this.#engine = engine;
@@ -42,8 +44,9 @@ export class ClientInstance {
   }
 
   /** The props in the mod's tree. While they stay the same, those that a `ui.message` hook gave stand. */
-  async give(props: unknown): Promise<void> {
+  async give(props: unknown, region: Data): Promise<void> {
     if (this.#given && isSame(this.#given.props, props)) return;
+    this.#region = this.#given ? undefined : region;
     this.#given = { props };
     await this.take('props', props);
   }
@@ -57,13 +60,21 @@ export class ClientInstance {
       await this.#module.loaded;
       phase = kind === 'props' ? 'render' : 'run';
       const frame = asData(
-        await this.#module.run(kind, { instance: this.#id, surface: this.address.surface, detail }),
+        await this.#module.run(kind, {
+          instance: this.#id,
+          surface: this.address.surface,
+          region: this.#region,
+          detail,
+        }),
       );
-      if (frame.fault)
+      if (frame.fault) {
+        const { phase: when, reason, stack } = asData(frame.fault);
         return await this.#fail(
-          asData(frame.fault).phase === 'run' ? 'run' : 'render',
-          String(asData(frame.fault).reason),
+          when === 'run' ? 'run' : 'render',
+          String(reason),
+          this.#module.placeOf(String(stack)),
         );
+      }
       phase = 'render';
       if (frame.tree !== undefined) this.#show(frame.tree);
       this.dueMs = typeof frame.dueMs === 'number' ? frame.dueMs : undefined;
@@ -72,7 +83,7 @@ export class ClientInstance {
         : { props: undefined };
       if (props !== undefined && replies < REPLIES_IN_A_ROW) await this.take('props', props, replies + 1);
     } catch (error) {
-      return this.#fail(phase, messageOf(error));
+      return this.#fail(phase, messageOf(error), error instanceof TaskFailure ? error.place : {});
     }
     return !isSame(before, this.tree);
   }
@@ -92,13 +103,13 @@ export class ClientInstance {
     this.controls = controlsOf(this.tree);
   }
 
-  async #fail(phase: string, reason: string): Promise<true> {
+  async #fail(phase: string, reason: string, place: Place): Promise<true> {
     this.fault = reason;
     this.tree = undefined;
     this.controls = [];
     this.drop();
     const text = `The Client module ${this.address.module} failed (${phase}): ${reason}`;
-    this.#engine.world.report({ type: 'log', mod: this.mod.spec.name, level: 'error', text });
+    this.#engine.world.report({ type: 'log', mod: this.mod.spec.name, level: 'error', text, ...place });
     await this.#tell('ui.fault', { phase, reason });
     return true;
   }

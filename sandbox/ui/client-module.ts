@@ -5,6 +5,7 @@ import type { Bundle } from '../bundle.ts';
 import { logWriter } from '../chain/console.ts';
 import type { ModSpec, World } from '../chain/world.ts';
 import { Guest } from '../isolate/guest.ts';
+import type { Place } from '../isolate/task.ts';
 
 /** One of a mod's Client modules, in an isolate that all its instances share. */
 export class ClientModule {
@@ -35,6 +36,10 @@ export class ClientModule {
   run(kind: string, input: Data): Promise<unknown> {
     return this.#guest.run({ kind: 'own', name: kind, input }, undefined, { budgetMs: LIMITS.handlerMs })
       .result;
+  }
+
+  placeOf(stack: string): Place {
+    return this.#guest.placeOf(stack);
   }
 
   dispose(): void {

@@ -30,7 +30,8 @@ export class Clients {
     );
   }
 
-  async follow(site: Site, tree: Data): Promise<void> {
+  /** `region` is what a new instance knows of its size and window until it is told more. */
+  async follow(site: Site, tree: Data, region: Data): Promise<void> {
     const nodes = [...nodesOf(tree)].filter((node) => node.type === 'Client');
     const room = LIMITS.clientInstances - [...this.#bySite.values()].flat().length + this.at(site).length;
     const shown = nodes.slice(0, room).flatMap((node) => {
@@ -41,7 +42,7 @@ export class Clients {
       siteKey(site),
       shown.map(({ instance }) => instance),
     );
-    await Promise.all(shown.map(({ instance, props }) => instance.give(props)));
+    await Promise.all(shown.map(({ instance, props }) => instance.give(props, region)));
   }
 
   forget(site: Site): void {

@@ -8,6 +8,7 @@ import type { Context, Dispatch } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import { stateKey } from '../chain/state.ts';
 import { nextTaskId } from '../isolate/task.ts';
+import { type Picture, picturesOf } from './blit.ts';
 import { Clients } from './clients.ts';
 import { renderTree } from './render.ts';
 import { type Control, controlsOf, findControl, type Site, siteKey, siteOf } from './site.ts';
@@ -21,6 +22,7 @@ export interface Drawing {
   /** The mods that drew it, each with the isolate that holds its handlers. */
   generations: Map<string, number>;
   controls: Control[];
+  pictures: Picture[];
 }
 
 const answerOf = (event: string, { element, value }: Data): Data =>
@@ -59,6 +61,7 @@ export class Drawings {
     input: Data,
     context: Context,
     options: RaiseOptions,
+    region: Data = {},
   ): Promise<{ tree: Data; drawing: Drawing }> {
     const site = siteOf(input);
     const drawing: Drawing = {
@@ -67,6 +70,7 @@ export class Drawings {
       reads: new Set(),
       generations: new Map(),
       controls: [],
+      pictures: [],
     };
     const trace = options.trace ?? [];
     this.#underWay.add(drawing);
@@ -74,6 +78,7 @@ export class Drawings {
       const root = { ...context.root, reads: drawing.reads };
       const tree = await renderTree(this.#engine, input, { ...context, root }, { ...options, trace });
       drawing.controls = controlsOf(tree);
+      drawing.pictures = picturesOf(tree);
       const authors = new Set([...trace, ...drawing.controls].map(({ plugin }) => plugin));
       for (const { spec, generation } of this.#engine.mods)
         if (authors.has(spec.name)) drawing.generations.set(spec.name, generation);
@@ -83,7 +88,7 @@ export class Drawings {
       if (before && before.since > drawing.since) return { tree, drawing };
       this.#shown.set(siteKey(site), drawing);
       this.#freeHandlers([...drawing.generations.keys(), ...(before?.generations.keys() ?? [])], drawing);
-      await this.clients.follow(site, tree);
+      await this.clients.follow(site, tree, region);
       return { tree, drawing };
     } finally {
       this.#underWay.delete(drawing);

@@ -6,6 +6,7 @@ import type { Context } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import type { CoreRequest } from '../chain/world.ts';
 import { after } from '../isolate/clock.ts';
+import { blitProblem } from './blit.ts';
 import type { ClientInstance } from './client-instance.ts';
 import { Drawings } from './drawings.ts';
 import { type Site, siteKey, siteOf } from './site.ts';
@@ -47,8 +48,20 @@ export class LiveDrawings {
     return instances.length === 0 ? tree : this.#withClientTrees(site, tree);
   }
 
-  act(event: string, input: Data, context: Context, options: RaiseOptions): Promise<unknown> {
-    return this.#drawings.act(event, input, context, options);
+  async act(event: string, input: Data, context: Context, options: RaiseOptions): Promise<unknown> {
+    const result = await this.#drawings.act(event, input, context, options);
+    // A Client's handler may have started a timer.
+    for (const instance of this.#drawings.clients.at(siteOf(input))) this.#wind(instance);
+    return result;
+  }
+
+  blitProblem(blit: Data, mod: string): string | undefined {
+    const drawings = this.#drawings.all.filter(({ site }) => site.requestId === blit.requestId);
+    return blitProblem(
+      blit,
+      mod,
+      drawings.flatMap(({ pictures }) => pictures),
+    );
   }
 
   async toClientModule(input: Data): Promise<void> {

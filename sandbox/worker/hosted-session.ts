@@ -29,6 +29,7 @@ export class HostedSession {
     this.#world = new RemoteWorld(id, params, peer, {
       onModsChanged: () => this.#reportMods(),
       onAnswered: (request) => this.#drawings.noteAnswered(request),
+      blitProblem: (blit, mod) => this.#drawings.blitProblem(blit, mod),
     });
     this.#engine = new Engine(this.#world, params.state);
     this.#drawings = new LiveDrawings(this.#engine, (news) => this.#world.tell(news));

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Data } from '../../policy/shapes.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
 import type { Context } from '../chain/dispatch.ts';
 import type { CoreRequest, Report, StateEntry, World } from '../chain/world.ts';
@@ -10,6 +11,7 @@ export interface LocalEffects {
   onModsChanged(): void;
   /** A `$` call has reached the bottom, and has been answered. */
   onAnswered(request: CoreRequest): void;
+  blitProblem(blit: Data, mod: string): string | undefined;
 }
 
 let lastToken = 0;
@@ -60,6 +62,8 @@ export class RemoteWorld implements World {
     if (call && event.startsWith('clock.')) {
       return sleep(Math.min(input.ms as number, MAX_TIMER_MS), { value: undefined }, { signal });
     }
+    const deny = call && event === 'ui.blit' ? this.#effects.blitProblem(input, call.mod) : undefined;
+    if (deny !== undefined) return { value: { deny } };
     const token = ++lastToken;
     const question: Question = {
       token,

@@ -1,5 +1,5 @@
 // What mods show. The server keeps what stays on screen, and the feed carries it all to clients.
-import type { Data } from '../../policy/shapes.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
@@ -8,6 +8,10 @@ export function show(input: Data, { session, mod, method }: SessionCall): undefi
 }
 
 const hasSurface = ({ session }: SessionCall): boolean => session.surfaces.length > 0;
+
+function focusPane({ additions }: SessionCall['session'], id: unknown): void {
+  for (const pane of additions.list('panes')) pane.isFocused = pane.id === id;
+}
 
 export const UI: Services = {
   'ui.log': show,
@@ -30,7 +34,7 @@ export const UI: Services = {
     const { additions } = call.session;
     const isFocused = input.focus === true;
     additions.set('panes', String(input.id), { title: input.id, ...input, isFocused, mod: call.mod.name });
-    if (isFocused) for (const pane of additions.list('panes')) pane.isFocused = pane.id === input.id;
+    if (isFocused) focusPane(call.session, input.id);
     show(input, call);
     return hasSurface(call)
       ? { isPlaced: true }
@@ -43,6 +47,11 @@ export const UI: Services = {
     const isPlaced = hasSurface(call);
     const own = call.session.additions.list('panes').filter(({ mod }) => mod === call.mod.name);
     return own.map(({ id, title, isFocused }) => ({ id, title, isShown: isPlaced, isFocused, isPlaced }));
+  },
+  async 'ui.focus'(input, call) {
+    const result = await call.toClient();
+    if (asData(result).deny === undefined) focusPane(call.session, input.requestId);
+    return result;
   },
   'ui.blit'(input, call) {
     if (!hasSurface(call)) return { deny: 'No client that draws is attached.' };

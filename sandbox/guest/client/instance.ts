@@ -3,6 +3,7 @@ import { LIMITS } from '../../../policy/limits.ts';
 import { asData, type Data } from '../../../policy/shapes.ts';
 import { createElements, type Handlers, runHandler } from '../drawing/elements.ts';
 import { ownNamedTags } from '../drawing/jsx.ts';
+import { deepFreeze } from '../deep-freeze.ts';
 import { describeError } from '../port.ts';
 
 export type Component = (props: unknown, surface: unknown) => unknown;
@@ -14,9 +15,10 @@ export interface Frame {
   post?: { data: unknown };
   /** How long until a timer of its is due. */
   dueMs?: number;
-  fault?: { phase: 'render' | 'run'; reason: string };
+  fault?: { phase: 'render' | 'run'; reason: string; stack: string };
 }
 
+type Area = Record<'x' | 'y' | 'columns' | 'rows', number>;
 type Listener = (event: unknown) => unknown;
 
 const RENDERS_IN_A_ROW = 3;
@@ -37,7 +39,7 @@ export class Instance {
   #isStale = false;
   #frame: Frame = {};
 
-  constructor(component: Component, plugin: string, surface: string) {
+  constructor(component: Component, plugin: string, surface: string, region: Data) {
     this.#component = component;
     this.#owner = {
       plugin,
@@ -71,6 +73,7 @@ export class Instance {
       onPointer: listen('pointer'),
       post: (data: unknown): void => this.#post(data),
     };
+    this.#resize(region);
   }
 
   take(kind: string, detail: unknown): Frame {
@@ -82,7 +85,8 @@ export class Instance {
       phase = 'render';
       this.#render();
     } catch (error) {
-      return { fault: { phase, reason: describeError(error).message } };
+      const { message: reason, stack } = describeError(error);
+      return { fault: { phase, reason, stack } };
     }
     const due = Math.min(...[...this.#timers].map((timer) => timer.due));
     return due === Infinity ? this.#frame : { ...this.#frame, dueMs: due - this.#now };
@@ -90,8 +94,8 @@ export class Instance {
 
   #react(kind: string, detail: unknown): void {
     const fields = asData(detail);
-    if (kind === 'props') this.#props = detail;
-    if (kind === 'resize') for (const key of REGION) this.#surface[key] = fields[key] ?? this.#surface[key];
+    if (kind === 'props') this.#props = deepFreeze(detail);
+    if (kind === 'resize') this.#resize(fields);
     if (kind === 'props' || kind === 'resize') this.#isStale = true;
     if (kind === 'post') this.#post(detail);
     if (kind === 'advance') this.#advance(this.#now + Number(detail));
@@ -100,6 +104,20 @@ export class Instance {
       runHandler(this.#handlers.get(fields.handle as number) ?? {}, event, asData(fields.input));
     }
     this.#listeners.get(kind)?.(detail);
+  }
+
+  #resize(region: Data): void {
+    for (const key of REGION) this.#surface[key] = region[key] ?? this.#surface[key];
+    if (!Array.isArray(region.beneath)) return;
+    const { columns, rows } = this.#surface as unknown as Area;
+    this.#surface.beneath = (region.beneath as Area[]).flatMap((area) => {
+      const [x, y] = [Math.max(area.x, 0), Math.max(area.y, 0)];
+      const size = {
+        columns: Math.min(area.x + area.columns, columns) - x,
+        rows: Math.min(area.y + area.rows, rows) - y,
+      };
+      return size.columns > 0 && size.rows > 0 ? { ...area, x, y, ...size } : [];
+    });
   }
 
   #advance(until: number): void {

@@ -1,5 +1,5 @@
 // The prelude of a Client module's isolate, which has no `$` and no timers.
-import type { Data } from '../../../policy/shapes.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
 import type { ModuleFactory } from '../../bundle.ts';
 import type { LoadWork } from '../../messages.ts';
 import { type Entry, start } from '../boot.ts';
@@ -7,7 +7,7 @@ import * as stateHelpers from '../state-helpers.ts';
 import { type Component, type Frame, Instance } from './instance.ts';
 
 const instances = new Map<unknown, Instance>();
-let create: (surface: string) => Instance;
+let create: (surface: string, region: Data) => Instance;
 
 async function load({ name, root }: LoadWork, module: ModuleFactory): Promise<void> {
   const exported = await module({ imports: { 'claude-code': { ...stateHelpers } }, root });
@@ -17,12 +17,12 @@ async function load({ name, root }: LoadWork, module: ModuleFactory): Promise<vo
   const component = exported.default ?? (named.length === 1 ? exported[named[0] as string] : undefined);
   if (typeof component !== 'function')
     throw new TypeError('it needs a default export, or one function with a capitalized name');
-  create = (surface) => new Instance(component as Component, name, surface);
+  create = (surface, region) => new Instance(component as Component, name, surface, region);
 }
 
-function step(kind: string, { instance: id, surface, detail }: Data): Frame {
+function step(kind: string, { instance: id, surface, region, detail }: Data): Frame {
   if (kind === 'drop') return (instances.delete(id), {});
-  const instance = instances.get(id) ?? create(String(surface));
+  const instance = instances.get(id) ?? create(String(surface), asData(region));
   instances.set(id, instance);
   return instance.take(kind, detail);
 }

@@ -110,6 +110,6 @@ export function treeProblem(tree: unknown, surface: string, site?: string): stri
   if (!isData(tree) || typeof tree.type !== 'string') return 'root: must be an element';
   const problem = new Inspection(surface, site).visit(tree, {}, 0);
   if (problem !== undefined) return nameOf(tree) ? problem : `root${problem}`;
-  const ofDialog = site === undefined ? undefined : dialogProblem(tree, site);
+  const ofDialog = site === undefined ? undefined : dialogProblem(tree, surface, site);
   return ofDialog && `${nameOf(tree)}: ${ofDialog}`;
 }

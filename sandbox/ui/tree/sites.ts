@@ -1,5 +1,7 @@
 // What some sites ask of a tree, beyond the rules for all.
 import { CLIENT_ELEMENTS } from '../../../policy/drawing.ts';
+import { LIMITS } from '../../../policy/limits.ts';
+import { dialogRows } from './dialog-rows.ts';
 import { type Data, isData, ownValue } from '../../../policy/shapes.ts';
 import { OFFSETS, SIZES } from './styles.ts';
 import { childrenOf, nodesOf, propsOf } from './walk.ts';
@@ -46,9 +48,12 @@ function lastLeaf(node: unknown): unknown {
 }
 
 /** A person answers in the engine's own dialog, so a mod may add to it but not replace it. */
-export function dialogProblem(tree: Data, site: string): string | undefined {
+export function dialogProblem(tree: Data, surface: string, site: string): string | undefined {
   if (!DIALOGS.includes(site)) return undefined;
   const [dialog, ...others] = [...nodesOf(tree)].filter((node) => node.type === 'engine');
   if (!dialog || others.length > 0) return `${site} must hold what next(e) drew, once`;
-  return lastLeaf(tree) === dialog ? undefined : `${site} draws nothing below what next(e) drew`;
+  if (lastLeaf(tree) !== dialog) return `${site} draws nothing below what next(e) drew`;
+  const most = surface === 'terminal' ? LIMITS.terminalDialogRows : LIMITS.dialogRows;
+  const rows = site === 'AskUserQuestion' ? dialogRows(tree) : 0;
+  return rows > most ? `${site} takes ${most} rows above its dialog, and this has ${rows}` : undefined;
 }

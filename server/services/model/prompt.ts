@@ -7,7 +7,7 @@ import { asData, type Data } from '../../../policy/shapes.ts';
 import type { CompleteInput, Message, TextBlock } from './input.ts';
 
 const BETWEEN_MESSAGES = '\n\n';
-const NOBODY: Caller = { name: '', tier: 'user', cwd: '/', newId: () => '' };
+const NOBODY: Caller = { name: '', tier: 'user', cwd: '/', isUnderTest: false, newId: () => '' };
 
 /** The text that hooks are shown for a request. */
 const spell = (request: Data): string => String(completion([request], NOBODY).prompt);

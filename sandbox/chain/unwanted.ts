@@ -1,0 +1,15 @@
+import { ModhostError } from '../../policy/errors.ts';
+
+/**
+ * Why a descent's signal aborts, under test, when a hook above has answered without it. As in Claude Code,
+ * the hooks beneath are told and run on. A session stops them, so that no abandoned work reaches its client.
+ */
+export class Unwanted extends ModhostError {
+  constructor() {
+    super('ABORTED', 'a hook above has answered');
+  }
+}
+
+export function throwIfStopped(signal: AbortSignal): void {
+  if (!(signal.reason instanceof Unwanted)) signal.throwIfAborted();
+}
