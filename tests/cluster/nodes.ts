@@ -19,8 +19,14 @@ export async function startCluster(t, postgres, count) {
   return { url, workspaces, nodes, startNode, query, urlHolding };
 }
 
-export const push = (client, name, source) =>
-  client.expectOk('PUT', `/v1/mods/${name}`, { files: modFiles(name, source) });
+export function push(client, name, source) {
+  const files = {
+    ...modFiles(name, source),
+    '.claude-plugin/plugin.json': JSON.stringify({ name, types: './types.d.ts' }),
+    'types.d.ts': `declare module 'claude-code' { interface PluginState { ${name}: { n: number; mark: string; calls: number } } }`,
+  };
+  return client.expectOk('PUT', `/v1/mods/${name}`, { files });
+}
 
 export const withKey = (node, key) => clientOf(node.url, key);
 
