@@ -7,6 +7,13 @@ import { messageOf } from '../policy/errors.ts';
 import type { Peer } from '../server/cluster/cluster.ts';
 import { sendError } from './errors.ts';
 
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** When its client stops waiting and goes on without an answer, on the clock of `performance.now()`. */
+    answerBy?: number;
+  }
+}
+
 const HOPS = 'modhost-hops';
 /** A session may move while a request is on its way, but not for ever. */
 const MOST_HOPS = 3;
@@ -31,6 +38,7 @@ export function forwarder(): Forwarder {
     const stop = new AbortController();
     reply.raw.once('close', () => stop.abort());
     using _departure = addAbortListener(peer.gone, () => stop.abort());
+    using _lateness = request.answerBy === undefined ? undefined : setTimeout(() => stop.abort(), request.answerBy - performance.now());
     try {
       if (hops > MOST_HOPS) throw new Error('the session keeps moving');
       const { statusCode, headers, body } = await agent.request({

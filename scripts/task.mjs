@@ -63,6 +63,7 @@ const tasks = {
   start: () => handOver([cli, 'serve', '--plugin-dir', 'examples', '--sign-in-link', ...args], root),
   modhost: () => handOver([cli, ...args], env.INIT_CWD ?? root),
   test: () => handOver(['scripts/test.ts', ...args], root),
+  bench: () => handOver(['--no-node-snapshot', 'bench/run.ts', ...args], root),
   format: () => prepare('oxfmt'),
   check() {
     prepare('oxlint', '--type-aware');

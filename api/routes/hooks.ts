@@ -61,6 +61,7 @@ async function answerInTime(
   reply: FastifyReply,
   work: (over: AbortSignal) => Promise<object>,
 ): Promise<object> {
+  reply.request.answerBy = performance.now() + ms;
   const late = Promise.withResolvers<never>();
   const timer = setTimeout(
     () => late.reject(new ModhostError('UNAVAILABLE', `They took over ${ms} ms.`)),

@@ -1,14 +1,15 @@
 // A node's row in `nodes` is its lease on all of its sessions: deleting the row frees them. Times are the
 // database's, so nodes' clocks need not agree.
+import { sql } from 'kysely';
 import type pg from 'pg';
+import { newId } from '../ids.ts';
+import type { Database } from '../storage/database.ts';
+import { CONNECTION_NAME } from '../storage/postgres.ts';
 
 const NOW = '(extract(epoch from clock_timestamp()) * 1000)::bigint';
 
-export interface NodeRow {
-  id: string;
-  url: string;
-  is_draining: number;
-}
+/** It begins with the name of this process's connections, so that other nodes can find those. */
+export const newNodeId = (): string => newId(CONNECTION_NAME);
 
 export async function takeLease(
   line: pg.Client,
@@ -32,4 +33,11 @@ export async function renewLease(
   return rowCount === 1;
 }
 
-export const RUN_OUT = `expires_at < ${NOW}`;
+/** A node that was paused may hold locks on its sessions' rows, so its connections are ended first. */
+export async function endLapsedLeases(db: Database): Promise<void> {
+  const hasLapsed = sql.raw<boolean>(`expires_at < ${NOW}`);
+  if (!(await db.selectFrom('nodes').select('id').where(hasLapsed).executeTakeFirst())) return;
+  await sql`select pg_terminate_backend(pid) from pg_stat_activity
+    where usename = current_user and application_name in (select split_part(id, '_', 1) from nodes where ${hasLapsed})`.execute(db);
+  await db.deleteFrom('nodes').where(hasLapsed).execute();
+}

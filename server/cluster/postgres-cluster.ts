@@ -1,15 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { sql } from 'kysely';
 import pg from 'pg';
 import { ModhostError } from '../../policy/errors.ts';
-import { newId } from '../ids.ts';
 import type { Log } from '../log.ts';
 import type { Database } from '../storage/database.ts';
 import { causeOf } from '../storage/failure.ts';
 import { connectionTo } from '../storage/postgres.ts';
 import type { Sealer } from '../storage/sealer.ts';
 import type { Cluster, Member, Notice, Peer } from './cluster.ts';
-import { renewLease, RUN_OUT, takeLease } from './lease.ts';
+import { endLapsedLeases, newNodeId, renewLease, takeLease } from './lease.ts';
 import { CHANNEL, Notices } from './notices.ts';
 import { Peers } from './peers.ts';
 
@@ -28,7 +26,7 @@ const TRUSTED_PART = 0.8;
 
 /** One of many nodes. It renews its lease on the connection that it listens on, so it cannot hold one while deaf. */
 export class PostgresCluster implements Cluster {
-  nodeId = newId('n');
+  nodeId = newNodeId();
   readonly settleMs = 1000;
   readonly #setting: ClusterSetting;
   readonly #peers: Peers;
@@ -41,6 +39,7 @@ export class PostgresCluster implements Cluster {
   #connectedAt = -Infinity;
   #isDraining = false;
   #beating: Promise<void> | undefined;
+  #lookingAround: Promise<void> | undefined;
 
   constructor(setting: ClusterSetting) {
     this.#setting = setting;
@@ -99,6 +98,7 @@ export class PostgresCluster implements Cluster {
   async leave(): Promise<void> {
     this.#stop.abort();
     await this.#beating;
+    await this.#lookingAround;
     this.#hangUp(this.#line);
     await this.#setting.db.deleteFrom('nodes').where('id', '=', this.nodeId).execute();
   }
@@ -131,7 +131,7 @@ export class PostgresCluster implements Cluster {
   }
 
   async #beat(): Promise<void> {
-    const { db, leaseMs, log } = this.#setting;
+    const { leaseMs, log } = this.#setting;
     const line = this.#line ?? (await this.#connect());
     const began = performance.now();
     const wasOutOfTouch = began >= this.#heldUntil;
@@ -139,15 +139,24 @@ export class PostgresCluster implements Cluster {
       this.#heldUntil = 0;
       log.warn({ node: this.nodeId }, 'This node lost its lease, and gives up its sessions');
       await this.#member?.onLeaseLost();
-      this.nodeId = newId('n');
+      this.nodeId = newNodeId();
       await this.#takeLease(line);
     }
     if (wasOutOfTouch || this.#heldUntil === 0) await this.#member?.catchUp();
     if (line === this.#line) this.#heldUntil = began + leaseMs * TRUSTED_PART;
-    // After an outage of the database, the others get time to renew as well, and so keep their sessions.
-    if (began - this.#connectedAt > leaseMs / 2)
-      await db.deleteFrom('nodes').where(sql.raw<boolean>(RUN_OUT)).execute();
-    await this.#peers.refresh();
+    // It may wait on locks or for a connection, and must not hold up the next renewal.
+    this.#lookingAround ??= this.#lookAround().finally(() => (this.#lookingAround = undefined));
+  }
+
+  async #lookAround(): Promise<void> {
+    const { db, leaseMs, log } = this.#setting;
+    try {
+      // After an outage of the database, the others get time to renew as well, and so keep their sessions.
+      if (performance.now() - this.#connectedAt > leaseMs / 2) await endLapsedLeases(db);
+      await this.#peers.refresh();
+    } catch (error) {
+      log.warn({ problem: causeOf(error) }, 'Could not look at the other nodes');
+    }
   }
 
   async #keepBeating(): Promise<void> {

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { Kysely, PostgresDialect, sql } from 'kysely';
 import pg from 'pg';
 import { ModhostError } from '../../policy/errors.ts';
@@ -8,9 +9,11 @@ import type { Tables } from './schema.ts';
 
 const MIGRATION_LOCK = 7420;
 
+export const CONNECTION_NAME = `modhost-${randomBytes(6).toString('hex')}`;
+
 export const connectionTo = (url: string): pg.ClientConfig => ({
   connectionString: url,
-  application_name: 'modhost',
+  application_name: CONNECTION_NAME,
   keepAlive: true,
   connectionTimeoutMillis: LIMITS.leaseMs / 2,
   // A node that is paused in a transaction must not hold its locks for longer than its lease.

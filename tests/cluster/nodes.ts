@@ -2,7 +2,7 @@
 import { clientOf, modFiles, newFolder, startServer, until } from '../support/server.ts';
 
 export const SECRET_KEY = 'ab'.repeat(32);
-export const LEASE_MS = 3000;
+export const LEASE_MS = 4000;
 
 export async function startCluster(t, postgres, count) {
   const [url, workspaces] = [await postgres.newDatabase(), newFolder()];

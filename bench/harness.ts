@@ -1,0 +1,90 @@
+// What every measure shares: load from another process, rounds in which peers take turns, and medians.
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import type { Plan, Report } from './load.ts';
+
+/** Stands where the tests' helpers expect a test. */
+export interface Scope {
+  teardown(cleanUp: () => unknown): void;
+}
+
+export interface Row {
+  measure: string;
+  modhost: string;
+  beside: string;
+  result: string;
+  target: string;
+  isMet: boolean;
+}
+
+export type Measure = (scope: Scope) => Promise<Row[]>;
+
+export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
+export const ROUND_MS = Number(process.env.BENCH_ROUND_MS ?? 3000);
+/** Each isolate compiles its own code as that gets hot, which takes many calls. */
+export const WARM_UP_MS = 3 * ROUND_MS;
+
+export type Load = (plan: Omit<Plan, 'ms'> & { ms?: number; mayMiss?: boolean }) => Promise<Report>;
+
+export function startLoad(scope: Scope): Load {
+  const child = fork(new URL('load.ts', import.meta.url));
+  const died = once(child, 'exit').then(() => [undefined]);
+  scope.teardown(() => child.kill());
+  return async ({ ms = ROUND_MS, mayMiss, ...plan }) => {
+    child.send({ ...plan, ms });
+    const [report] = (await Promise.race([once(child, 'message'), died])) as [Report | undefined];
+    if (!report) throw new Error('The load generator ended.');
+    if (report.misses > 0 && !mayMiss) throw new Error(`${report.misses} wrong replies, such as: ${report.firstMiss}`);
+    return report;
+  };
+}
+
+export const median = (values: readonly number[]): number =>
+  values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
+
+/** Runs each contender once a round, in an order that changes, and gives each round's results by name. */
+export async function inRounds<Name extends string, Result>(
+  contenders: Record<Name, () => Promise<Result>>,
+  rounds = ROUNDS,
+): Promise<Record<Name, Result>[]> {
+  const names = Object.keys(contenders) as Name[];
+  const all: Record<Name, Result>[] = [];
+  for (let round = 0; round < rounds; round++) {
+    const results = {} as Record<Name, Result>;
+    for (const name of round % 2 ? names.toReversed() : names) results[name] = await contenders[name]();
+    all.push(results);
+  }
+  return all;
+}
+
+export const figure = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+
+export interface Comparison {
+  measure: string;
+  unit: string;
+  peer: string;
+  /** Each round's figure for modhost, and for its peer. */
+  pairs: [ours: number, theirs: number][];
+  atLeast?: number;
+  atMost?: number;
+}
+
+/** The result is the median of each round's own ratio, so that a slow spell of the machine cancels out. */
+export function compare({ measure, unit, peer, pairs, atLeast = 0, atMost }: Comparison): Row {
+  const ratios = pairs.map(([ours, theirs]) => ours / theirs);
+  const ratio = median(ratios);
+  return {
+    measure,
+    modhost: `${figure(median(pairs.map(([ours]) => ours)))} ${unit}`,
+    beside: `${peer}: ${figure(median(pairs.map(([, theirs]) => theirs)))} ${unit}`,
+    result: `${figure(ratio)}× (${figure(Math.min(...ratios))} to ${figure(Math.max(...ratios))})`,
+    target: atMost === undefined ? `at least ${atLeast}×` : `at most ${atMost}×`,
+    isMet: ratio >= atLeast && ratio <= (atMost ?? Infinity),
+  };
+}
+
+export async function timed(work: () => Promise<unknown>): Promise<number> {
+  const began = performance.now();
+  await work();
+  return performance.now() - began;
+}

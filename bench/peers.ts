@@ -1,0 +1,41 @@
+import { type ChildProcess, fork, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createRequire } from 'node:module';
+import type { Readable } from 'node:stream';
+import { newFolder, writeFiles } from '../tests/support/server.ts';
+import type { Scope } from './harness.ts';
+import type { Target } from './load.ts';
+import { type Style, workerOf } from './workload.ts';
+
+export const WORKERD = createRequire(import.meta.url)('workerd') as { default: string; compatibilityDate: string; version: string };
+
+const endWith = (scope: Scope, child: ChildProcess): void => scope.teardown(() => child.kill('SIGKILL'));
+
+/** Three workers in a row, over service bindings. */
+export async function startWorkerd(scope: Scope, style: Style): Promise<Target> {
+  const services = [0, 1, 2].map(
+    (at) => `(name = "w${at}", worker = (
+      modules = [(name = "worker", esModule = embed "worker.js")],
+      compatibilityDate = "${WORKERD.compatibilityDate}",
+      bindings = [${at < 2 ? `(name = "NEXT", service = "w${at + 1}")` : ''}]))`,
+  );
+  const config = `using Workerd = import "/workerd/workerd.capnp";
+    const config :Workerd.Config = (
+      services = [${services.join()}],
+      sockets = [(name = "http", address = "127.0.0.1:0", http = (), service = "w0")]);`;
+  const cwd = writeFiles(newFolder(), { 'config.capnp': config, 'worker.js': workerOf(style) });
+  const child = spawn(WORKERD.default, ['serve', 'config.capnp', '--control-fd=3'], {
+    cwd,
+    env: {},
+    stdio: ['ignore', 'inherit', 'inherit', 'pipe'],
+  });
+  endWith(scope, child);
+  const [listening] = await once(child.stdio[3] as Readable, 'data', { signal: AbortSignal.timeout(60_000) });
+  return { url: `http://127.0.0.1:${(JSON.parse(String(listening)) as { port: number }).port}/` };
+}
+
+export async function startEcho(scope: Scope): Promise<Target> {
+  const child = fork(new URL('echo.ts', import.meta.url));
+  endWith(scope, child);
+  return { url: String((await once(child, 'message'))[0]) };
+}
