@@ -1,3 +1,4 @@
+import type { Server } from 'node:https';
 import swagger from '@fastify/swagger';
 import type { TypeBoxTypeProvider } from '@fastify/type-provider-typebox';
 import Fastify, {
@@ -13,9 +14,11 @@ import { HeldElsewhere } from '../server/cluster/cluster.ts';
 import type { Host } from '../server/host.ts';
 import { isArchive } from '../server/uploads/upload.ts';
 import { requireKeys } from './auth.ts';
+import type { Certificate } from './certificate.ts';
 import { describeInvalid, handleError } from './errors.ts';
 import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
+import { logRequests, requestIdOf } from './request-log.ts';
 import type { App } from './route.ts';
 import { auditRoutes } from './routes/audit.ts';
 import { consoleRoutes } from './routes/console.ts';
@@ -24,6 +27,7 @@ import { feedRoutes } from './routes/feed.ts';
 import { healthRoutes } from './routes/health.ts';
 import { hookRoutes } from './routes/hooks.ts';
 import { keyRoutes } from './routes/keys.ts';
+import { metricsRoutes } from './routes/metrics.ts';
 import { modRoutes } from './routes/mods.ts';
 import { policyRoutes } from './routes/policy.ts';
 import { partRoutes } from './routes/parts.ts';
@@ -63,11 +67,21 @@ const ROUTES = [
 export interface AppOptions {
   host: Host;
   log: FastifyBaseLogger;
+  certificate?: Certificate;
+  /** Address ranges. */
+  trustedProxies?: string[];
+  metricsToken?: string;
 }
 
-export async function buildApp({ host, log }: AppOptions): Promise<App> {
+export async function buildApp(options: AppOptions): Promise<App> {
+  const { host, log, certificate, trustedProxies, metricsToken } = options;
   const app: App = Fastify({
+    https: certificate?.pair ?? null,
+    trustProxy: trustedProxies,
     loggerInstance: log,
+    genReqId: requestIdOf,
+    // logRequests gives each request its logger.
+    childLoggerFactory: (logger) => logger,
     logController: new LogController({ disableRequestLogging: true }),
     bodyLimit: LIMITS.requestBytes,
     requestTimeout: LIMITS.requestMs,
@@ -78,10 +92,16 @@ export async function buildApp({ host, log }: AppOptions): Promise<App> {
     frameworkErrors: (error, request, reply) => void handleError(error, request, reply),
   }).withTypeProvider<TypeBoxTypeProvider>();
 
+  logRequests(app);
+  const renewals = certificate
+    ?.on('renewed', () => (app.server as Server).setSecureContext(certificate.pair))
+    .followRenewals(log);
+  app.addHook('onClose', async () => renewals?.[Symbol.dispose]());
+
   app.setValidatorCompiler(compileValidator);
   // Reply schemas only describe. A serializer built from them would drop what a mod's result holds.
   app.setSerializerCompiler(() => (data) => JSON.stringify(data));
-  const forward = forwarder();
+  const forward = forwarder(certificate);
   app.addHook('onClose', () => forward.close());
   app.setErrorHandler((error: FastifyError, request, reply) =>
     error instanceof HeldElsewhere
@@ -108,15 +128,6 @@ export async function buildApp({ host, log }: AppOptions): Promise<App> {
   app.addHook('preValidation', async (request) => {
     if (request.body === undefined) request.body = {};
   });
-  app.addHook(
-    'onResponse',
-    async ({ method, routeOptions, log: requestLog }, { statusCode, elapsedTime }) => {
-      requestLog[statusCode < 400 ? 'debug' : 'info'](
-        { method, route: routeOptions.url, statusCode, ms: Math.round(elapsedTime) },
-        'Answered',
-      );
-    },
-  );
   app.addHook('onRoute', ({ schema }) => void Object.assign(schema?.response ?? {}, { default: ErrorReply }));
 
   await app.register(swagger, {
@@ -127,6 +138,7 @@ export async function buildApp({ host, log }: AppOptions): Promise<App> {
       security: [{ key: [] }],
     },
   });
+  metricsRoutes(app, host, metricsToken);
   for (const routes of ROUTES) routes(app, host);
   return app;
 }

@@ -47,6 +47,13 @@ async function tenantOf(
   return tenant;
 }
 
+export function keyIn({ headers }: FastifyRequest): string {
+  const key = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
+  if (key === undefined)
+    throw new ModhostError('UNAUTHORIZED', 'Send a key, as "Authorization: Bearer KEY".');
+  return key;
+}
+
 /** For a request whose key has just been revoked. */
 function cutOff(reply: FastifyReply): void {
   const { raw } = reply;
@@ -67,9 +74,7 @@ export function requireKeys(app: App, host: Host): void {
     const { headers, routeOptions } = request;
     const { isPublic, role: needed = 'client' } = routeOptions.config;
     if (isPublic) return;
-    const key = /^Bearer +(\S+)$/i.exec(headers.authorization ?? '')?.[1];
-    if (key === undefined)
-      throw new ModhostError('UNAUTHORIZED', 'Send a key, as "Authorization: Bearer KEY".');
+    const key = keyIn(request);
     host.cluster.requireStanding();
     const identity = await host.keyring.identify(key);
     const { role, user, keyId } = identity;

@@ -2,10 +2,12 @@
 import { addAbortListener } from 'node:events';
 import { pipeline } from 'node:stream/promises';
 import type { FastifyReply, FastifyRequest } from 'fastify';
-import { Agent } from 'undici';
+import { Agent, buildConnector } from 'undici';
 import { messageOf } from '../policy/errors.ts';
 import type { Peer } from '../server/cluster/cluster.ts';
+import type { Certificate } from './certificate.ts';
 import { sendError } from './errors.ts';
+import { REQUEST_ID } from './request-log.ts';
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -29,9 +31,16 @@ export interface Forwarder {
   close(): Promise<void>;
 }
 
-export function forwarder(): Forwarder {
+export function forwarder(certificate?: Certificate): Forwarder {
+  let connect: buildConnector.connector | undefined;
+  certificate?.on('renewed', () => (connect = undefined));
   // No other time limit: a node that stops answering loses its lease, and that ends the wait.
-  const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0, connectTimeout: CONNECT_MS });
+  const agent = new Agent({
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    connect: (target, done) =>
+      (connect ??= buildConnector({ timeout: CONNECT_MS, ...certificate?.trustInPeers() }))(target, done),
+  });
 
   async function to(peer: Peer, request: FastifyRequest, reply: FastifyReply): Promise<unknown> {
     const hops = Math.max(0, Number(request.headers[HOPS]) || 0) + 1;
@@ -45,7 +54,14 @@ export function forwarder(): Forwarder {
         origin: new URL(peer.url).origin,
         path: request.url,
         method: request.method,
-        headers: { ...passable(request.headers), 'content-length': undefined, [HOPS]: String(hops) },
+        headers: {
+          ...passable(request.headers),
+          'content-length': undefined,
+          [HOPS]: String(hops),
+          [REQUEST_ID]: request.id,
+          // The peer may trust this node as a proxy, so a client's own claim must not pass.
+          'x-forwarded-for': request.ip,
+        },
         body: request.bytes,
         signal: stop.signal,
       });

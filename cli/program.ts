@@ -3,11 +3,17 @@ import { Command, Option } from 'commander';
 import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/options.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
-import { LIMITS } from '../policy/limits.ts';
 import { addAdminCommands } from './admin/index.ts';
-import { listSetting, pluginDirSetting, setting, timeSetting, wholeNumber } from './settings.ts';
-import { DEFAULT_DATA } from './target.ts';
-import { printable } from './terminal.ts';
+import { type ServeFlags, serveOptions } from './serve/flags.ts';
+import {
+  egressSetting,
+  forgetEmptySettings,
+  pluginDirSetting,
+  policySetting,
+  setting,
+  withSettings,
+} from './settings.ts';
+import { printable, usageError } from './terminal.ts';
 
 const exitingWith =
   <Args extends unknown[]>(command: (...args: Args) => Promise<number>) =>
@@ -21,49 +27,21 @@ const exitingWith =
     }
   };
 
-const policySetting = (): Option => setting('--policy <file>', 'tiers, options and grants');
-const egressSetting = (): Option =>
-  listSetting('--allow-private-egress <cidr>', 'a private range that mods may fetch from; repeatable', ',');
+forgetEmptySettings();
 
 export const program = new Command('modhost')
   .description(packageJson.description)
+  .configureOutput({ outputError: (text, write) => write(usageError(text)) })
   .version(packageJson.version);
 
-program
-  .command('serve')
+withSettings(program.command('serve'), serveOptions())
   .description('run the server')
-  .addOption(setting('--host <address>', 'where to listen').default('127.0.0.1'))
-  .addOption(setting('--port <port>', 'where to listen').default(7420).argParser(wholeNumber(65_535)))
-  .addOption(setting('--data <dir>', 'the database, keys and workspaces').default(DEFAULT_DATA))
-  .addOption(pluginDirSetting())
-  .option('--watch', 'reload mods and the policy file on save (env: MODHOST_WATCH)')
-  .option(
-    '--sign-in-link',
-    'print a one-time link to the console, also into a log (env: MODHOST_SIGN_IN_LINK)',
-  )
-  .addOption(policySetting())
-  .addOption(setting('--workspaces <dir>', "sessions' private files, if not in the data folder"))
-  .addOption(egressSetting())
-  .addOption(
-    setting('--session-end-ms <ms>', 'the time that all session.end hooks share')
-      .default(LIMITS.sessionEndMs)
-      .argParser(wholeNumber(600_000)),
-  )
-  .addOption(setting('--database-url <url>', 'PostgreSQL, which any number of nodes may share'))
-  .addOption(setting('--advertise <url>', 'where other nodes reach this one'))
-  .addOption(timeSetting('--session-idle-ms <ms>', 'when an idle session sleeps', LIMITS.sessionIdleMs))
-  .addOption(timeSetting('--session-expiry-ms <ms>', 'when an idle session ends', LIMITS.sessionExpiryMs))
-  .addOption(
-    timeSetting('--audit-days <days>', 'how long audit records and usage are kept', LIMITS.auditDays),
-  )
-  .addOption(timeSetting('--lease-ms <ms>', 'how long a silent node keeps its sessions', LIMITS.leaseMs))
-  .addOption(timeSetting('--drain-ms <ms>', 'how long a shutdown waits for dispatches', LIMITS.drainMs))
-  .addOption(
-    setting('--log-level <level>', 'the least that is logged')
-      .choices(['debug', 'info', 'warn', 'error', 'silent'])
-      .default('info'),
-  )
-  .action(exitingWith(async (flags) => (await import('./serve.ts')).serve(flags as never)));
+  .action(
+    exitingWith(async (flags: ServeFlags) => {
+      const config = await (await import('./serve/config.ts')).readConfig(flags);
+      return (await import('./serve.ts')).serve(flags, config);
+    }),
+  );
 
 program
   .command('init')

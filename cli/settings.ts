@@ -1,6 +1,6 @@
 // Flags that several commands share, and the variables that stand for them.
 import { delimiter } from 'node:path';
-import { InvalidArgumentError, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { type Data, isData } from '../policy/shapes.ts';
 
@@ -12,18 +12,42 @@ export function setting(flags: string, description: string): Option {
   return option.env(variableOf(option));
 }
 
+/** Compose files and templates set a variable to nothing when they mean to leave it out. */
+export function forgetEmptySettings(): void {
+  for (const [name, value] of Object.entries(process.env))
+    if (name.startsWith('MODHOST_') && value === '') delete process.env[name];
+}
+
+/** Commander would turn a switch on for any value of its variable, `false` included. */
+export function withSettings(command: Command, options: Option[]): Command {
+  for (const option of options) {
+    command.addOption(option);
+    if (!option.isBoolean()) continue;
+    command.on(`optionEnv:${option.name()}`, () => {
+      const value = process.env[variableOf(option)] ?? '';
+      if (!/^(1|0|true|false|yes|no|on|off)$/i.test(value))
+        command.error(`${variableOf(option)} must be true or false.`);
+      command.setOptionValueWithSource(option.attributeName(), isOn(value), 'env');
+    });
+  }
+  return command;
+}
+
 /** Repeatable, and in a variable separated by `separator`. */
 export const listSetting = (flags: string, description: string, separator: string): Option =>
   setting(flags, description).argParser((value, earlier?: string[]) => [
     ...(earlier ?? []),
-    ...value.split(separator).filter(Boolean),
+    ...value
+      .split(separator)
+      .map((part) => part.trim())
+      .filter(Boolean),
   ]);
 
 export const wholeNumber =
-  (max: number) =>
+  (max: number, min = 0) =>
   (value: string): number => {
-    if (!/^\d+$/.test(value) || Number(value) > max)
-      throw new InvalidArgumentError(`It must be a whole number up to ${max}.`);
+    if (!/^\d+$/.test(value) || Number(value) > max || Number(value) < min)
+      throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
     return Number(value);
   };
 
@@ -31,8 +55,8 @@ export const timeSetting = (flags: string, description: string, usual: number): 
   setting(flags, description)
     .default(usual)
     .argParser((value) => {
-      if (!/^\d+(\.\d+)?$/.test(value) || Number(value) === 0)
-        throw new InvalidArgumentError('It must be a number above 0.');
+      if (!/^\d+(\.\d+)?$/.test(value) || Number(value) === 0 || Number(value) >= 1e12)
+        throw new InvalidArgumentError('It must be a number above 0, of at most 12 digits.');
       return Number(value);
     });
 
@@ -41,6 +65,11 @@ export const isOn = (value: string | undefined): boolean =>
 
 export const pluginDirSetting = (): Option =>
   listSetting('--plugin-dir <dir>', 'a mod, or a folder of mods; repeatable', delimiter);
+
+export const policySetting = (): Option => setting('--policy <file>', 'tiers, options and grants');
+
+export const egressSetting = (): Option =>
+  listSetting('--allow-private-egress <cidr>', 'a private range that mods may fetch from; repeatable', ',');
 
 export const pluginDirsOf = ({ pluginDir }: { pluginDir?: string[] }): string[] =>
   pluginDir ?? process.env.CLAUDE_CODE_PLUGIN_DIRS?.split(delimiter).filter(Boolean) ?? [];

@@ -18,9 +18,9 @@ const parseAddress = (text: string): Address | undefined =>
   ipaddr.IPv4.isValidFourPartDecimal(text) || ipaddr.IPv6.isValid(text) ? ipaddr.process(text) : undefined;
 
 /** Reads a range such as `10.1.0.0/16`. An address alone is a range of one. */
-export function parseCidr(text: string): Cidr {
+export function parseCidr(text: string, flag = '--allow-private-egress'): Cidr {
   const refuse = (why: string): never => {
-    throw new ModhostError('BAD_CONFIG', `--allow-private-egress ${JSON.stringify(text)}: ${why}.`);
+    throw new ModhostError('BAD_CONFIG', `${flag} ${JSON.stringify(text)}: ${why}.`);
   };
   const [, start = '', length] = /^([^/%]+)(?:\/(\d{1,3}))?$/.exec(text) ?? [];
   const network = parseAddress(start) ?? refuse('expected a range such as 10.1.0.0/16 or fd00::/8');
@@ -40,11 +40,14 @@ export function isAllowedAddress(text: string, allowed: readonly Cidr[]): boolea
   return address !== undefined && (isPublic(address) || allowed.some((cidr) => isWithin(address, cidr)));
 }
 
+export const isLoopbackAddress = (text: string): boolean => parseAddress(text)?.range() === 'loopback';
+
 /** Whether a URL names the machine that it is fetched from. Goes by spelling alone, with no look-up. */
 export function isLoopbackUrl(url: URL): boolean {
   if (/(^|\.)localhost\.?$/.test(url.hostname)) return true;
-  const range = parseAddress(url.hostname.replace(/^\[(.*)\]$/, '$1'))?.range();
-  return range === 'loopback' || ['0.0.0.0', '[::]'].includes(url.hostname);
+  return (
+    isLoopbackAddress(url.hostname.replace(/^\[(.*)\]$/, '$1')) || ['0.0.0.0', '[::]'].includes(url.hostname)
+  );
 }
 
 /** Leaves out what a name resolved to, or a mod could map the operator's network from its errors. */

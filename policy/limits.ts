@@ -173,6 +173,8 @@ export const LIMITS = {
   // Nodes.
   leaseMs: 10 * SECOND,
   drainMs: 25 * SECOND,
+  /** A tenant's further mods share one label in the metrics. */
+  metricsMods: 100,
 
   // Clients.
   requestBytes: 16 * MiB,

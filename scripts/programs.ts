@@ -18,6 +18,7 @@ export const findInitdb = (): string | undefined =>
 const FINDERS: Record<string, () => string | undefined> = {
   bubblewrap: () => onPath('bwrap'),
   chromium: findChromium,
+  openssl: () => onPath('openssl'),
   postgresql: findInitdb,
   tmux: () => onPath('tmux'),
 };

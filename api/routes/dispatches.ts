@@ -30,9 +30,12 @@ export function dispatchRoutes(app: App, host: Host): void {
       },
     },
     async (request) => {
-      const { params, body, headers } = request;
+      const { params, body, headers, ids } = request;
       const session = await sessionOf(host, request);
-      const step = await session.raise(params.event, body, { key: headers['idempotency-key'] }).step(0);
+      const dispatch = session.raise(params.event, body, { key: headers['idempotency-key'] });
+      dispatch.cause ??= ids;
+      ids.dispatch = dispatch.id;
+      const step = await dispatch.step(0);
       const isNoSuchControl =
         isControlEvent(params.event) && (step.error?.code === 'GONE' || step.error?.code === 'BAD_INPUT');
       if (step.error && isNoSuchControl) throw new ModhostError(step.error.code, step.error.message);

@@ -86,8 +86,9 @@ export function sessionRoutes(app: App, host: Host): void {
       config: CLIENT,
       schema: { summary: 'Open a session', body: NewSession, response: { 201: SessionView } },
     },
-    async ({ body, caller }, reply) => {
+    async ({ body, caller, ids }, reply) => {
       const session = await host.sessions.open(caller.tenant, termsOf(body, caller));
+      ids.session = session.terms.id;
       const start = await session.start?.step();
       return reply
         .code(201)

@@ -26,9 +26,13 @@ export class Audit {
     this.#log = log;
   }
 
+  backlogOf(tenant: string): number {
+    return this.#backlog.get(tenant) ?? 0;
+  }
+
   /** Nothing may happen off the record, so work stops while the record cannot be kept. */
   requireRoom(tenant: string): void {
-    if ((this.#backlog.get(tenant) ?? 0) < LIMITS.auditBacklogChars) return;
+    if (this.backlogOf(tenant) < LIMITS.auditBacklogChars) return;
     throw new ModhostError('UNAVAILABLE', 'The audit log cannot be written just now.');
   }
 

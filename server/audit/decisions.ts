@@ -50,6 +50,7 @@ export function recordDecision(
   const { tenant, terms } = session;
   const { event, lineup, raising } = dispatch;
   const { trace, failures } = ending;
+  tenant.usage.countEvent(dispatch.outcome as string);
   // A mod that was lost with its worker has a failure and no row.
   const unheard = failures
     .filter(({ mod }) => !trace.some((row) => row.mod === mod))

@@ -4,7 +4,7 @@ import type { Data } from '../../policy/shapes.ts';
 import type { Database } from '../storage/database.ts';
 import { fromColumn, toColumn } from '../storage/text.ts';
 import type { Tenant } from '../tenants/tenant.ts';
-import { type Counts, MINUTE_MS, noCounts, quantileMs } from './usage.ts';
+import { addTo, type Counts, MINUTE_MS, noCounts, quantileMs } from './usage.ts';
 
 const MOST_STEPS = 1500;
 const MOST_MINUTES = 366 * 24 * 60;
@@ -17,15 +17,8 @@ export interface UsageQuery {
   mod?: string;
 }
 
-function addTo(sum: Counts, more: Counts): Counts {
-  for (const key of ['calls', 'denied', 'failures', 'cpuMs', 'outboundCalls'] as const) sum[key] += more[key];
-  for (const [bucket, count] of Object.entries(more.times))
-    sum.times[Number(bucket)] = (sum.times[Number(bucket)] ?? 0) + count;
-  return sum;
-}
-
 function figuresOf(counts: Counts): Data {
-  const { times: _times, cpuMs, ...rest } = counts;
+  const { times: _times, hookMs: _hookMs, cpuMs, ...rest } = counts;
   return {
     ...rest,
     cpuMs: Math.round(cpuMs * 10) / 10,

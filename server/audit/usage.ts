@@ -3,6 +3,7 @@ import type { Database } from '../storage/database.ts';
 import { toColumn } from '../storage/text.ts';
 
 export const MINUTE_MS = 60_000;
+export const SIDELOADS = '@sideload';
 
 /** Each bucket of hook times is a fifth wider than the one before. */
 const BUCKETS = { firstMs: 0.01, growth: 1.2 };
@@ -12,6 +13,7 @@ export interface Counts {
   denied: number;
   failures: number;
   cpuMs: number;
+  hookMs: number;
   outboundCalls: number;
   /** How many hooks took each bucket's time. */
   times: Record<number, number>;
@@ -22,40 +24,75 @@ export const noCounts = (): Counts => ({
   denied: 0,
   failures: 0,
   cpuMs: 0,
+  hookMs: 0,
   outboundCalls: 0,
   times: {},
 });
 
+export function addTo(sum: Counts, more: Counts): Counts {
+  for (const key of ['calls', 'denied', 'failures', 'cpuMs', 'hookMs', 'outboundCalls'] as const)
+    sum[key] += more[key];
+  for (const [bucket, count] of Object.entries(more.times))
+    sum.times[Number(bucket)] = (sum.times[Number(bucket)] ?? 0) + count;
+  return sum;
+}
+
+export const bucketEndMs = (bucket: number): number => BUCKETS.firstMs * BUCKETS.growth ** bucket;
+
 export function countHook(counts: Counts, ms: number): void {
   const bucket = Math.max(0, Math.ceil(Math.log(ms / BUCKETS.firstMs) / Math.log(BUCKETS.growth)));
   counts.calls++;
+  counts.hookMs += ms;
   counts.times[bucket] = (counts.times[bucket] ?? 0) + 1;
 }
 
 export function quantileMs({ times, calls }: Counts, quantile: number): number | undefined {
   let seen = 0;
   const [bucket] = Object.entries(times).find(([, count]) => (seen += count) >= calls * quantile) ?? [];
-  return bucket === undefined
-    ? undefined
-    : Number((BUCKETS.firstMs * BUCKETS.growth ** Number(bucket)).toPrecision(2));
+  return bucket === undefined ? undefined : Number(bucketEndMs(Number(bucket)).toPrecision(2));
 }
 
-/** What one tenant's mods have done on this node, by the minute. */
+function addAll(sums: Map<string, Counts>, more: Map<string, Counts>): Map<string, Counts> {
+  for (const [mod, counts] of more) sums.set(mod, addTo(sums.get(mod) ?? noCounts(), counts));
+  return sums;
+}
+
+/** What one tenant's mods have done on this node, by the minute and in all. */
 export class Usage {
+  readonly outcomes = new Map(
+    ['passed', 'answered', 'continue', 'denied', 'refused', 'error'].map((outcome) => [outcome, 0]),
+  );
+  workersLost = 0;
   readonly #writer = newId('w');
   readonly #minutes = new Map<number, Map<string, Counts>>();
+  /** The sum of the minutes that are saved and gone. */
+  readonly #earlier = new Map<string, Counts>();
   #isSaved = true;
 
   /** The counts of this minute, to add to. Sideloads are counted as one, since clients choose their names. */
   of(mod: string): Counts {
     const minute = Math.floor(Date.now() / MINUTE_MS);
-    const name = mod.includes('@') ? '@sideload' : mod;
+    const name = mod.includes('@') ? SIDELOADS : mod;
     let mods = this.#minutes.get(minute);
     if (!mods) this.#minutes.set(minute, (mods = new Map()));
     let counts = mods.get(name);
     if (!counts) mods.set(name, (counts = noCounts()));
     this.#isSaved = false;
     return counts;
+  }
+
+  countEvent(outcome: string): void {
+    this.outcomes.set(outcome, (this.outcomes.get(outcome) ?? 0) + 1);
+  }
+
+  /** By mod, since this node started. */
+  totals(): Map<string, Counts> {
+    return [this.#earlier, ...this.#minutes.values()].reduce(addAll, new Map());
+  }
+
+  forgetAllBut(mods: readonly { name: string }[]): void {
+    const kept = new Set([SIDELOADS, ...mods.map(({ name }) => name)]);
+    for (const mod of this.#earlier.keys()) if (!kept.has(mod)) this.#earlier.delete(mod);
   }
 
   async save(db: Database, tenant: string): Promise<void> {
@@ -83,7 +120,7 @@ export class Usage {
           this.#isSaved = false;
           throw error;
         });
-      if (minute < now) this.#minutes.delete(minute);
+      if (minute < now && this.#minutes.delete(minute)) addAll(this.#earlier, mods);
     }
   }
 }

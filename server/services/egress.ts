@@ -36,7 +36,7 @@ export class Egress {
 
   constructor(options: { allowedCidrs: readonly string[] }) {
     this.dispatcher = new Agent({
-      connect: connectWithin(options.allowedCidrs.map(parseCidr)),
+      connect: connectWithin(options.allowedCidrs.map((text) => parseCidr(text))),
       // Callers set their own deadlines, which undici's five minutes would cut short.
       headersTimeout: LIMITS.fetchMaxMs,
       bodyTimeout: LIMITS.fetchMaxMs,

@@ -4,6 +4,7 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
+import type { RequestIds } from '../log.ts';
 import type { ClientRequest, RequestView } from './request.ts';
 import type { Listing } from './requests.ts';
 import type { Lineup } from './roster.ts';
@@ -53,6 +54,8 @@ export class Dispatch implements Listing {
   /** What it ran under. */
   lineup: Lineup = new Map();
   policyRevision = 0;
+  /** The request that raised it. */
+  cause: RequestIds | undefined;
   readonly #isStream: boolean;
   readonly #end = Promise.withResolvers<Ending>();
   readonly #idleTimer: NodeJS.Timeout;

@@ -283,7 +283,16 @@ export class Session {
     });
     for (const { mod, kind, outcome: result } of failures) {
       this.#setting.log.warn(
-        { tenant: this.tenant.name, session: this.terms.id, event, mod, kind, outcome: result },
+        {
+          ...dispatch.cause,
+          tenant: this.tenant.name,
+          session: this.terms.id,
+          dispatch: id,
+          event,
+          mod,
+          kind,
+          outcome: result,
+        },
         'A hook failed',
       );
     }

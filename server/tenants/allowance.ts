@@ -20,6 +20,7 @@ export class Allowance {
   quotas: Quotas = DEFAULT_QUOTAS;
   stocks: Stocks = { sessions: 0, storedBytes: 0, workspaceBytes: 0 };
   readonly workers = new Set<MeteredWorker>();
+  readonly refusals = new Map<QuotaName, number>();
   // Apart, so that an admin can still revoke the key of a client that floods.
   readonly #requests = { client: new Bucket(1000), admin: new Bucket(1000) };
   // Apart, so that a mod that prints too much does not crowd out the record of what it did.
@@ -79,7 +80,7 @@ export class Allowance {
   }
 
   takeLog(log: 'feed' | 'audit', chars: number): boolean {
-    return this.#logs[log].take(chars, this.quotas.logCharsPerMinute);
+    return this.#count('logCharsPerMinute', this.#logs[log].take(chars, this.quotas.logCharsPerMinute));
   }
 
   chargeCpu(ms: number): void {
@@ -112,7 +113,12 @@ export class Allowance {
     return sum;
   }
 
+  #count(quota: QuotaName, isWithin: boolean): boolean {
+    if (!isWithin) this.refusals.set(quota, (this.refusals.get(quota) ?? 0) + 1);
+    return isWithin;
+  }
+
   #require(quota: QuotaName, isWithin: boolean): void {
-    if (!isWithin) throw overQuota(quota, this.quotas);
+    if (!this.#count(quota, isWithin)) throw overQuota(quota, this.quotas);
   }
 }

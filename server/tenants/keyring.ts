@@ -37,6 +37,10 @@ export class Keyring {
     this.#operatorHash = hashOf(operatorKey);
   }
 
+  isOwnOperator(key: string): boolean {
+    return hashOf(key) === this.#operatorHash;
+  }
+
   async identify(key: string): Promise<Identity> {
     const hashed = hashOf(key);
     if (hashed === this.#operatorHash) return OPERATOR;

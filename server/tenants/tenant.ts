@@ -92,6 +92,7 @@ export class Tenant extends EventEmitter<{ change: [] }> {
     const { stored, local } = Object.assign(this, changes);
     const pushed = stored.mods.filter(({ name }) => !local.mods.some((mod) => mod.name === name));
     this.mods = [...local.mods, ...pushed];
+    this.usage.forgetAllBut(this.mods);
     this.written = splitPolicy(
       local.policy ?? stored.policy.document,
       stored.policy.inline,

@@ -116,6 +116,7 @@ export class Worker {
     this.isAlive = false;
     clearInterval(this.#watch);
     this.#tenant?.allowance.workers.delete(this);
+    if (this.#tenant && reason !== undefined) this.#tenant.usage.workersLost++;
     const { child } = this.#process;
     child.kill('SIGKILL');
     if (reason !== undefined)

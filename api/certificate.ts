@@ -1,0 +1,94 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { EventEmitter } from 'node:events';
+import { readFileSync } from 'node:fs';
+import {
+  checkServerIdentity,
+  type ConnectionOptions,
+  createSecureContext,
+  getCACertificates,
+} from 'node:tls';
+import { messageOf, ModhostError } from '../policy/errors.ts';
+import type { Log } from '../server/log.ts';
+
+interface Pair {
+  cert: string;
+  key: string;
+}
+
+const RENEWAL_CHECK_MS = 2000;
+
+function naming<T>(problem: string, attempt: () => T): T {
+  try {
+    return attempt();
+  } catch (error) {
+    throw new ModhostError('BAD_CONFIG', `${problem}: ${messageOf(error)}`);
+  }
+}
+
+const readPem = (flag: string, file: string): string =>
+  naming(`${flag} cannot be read`, () => new TextDecoder().decode(readFileSync(file)));
+
+function checked(pair: Pair): Pair {
+  const leaf = naming('--tls-cert holds no PEM certificate', () => new X509Certificate(pair.cert));
+  const key = naming('--tls-key holds no PEM private key without a passphrase', () =>
+    createPrivateKey({ key: pair.key, passphrase: '' }),
+  );
+  if (!leaf.checkPrivateKey(key))
+    throw new ModhostError('BAD_CONFIG', '--tls-key is not the key of the first certificate in --tls-cert.');
+  naming('--tls-cert cannot be used', () => createSecureContext(pair));
+  return pair;
+}
+
+/** Node escapes a comma within a name. */
+const namesIn = (altNames: string | undefined): string[] => altNames?.split(', ') ?? [];
+
+/** The server's TLS certificate and key, kept as their files have them. */
+export class Certificate extends EventEmitter<{ renewed: [] }> {
+  pair: Pair;
+  readonly #read: () => Pair;
+
+  constructor(certFile: string, keyFile: string) {
+    super();
+    this.#read = () => ({ cert: readPem('--tls-cert', certFile), key: readPem('--tls-key', keyFile) });
+    this.pair = checked(this.#read());
+  }
+
+  /**
+   * Nodes are dialled by address, which a certificate seldom names. So a peer is also believed when its
+   * certificate bears one of this one's names, and this one's chain counts among the authorities.
+   */
+  trustInPeers(): ConnectionOptions {
+    const { cert } = this.pair;
+    const ownNames = namesIn(new X509Certificate(cert).subjectAltName);
+    return {
+      secureContext: createSecureContext({
+        ca: [...getCACertificates(), cert],
+        allowPartialTrustChain: true,
+      }),
+      checkServerIdentity: (host, peer) =>
+        namesIn(peer.subjectaltname).some((name) => ownNames.includes(name))
+          ? undefined
+          : checkServerIdentity(host, peer),
+    };
+  }
+
+  /** Reads again and again, since a renewal often swaps a link above the files, which a watch would miss. */
+  followRenewals(log: Log): Disposable {
+    let lastProblem: string | undefined;
+    return setInterval(() => {
+      try {
+        const pair = this.#read();
+        if (pair.cert !== this.pair.cert || pair.key !== this.pair.key) {
+          this.pair = checked(pair);
+          this.emit('renewed');
+          log.info({ validTo: new X509Certificate(pair.cert).validToDate }, 'Took up a new certificate');
+        }
+        lastProblem = undefined;
+      } catch (error) {
+        const problem = messageOf(error);
+        if (problem !== lastProblem) log.error({ problem }, 'Kept the certificate as it was');
+        lastProblem = problem;
+      }
+    }, RENEWAL_CHECK_MS).unref();
+  }
+}

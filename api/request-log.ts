@@ -1,0 +1,61 @@
+// Trust boundary: client -> log. An id from a header or a path is logged only if it has the form of one.
+import type { IncomingMessage } from 'node:http';
+import type { FastifyRequest } from 'fastify';
+import { asData, type Data } from '../policy/shapes.ts';
+import { newId } from '../server/ids.ts';
+import type { RequestIds } from '../server/log.ts';
+import type { App } from './route.ts';
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** A route adds the session or the dispatch that it made. */
+    ids: RequestIds;
+  }
+}
+
+export const REQUEST_ID = 'x-request-id';
+
+const TRACEPARENT = /^(?!ff)[\da-f]{2}-(?!0{32})[\da-f]{32}-(?!0{16})[\da-f]{16}-[\da-f]{2}/;
+
+const inForm = (form: RegExp, value: unknown): string | undefined =>
+  typeof value === 'string' && form.test(value) ? value : undefined;
+
+/** A proxy's id, or that of the node that passed the request on, is kept. */
+export const requestIdOf = ({ headers }: IncomingMessage): string =>
+  inForm(/^[\w-]{1,64}$/, headers[REQUEST_ID]) ?? newId('q');
+
+/** W3C Trace Context lets a version after 00 add fields, which are left out. */
+function traceparentOf(header: unknown): string | undefined {
+  if (typeof header !== 'string') return undefined;
+  const known = TRACEPARENT.exec(header)?.[0];
+  return header === known || (!header.startsWith('00') && header.startsWith(`${known}-`)) ? known : undefined;
+}
+
+function fieldsOf({ ids, caller, params, routeOptions, ip }: FastifyRequest): Data {
+  const { id, dispatch } = asData(params);
+  return {
+    ip: inForm(/^[\da-f.:]{2,45}$/i, ip),
+    tenant: caller?.tenant.name,
+    keyId: caller?.keyId,
+    session: routeOptions.url?.startsWith('/v1/sessions/') ? inForm(/^s_[\da-f]{32}$/, id) : undefined,
+    dispatch: inForm(/^d_[\da-f]{32}$/, dispatch),
+    ...ids,
+  };
+}
+
+/** Add this before any other hook. A line's fields are gathered only if the line is written. */
+export function logRequests(app: App): void {
+  app.decorateRequest('ids');
+  app.addHook('onRequest', (request, reply, done) => {
+    request.ids = { request: request.id, traceparent: traceparentOf(request.headers.traceparent) };
+    const formatters = { log: (line: object): object => ({ ...fieldsOf(request), ...line }) };
+    request.log = app.log.child({}, { formatters });
+    reply.raw.setHeader(REQUEST_ID, request.id);
+    done();
+  });
+  app.addHook('onResponse', ({ method, routeOptions, log }, { statusCode, elapsedTime }, done) => {
+    const line = { method, route: routeOptions.url, statusCode, ms: Math.round(elapsedTime) };
+    log[statusCode < 400 ? 'debug' : 'info'](line, 'Answered');
+    done();
+  });
+}

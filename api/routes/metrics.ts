@@ -1,0 +1,49 @@
+import { collectDefaultMetrics, Counter, Registry } from '@prometheus-io/client';
+import { Type } from 'typebox';
+import { ModhostError } from '../../policy/errors.ts';
+import type { Host } from '../../server/host.ts';
+import { readMetrics } from '../../server/metrics/metrics.ts';
+import { hashOf } from '../../server/tenants/keyring.ts';
+import { keyIn } from '../auth.ts';
+import type { App } from '../route.ts';
+
+/** The token and this node's operator key are judged with no database, so an outage can be watched. */
+async function requireReader(host: Host, key: string, token: string | undefined): Promise<void> {
+  if ((token !== undefined && hashOf(key) === hashOf(token)) || host.keyring.isOwnOperator(key)) return;
+  host.cluster.requireStanding();
+  if ((await host.keyring.identify(key)).role !== 'operator')
+    throw new ModhostError('FORBIDDEN', 'This needs the operator role, or the metrics token.');
+}
+
+/** Counts the replies of the routes that are added after it. */
+export function metricsRoutes(app: App, host: Host, token: string | undefined): void {
+  const registry = new Registry();
+  collectDefaultMetrics({ register: registry });
+  const replies = new Counter({
+    name: 'modhost_http_replies_total',
+    help: 'Replies, by the pattern of their route',
+    labelNames: ['route', 'status'],
+    registers: [registry],
+  });
+  app.addHook('onResponse', ({ routeOptions: { method, url } }, { statusCode }, done) => {
+    replies.inc({ route: url === undefined ? 'none' : `${String(method)} ${url}`, status: statusCode });
+    done();
+  });
+
+  app.get(
+    '/metrics',
+    {
+      config: { isPublic: true },
+      schema: {
+        summary: "This node's metrics, for an operator or the holder of the metrics token",
+        produces: ['text/plain'],
+        response: { 200: Type.String({ description: "Prometheus's text format" }) },
+      },
+    },
+    async (request, reply) => {
+      await requireReader(host, keyIn(request), token);
+      const all = Registry.merge([Registry.aggregate([readMetrics(host)]), registry]);
+      return reply.type(all.contentType).send(await all.metrics());
+    },
+  );
+}

@@ -1,0 +1,88 @@
+// Reads what `serve` was given, and names a mistake before anything starts. No message quotes a secret.
+import { access, constants, mkdir } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import type { AppOptions } from '../../api/app.ts';
+import { Certificate } from '../../api/certificate.ts';
+import { parseCidr } from '../../policy/addresses.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import type { HostOptions } from '../../server/host.ts';
+import { isOn, pluginDirsOf } from '../settings.ts';
+import type { ServeFlags } from './flags.ts';
+
+export interface Config {
+  host: Omit<HostOptions, 'log'>;
+  app: Omit<AppOptions, 'host' | 'log'>;
+}
+
+function refuse(message: string): never {
+  throw new ModhostError('BAD_CONFIG', message);
+}
+
+function tokenIn(variable: string): string | undefined {
+  const token = process.env[variable];
+  if (token === undefined || /^[!-~]{16,}$/.test(token)) return token;
+  return refuse(`${variable} must be 16 or more ASCII characters, with no white space.`);
+}
+
+function checkAdvertise({ advertise, databaseUrl, host, tlsCert }: ServeFlags): void {
+  if (advertise === undefined) {
+    if (databaseUrl && ['0.0.0.0', '::'].includes(host))
+      refuse(`With --host ${host}, give --advertise: the URL at which other nodes reach this one.`);
+    return;
+  }
+  const url = URL.parse(advertise);
+  if (!url || !/^https?:$/.test(url.protocol) || url.href !== `${url.origin}/`)
+    refuse('--advertise must be an http:// or https:// URL with only a host and a port.');
+  if (tlsCert && url.protocol === 'http:') refuse('With --tls-cert, --advertise must be an https:// URL.');
+}
+
+function certificateOf({ tlsCert, tlsKey }: ServeFlags): Certificate | undefined {
+  if (tlsCert && tlsKey) return new Certificate(tlsCert, tlsKey);
+  return tlsCert || tlsKey ? refuse('Give --tls-cert and --tls-key together.') : undefined;
+}
+
+function proxyRangeOf(text: string): string {
+  const [network, bits] = parseCidr(text, '--trust-proxy');
+  if (bits === 0) refuse(`--trust-proxy ${text} would believe any client. Name the proxy's own range.`);
+  return `${network.toString()}/${bits}`;
+}
+
+async function writableFolder(flag: string, path: string): Promise<string> {
+  try {
+    await mkdir(path, { recursive: true, mode: 0o700 });
+    await access(path, constants.W_OK);
+    return resolve(path);
+  } catch (error) {
+    return refuse(`${flag} must be a folder that this user can write to: ${messageOf(error)}`);
+  }
+}
+
+export async function readConfig(flags: ServeFlags): Promise<Config> {
+  const { sessionEndMs, sessionIdleMs, sessionExpiryMs, auditDays, leaseMs } = flags;
+  if (flags.host === '') refuse('--host is empty. To listen on every address, give 0.0.0.0 or ::.');
+  checkAdvertise(flags);
+  const operatorKey = tokenIn('MODHOST_OPERATOR_KEY');
+  const app = {
+    certificate: certificateOf(flags),
+    trustedProxies: flags.trustProxy?.map(proxyRangeOf),
+    metricsToken: tokenIn('MODHOST_METRICS_TOKEN'),
+  };
+  const dataDir = await writableFolder('--data', flags.data);
+  const host = {
+    dataDir,
+    workspaces: await writableFolder('--workspaces', flags.workspaces || join(dataDir, 'workspaces')),
+    pluginDirs: pluginDirsOf(flags),
+    policyFile: flags.policy,
+    watch: flags.watch ?? isOn(process.env.CLAUDE_CODE_PLUGIN_DIR_WATCH),
+    allowedCidrs: flags.allowPrivateEgress ?? [],
+    sessionEndMs,
+    sessionIdleMs,
+    sessionExpiryMs,
+    auditDays,
+    databaseUrl: flags.databaseUrl || undefined,
+    leaseMs,
+    operatorKey,
+    secretKey: process.env.MODHOST_SECRET_KEY,
+  };
+  return { host, app };
+}

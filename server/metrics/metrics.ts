@@ -1,0 +1,96 @@
+// Metrics are read from counts that the server keeps anyway, so an event pays nothing for them. No label is a
+// name that a client chose.
+import packageJson from '../../package.json' with { type: 'json' };
+import type { QuotaName } from '../../policy/quotas.ts';
+import type { Host } from '../host.ts';
+import type { Tenant } from '../tenants/tenant.ts';
+import { type Family, family, type Sample } from './family.ts';
+import { modMetrics } from './mods.ts';
+
+function isReady({ sessions, cluster }: Host): boolean {
+  try {
+    cluster.requireStanding();
+    return !sessions.isDraining;
+  } catch {
+    return false;
+  }
+}
+
+function tenantMetrics({ tenants, sessions, audit }: Host): Family[] {
+  const each = (read: (tenant: Tenant) => number): Sample[] =>
+    tenants.loaded.map((tenant) => ({ labels: { tenant: tenant.name }, value: read(tenant) }));
+  const eachBy = (label: string, read: (tenant: Tenant) => Iterable<[string, number]>): Sample[] =>
+    tenants.loaded.flatMap((tenant) =>
+      Array.from(read(tenant), ([name, value]) => ({
+        labels: { tenant: tenant.name, [label]: name },
+        value,
+      })),
+    );
+  const eachQuota = (read: (tenant: Tenant, quota: QuotaName, used: number) => number): Sample[] =>
+    eachBy('quota', (tenant) =>
+      Object.entries(tenant.allowance.report()).map(([name, { used }]) => [
+        name,
+        read(tenant, name as QuotaName, used),
+      ]),
+    );
+  const held = Map.groupBy(
+    sessions.all.map(({ session }) => session),
+    ({ tenant }) => tenant,
+  );
+  const states = (tenant: Tenant): [string, number][] => {
+    const own = held.get(tenant) ?? [];
+    const awake = own.filter(({ runner }) => runner.isAwake).length;
+    return Object.entries({ awake, asleep: own.length - awake });
+  };
+  const openDispatches = (tenant: Tenant): number =>
+    held.get(tenant)?.reduce((sum, { dispatches }) => sum + dispatches.open.size, 0) ?? 0;
+
+  return [
+    family(
+      'events_total',
+      'Events that ended',
+      eachBy('outcome', ({ usage }) => usage.outcomes),
+    ),
+    family('sessions', 'Sessions that this node holds', eachBy('state', states)),
+    family('dispatches', 'Events under way', each(openDispatches)),
+    family(
+      'workers',
+      'Worker processes',
+      each(({ allowance }) => allowance.workers.size),
+    ),
+    family(
+      'workers_lost_total',
+      'Workers that crashed or were killed',
+      each(({ usage }) => usage.workersLost),
+    ),
+    family(
+      'quota_used',
+      "Use of a quota, in the quota's unit",
+      eachQuota((_tenant, _quota, used) => used),
+    ),
+    family(
+      'quota_limit',
+      "A quota's value",
+      eachQuota(({ allowance }, quota) => allowance.quotas[quota]),
+    ),
+    family(
+      'quota_refusals_total',
+      'What a quota refused',
+      eachQuota(({ allowance }, quota) => allowance.refusals.get(quota) ?? 0),
+    ),
+    family(
+      'audit_backlog_chars',
+      'Audit records not yet written',
+      each(({ id }) => audit.backlogOf(id)),
+    ),
+  ];
+}
+
+export const readMetrics = (host: Host): Family[] => [
+  family('info', 'The release, and what confines the workers', [
+    { labels: { version: packageJson.version, confinement: host.confinement }, value: 1 },
+  ]),
+  family('ready', 'Whether this node takes sessions', [{ labels: {}, value: Number(isReady(host)) }]),
+  ...tenantMetrics(host),
+  ...modMetrics(host.tenants.loaded),
+];
