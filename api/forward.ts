@@ -47,7 +47,10 @@ export function forwarder(certificate?: Certificate): Forwarder {
     const stop = new AbortController();
     reply.raw.once('close', () => stop.abort());
     using _departure = addAbortListener(peer.gone, () => stop.abort());
-    using _lateness = request.answerBy === undefined ? undefined : setTimeout(() => stop.abort(), request.answerBy - performance.now());
+    using _lateness =
+      request.answerBy === undefined
+        ? undefined
+        : setTimeout(() => stop.abort(), request.answerBy - performance.now());
     try {
       if (hops > MOST_HOPS) throw new Error('the session keeps moving');
       const { statusCode, headers, body } = await agent.request({

@@ -34,7 +34,8 @@ export function startLoad(scope: Scope): Load {
     child.send({ ...plan, ms });
     const [report] = (await Promise.race([once(child, 'message'), died])) as [Report | undefined];
     if (!report) throw new Error('The load generator ended.');
-    if (report.misses > 0 && !mayMiss) throw new Error(`${report.misses} wrong replies, such as: ${report.firstMiss}`);
+    if (report.misses > 0 && !mayMiss)
+      throw new Error(`${report.misses} wrong replies, such as: ${report.firstMiss}`);
     return report;
   };
 }
@@ -57,7 +58,8 @@ export async function inRounds<Name extends string, Result>(
   return all;
 }
 
-export const figure = (value: number): string => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
+export const figure = (value: number): string =>
+  value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
 
 export interface Comparison {
   measure: string;

@@ -35,10 +35,15 @@ function isWhole(reply: string): boolean {
   const bodyAt = reply.indexOf(END_OF_HEAD) + END_OF_HEAD.length;
   if (bodyAt < END_OF_HEAD.length) return false;
   const length = /content-length: (\d+)/i.exec(reply.slice(0, bodyAt))?.[1];
-  return length === undefined ? reply.endsWith(`\r\n0${END_OF_HEAD}`) : reply.length >= bodyAt + Number(length);
+  return length === undefined
+    ? reply.endsWith(`\r\n0${END_OF_HEAD}`)
+    : reply.length >= bodyAt + Number(length);
 }
 
-async function open({ url, key = 'none' }: Target, body: string): Promise<{ ask(): Promise<string>; close(): void }> {
+async function open(
+  { url, key = 'none' }: Target,
+  body: string,
+): Promise<{ ask(): Promise<string>; close(): void }> {
   const { hostname, port, host, pathname } = new URL(url);
   const socket = connect({ host: hostname, port: Number(port), noDelay: true }).setEncoding('latin1');
   const head = [

@@ -6,7 +6,8 @@ import type { Target } from './load.ts';
 export type Server = Awaited<ReturnType<typeof startServer>>;
 export type Client = ReturnType<typeof clientOf>;
 
-export const startModhost = (scope: Scope, args: string[] = []): Promise<Server> => startServer(scope, { args });
+export const startModhost = (scope: Scope, args: string[] = []): Promise<Server> =>
+  startServer(scope, { args });
 
 let tenants = 0;
 
@@ -16,7 +17,10 @@ export async function newTenant(server: Server, sources: readonly string[]): Pro
   const admin = clientOf(server.url, key);
   for (const [at, source] of sources.entries())
     await admin.expectOk('PUT', `/v1/mods/mod-${at}`, { files: modFiles(`mod-${at}`, source) });
-  return clientOf(server.url, (await admin.expectOk('POST', '/v1/keys', { role: 'client', user: 'bench' })).key);
+  return clientOf(
+    server.url,
+    (await admin.expectOk('POST', '/v1/keys', { role: 'client', user: 'bench' })).key,
+  );
 }
 
 export async function openSessions(client: Client, count: number, event = 'tool.call'): Promise<Target[]> {

@@ -7,7 +7,11 @@ import type { Scope } from './harness.ts';
 import type { Target } from './load.ts';
 import { type Style, workerOf } from './workload.ts';
 
-export const WORKERD = createRequire(import.meta.url)('workerd') as { default: string; compatibilityDate: string; version: string };
+export const WORKERD = createRequire(import.meta.url)('workerd') as {
+  default: string;
+  compatibilityDate: string;
+  version: string;
+};
 
 const endWith = (scope: Scope, child: ChildProcess): void => scope.teardown(() => child.kill('SIGKILL'));
 

@@ -36,8 +36,14 @@ export const workerOf = (style: Style): string => `export default {
 
 /** A tool call with its core given, of about `bytes` in all. */
 export function toolCall(bytes = 300): { body: string; expected: string } {
-  const fill = (text: string): string => text.padEnd(Math.max(text.length, (bytes - 140) / 2), ' lorem ipsum');
-  const input = { tool: 'Bash', tool_use_id: 'toolu_01', command: fill('git status --short'), description: 'Show changes' };
+  const fill = (text: string): string =>
+    text.padEnd(Math.max(text.length, (bytes - 140) / 2), ' lorem ipsum');
+  const input = {
+    tool: 'Bash',
+    tool_use_id: 'toolu_01',
+    command: fill('git status --short'),
+    description: 'Show changes',
+  };
   const result = fill('M README.md');
   return { body: JSON.stringify({ input, core: { result: { result } } }), expected: '"result":"M README.md' };
 }

@@ -13,7 +13,8 @@ async function prepare(scope: Scope, source: string, peer: Target): Promise<Race
   const ours = await openSessions(await newTenant(await startModhost(scope), copies(3, source)), CONNECTIONS);
   const theirs = copies(CONNECTIONS, peer);
   return async (connections) => {
-    const run = (targets: Target[], ms?: number): Promise<Report> => load({ ...toolCall(), targets: targets.slice(0, connections), ms });
+    const run = (targets: Target[], ms?: number): Promise<Report> =>
+      load({ ...toolCall(), targets: targets.slice(0, connections), ms });
     for (const targets of [ours, theirs]) await run(targets, WARM_UP_MS);
     const rounds = await inRounds({ ours: () => run(ours), theirs: () => run(theirs) });
     return (figure) => rounds.map((round) => [Number(round.ours[figure]), Number(round.theirs[figure])]);
@@ -27,9 +28,21 @@ const chain =
     const [many, one] = [await race(CONNECTIONS), await race(1)];
     const peer = 'workerd';
     const latency = (name: 'p50' | 'p99'): Row =>
-      compare({ measure: `One connection, \`${doing}\`: ${name}`, unit: 'ms', peer, pairs: one(`${name}Ms`), atMost: 1 });
+      compare({
+        measure: `One connection, \`${doing}\`: ${name}`,
+        unit: 'ms',
+        peer,
+        pairs: one(`${name}Ms`),
+        atMost: 1,
+      });
     return [
-      compare({ measure: `Three mods that \`${doing}\`, 32 sessions`, unit: 'req/s', peer, pairs: many('perSecond'), atLeast }),
+      compare({
+        measure: `Three mods that \`${doing}\`, 32 sessions`,
+        unit: 'req/s',
+        peer,
+        pairs: many('perSecond'),
+        atLeast,
+      }),
       latency('p50'),
       latency('p99'),
     ];
@@ -42,5 +55,13 @@ export const unmatched: Measure = async (scope) => {
   const source = `on('tool.call', { tool: 'Write' }, () => ({ deny: 'Not that.' }));`;
   const race = await prepare(scope, source, await startEcho(scope));
   const pairs = (await race(CONNECTIONS))('perSecond');
-  return [compare({ measure: 'A `tool.call` that no hook matches', unit: 'req/s', peer: 'Fastify echo', pairs, atLeast: 0.7 })];
+  return [
+    compare({
+      measure: 'A `tool.call` that no hook matches',
+      unit: 'req/s',
+      peer: 'Fastify echo',
+      pairs,
+      atLeast: 0.7,
+    }),
+  ];
 };

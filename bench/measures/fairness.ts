@@ -1,5 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { compare, figure, inRounds, type Measure, ROUND_MS, ROUNDS, startLoad, WARM_UP_MS } from '../harness.ts';
+import {
+  compare,
+  figure,
+  inRounds,
+  type Measure,
+  ROUND_MS,
+  ROUNDS,
+  startLoad,
+  WARM_UP_MS,
+} from '../harness.ts';
 import { copies, newTenant, openSessions, startModhost } from '../modhost.ts';
 import { MODS, toolCall } from '../workload.ts';
 
@@ -20,7 +29,9 @@ export const neighbour: Measure = async (scope) => {
 
   const alone = async (): Promise<number> => (await load({ ...toolCall(), targets, rate: QUIET_RATE })).p99Ms;
   async function beside(): Promise<number> {
-    const spinning = spinners.map((session) => session.callTool({ tool: 'Spin', ms: ROUND_MS + 2 * LEAD_MS }));
+    const spinning = spinners.map((session) =>
+      session.callTool({ tool: 'Spin', ms: ROUND_MS + 2 * LEAD_MS }),
+    );
     await sleep(LEAD_MS);
     const p99Ms = await alone();
     for (const step of await Promise.all(spinning))
@@ -28,8 +39,19 @@ export const neighbour: Measure = async (scope) => {
     return p99Ms;
   }
   await load({ ...toolCall(), targets, ms: WARM_UP_MS });
-  const pairs = (await inRounds({ alone, beside })).map((round): [number, number] => [round.beside, round.alone]);
-  return [compare({ measure: "A quiet tenant's p99 while another spins eight hooks", unit: 'ms', peer: 'alone', pairs, atMost: 3 })];
+  const pairs = (await inRounds({ alone, beside })).map((round): [number, number] => [
+    round.beside,
+    round.alone,
+  ]);
+  return [
+    compare({
+      measure: "A quiet tenant's p99 while another spins eight hooks",
+      unit: 'ms',
+      peer: 'alone',
+      pairs,
+      atMost: 3,
+    }),
+  ];
 };
 
 // A hook cannot time itself to a millisecond, so it is told how many steps take one on this machine.
@@ -58,7 +80,11 @@ export const keystrokes: Measure = async (scope) => {
   const plan = { targets, body: JSON.stringify({ input }), expected: '"failures":[]', mayMiss: true };
   await load({ ...plan, ms: WARM_UP_MS });
   const peak = await load(plan);
-  const { misses, count, p99Ms } = await load({ ...plan, rate: peak.perSecond / 2, ms: 2 * ROUNDS * ROUND_MS });
+  const { misses, count, p99Ms } = await load({
+    ...plan,
+    rate: peak.perSecond / 2,
+    ms: 2 * ROUNDS * ROUND_MS,
+  });
   return [
     {
       measure: '`prompt.edit` with a 1 ms hook, at half of peak load',

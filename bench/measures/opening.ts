@@ -9,7 +9,8 @@ export const opening: Measure = async (scope) => {
   const client = await newTenant(await startModhost(scope), copies(5, MODS.return));
   async function ours(): Promise<number> {
     const [times, paths]: [number[], string[]] = [[], []];
-    while (times.length < OPENINGS) times.push(await timed(async () => paths.push((await client.open()).path)));
+    while (times.length < OPENINGS)
+      times.push(await timed(async () => paths.push((await client.open()).path)));
     for (const path of paths) await client.expectOk('DELETE', path);
     return median(times);
   }
@@ -26,6 +27,17 @@ export const opening: Measure = async (scope) => {
     return median(times);
   }
   await inRounds({ ours, theirs }, 1);
-  const pairs = (await inRounds({ ours, theirs })).map((round): [number, number] => [round.ours, round.theirs]);
-  return [compare({ measure: 'Opening a session with five mods', unit: 'ms', peer: 'five bare isolates', pairs, atMost: 3 })];
+  const pairs = (await inRounds({ ours, theirs })).map((round): [number, number] => [
+    round.ours,
+    round.theirs,
+  ]);
+  return [
+    compare({
+      measure: 'Opening a session with five mods',
+      unit: 'ms',
+      peer: 'five bare isolates',
+      pairs,
+      atMost: 3,
+    }),
+  ];
 };

@@ -7,7 +7,10 @@ import { memoryOf } from './memory.ts';
 
 const USUAL = { sessions: 32, mods: 3, payload: 300, tenants: 1 };
 
-async function prepare(scope: Scope, size: typeof USUAL): Promise<() => Promise<{ ms: number; megabytes: number }>> {
+async function prepare(
+  scope: Scope,
+  size: typeof USUAL,
+): Promise<() => Promise<{ ms: number; megabytes: number }>> {
   const [server, load] = [await startModhost(scope), startLoad(scope)];
   const targets: Target[] = [];
   for (const sources of copies(size.tenants, copies(size.mods, MODS.return)))
@@ -15,7 +18,10 @@ async function prepare(scope: Scope, size: typeof USUAL): Promise<() => Promise<
   const plan = { ...toolCall(size.payload), targets };
   await load({ ...plan, ms: WARM_UP_MS });
   // The time that it takes to serve each session once.
-  return async () => ({ ms: (1000 * targets.length) / (await load(plan)).perSecond, megabytes: memoryOf(server) / 1e6 });
+  return async () => ({
+    ms: (1000 * targets.length) / (await load(plan)).perSecond,
+    megabytes: memoryOf(server) / 1e6,
+  });
 }
 
 export const tenTimes =
@@ -24,10 +30,21 @@ export const tenTimes =
     const usual = await prepare(scope, USUAL);
     const larger = await prepare(scope, { ...USUAL, [dimension]: 10 * USUAL[dimension] });
     const rounds = await inRounds({ usual, larger });
-    const pairsOf = (key: 'ms' | 'megabytes'): [number, number][] => rounds.map((round) => [round.larger[key], round.usual[key]]);
+    const pairsOf = (key: 'ms' | 'megabytes'): [number, number][] =>
+      rounds.map((round) => [round.larger[key], round.usual[key]]);
     const shared = { peer: 'usual', atMost: 10 };
     return [
-      compare({ measure: `Ten times the ${dimension}: one call in every session`, unit: 'ms', pairs: pairsOf('ms'), ...shared }),
-      compare({ measure: `Ten times the ${dimension}: memory`, unit: 'MB', pairs: pairsOf('megabytes'), ...shared }),
+      compare({
+        measure: `Ten times the ${dimension}: one call in every session`,
+        unit: 'ms',
+        pairs: pairsOf('ms'),
+        ...shared,
+      }),
+      compare({
+        measure: `Ten times the ${dimension}: memory`,
+        unit: 'MB',
+        pairs: pairsOf('megabytes'),
+        ...shared,
+      }),
     ];
   };

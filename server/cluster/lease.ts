@@ -38,6 +38,8 @@ export async function endLapsedLeases(db: Database): Promise<void> {
   const hasLapsed = sql.raw<boolean>(`expires_at < ${NOW}`);
   if (!(await db.selectFrom('nodes').select('id').where(hasLapsed).executeTakeFirst())) return;
   await sql`select pg_terminate_backend(pid) from pg_stat_activity
-    where usename = current_user and application_name in (select split_part(id, '_', 1) from nodes where ${hasLapsed})`.execute(db);
+    where usename = current_user and application_name in (select split_part(id, '_', 1) from nodes where ${hasLapsed})`.execute(
+    db,
+  );
   await db.deleteFrom('nodes').where(hasLapsed).execute();
 }

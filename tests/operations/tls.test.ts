@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { copyFileSync, writeFileSync } from 'node:fs';
 import { connect, setDefaultCACertificates } from 'node:tls';
 import t from 'tap';
+import { Agent } from 'undici';
 import { COUNTER, push, startCluster } from '../cluster/nodes.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { clientOf, until } from '../support/server.ts';
@@ -29,7 +30,11 @@ async function startNode(certificate, args: string[] = []) {
   });
   return { ...node, ...clientOf(node.url.replace('127.0.0.1', 'localhost')), cert, keyFile: key };
 }
-const [a, b] = await Promise.all([startNode(shared, ['--trust-proxy', '127.0.0.1']), startNode(shared)]);
+const [a, b, stranger] = await Promise.all([
+  startNode(shared, ['--trust-proxy', '127.0.0.1']),
+  startNode(shared),
+  startNode(misnamed),
+]);
 await push(a, 'counter', COUNTER);
 const { id, path } = await a.open();
 const said = (node, text) => until(() => node.output.find((line) => line.includes(text)));
@@ -81,16 +86,18 @@ await t.test('a broken renewal is passed over, and a good one is taken up', asyn
 });
 
 await t.test('a peer is believed only with a trusted certificate that bears a shared name', async (t) => {
-  t.equal((await b.request('GET', path)).status, 503, 'no authority of its own vouches for the old one');
-  t.equal(
-    (await a.sessionAt((await b.open()).id).read()).isAsleep,
-    false,
-    'the authority vouches for the new one',
-  );
-  install(a, misnamed);
-  await said(a, 'Took up a new certificate');
-  t.equal((await b.request('GET', path)).status, 503);
-  t.match(await said(b, 'altnames'), 'Could not pass a request on');
+  t.has(await a.sessionAt((await b.open()).id).read(), { isAsleep: false }, 'the authority vouches for it');
+
+  const dispatcher = new Agent({ connect: { servername: 'elsewhere.test' } });
+  t.teardown(() => dispatcher.close());
+  const askStranger = (method, path) =>
+    dispatcher.request({ origin: stranger.url, method, path, headers: { authorization: `Bearer ${a.key}` } });
+  t.equal((await askStranger('GET', path)).statusCode, 503);
+  t.match(await said(stranger, 'Could not pass a request on'), /self.signed/);
+
+  const opened: any = await (await askStranger('POST', '/v1/sessions')).body.json();
+  t.equal((await a.request('GET', `/v1/sessions/${opened.id}`)).status, 503);
+  t.match(await said(a, 'Could not pass a request on'), 'altnames');
 });
 
 await t.test('metrics are served while the database is away', async (t) => {
