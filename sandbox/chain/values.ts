@@ -1,5 +1,6 @@
 // What a `$` call resolves to, given the answer of its event.
 import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
 import type { MethodForm } from '../../policy/methods.ts';
 import { asData, type Data, ownValue } from '../../policy/shapes.ts';
 
@@ -38,6 +39,8 @@ const SPECIAL: Record<string, ToValue> = {
       ? { value, version }
       : reject('store.get', 'the answer has no version');
   },
+  'session.messages': ({ value }, [request]) =>
+    Array.isArray(value) && asData(request).id === undefined ? value.slice(-LIMITS.sessionMessages) : value,
   'settings.read'({ value }, [request]) {
     const { key } = asData(request);
     return typeof key === 'string' ? ownValue(asData(value), key) : value;

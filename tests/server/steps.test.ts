@@ -24,12 +24,13 @@ const stepper = `${COUNTER}
     Promise.race([next(e), $.ui.copy({ text: 'x' }).then(() => ({ result: 'the mod won' }))]));
   on('tool.call', { tool: 'Ask' }, async ($) => ({ result: await $.ui.ask('Which?', ['a', 'b']) }));
   on('tool.call', { tool: 'Forget' }, ($) => (void $.ui.copy({ text: 'late' }), { result: 'done' }));
+  on('tool.call', { tool: 'History' }, async ($) => ({ result: await $.session.messages() }));
   on('turn.step', async function* ($, e, next) {
     for await (const chunk of next(e)) yield { ...chunk, text: chunk.text.toUpperCase() };
   });`;
 
 const server = await startServer(t, { mods: { stepper } });
-const session = await server.open({ serves: ['ui.copy', 'ui.ask'] });
+const session = await server.open({ serves: ['ui.copy', 'ui.ask', 'session.messages'] });
 const post = (path, body, headers?) => server.request('POST', `${session.path}/${path}`, body, headers);
 const wrap = () => session.raise('tool.call', { tool: 'Wrap' });
 const ran = (request, result = 'ran') => ({ id: request.id, value: { result } });
@@ -145,6 +146,12 @@ t.test('a call that was not awaited outlives its dispatch', async (t) => {
 t.test('ui.ask is answered with a string', async (t) => {
   const step = await session.finish(await session.raise('tool.call', { tool: 'Ask' }), () => 'b');
   t.strictSame(step.result, { result: 'b' });
+});
+
+t.test("a mod gets the newest 4,096 of the client's messages", async (t) => {
+  const messages = Array.from({ length: 4097 }, (_, at) => ({ role: 'user', text: String(at) }));
+  const step = await session.finish(await session.raise('tool.call', { tool: 'History' }), () => messages);
+  t.strictSame([step.result.result.length, step.result.result[0].text], [4096, '1']);
 });
 
 t.test('a stream goes through chunk by chunk, and "at" makes a repeat harmless', async (t) => {
