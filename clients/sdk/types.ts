@@ -123,6 +123,7 @@ export type FeedItem = { seq: number; at: string } & (
       type: 'dispatch';
       dispatch: string;
       event: string;
+      tool?: string;
       status: string;
       outcome: string;
       ms: number;

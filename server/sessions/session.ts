@@ -5,7 +5,7 @@ import { type Data, isSame } from '../../policy/shapes.ts';
 import type { Outcome } from '../../sandbox/worker/protocol.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Audit } from '../audit/audit.ts';
-import { recordDecision } from '../audit/decisions.ts';
+import { clipped, recordDecision } from '../audit/decisions.ts';
 import type { Call } from '../hooks/calls.ts';
 import type { Log } from '../log.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
@@ -275,6 +275,7 @@ export class Session {
     this.feed.add('dispatch', {
       dispatch: id,
       event,
+      tool: clipped(dispatch.raising.input.tool, this.tenant),
       status,
       outcome,
       ms,

@@ -63,6 +63,8 @@ export function Shell(): VNode {
   useEffect(() => {
     document.title = [id, section?.title, 'modhost'].filter(Boolean).join(' · ');
     main.current?.focus({ preventScroll: true });
+    // On a narrow screen the sections are one row that scrolls.
+    document.querySelector('.sidebar [aria-current]')?.scrollIntoView({ inline: 'center' });
     scrollTo(0, 0);
   }, [place]);
 

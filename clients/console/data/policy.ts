@@ -1,6 +1,9 @@
+import { useState } from 'preact/hooks';
 import { modNameOf } from '../../../policy/document.ts';
 import type { Grants } from '../../../policy/grants.ts';
-import type { Data, Modhost } from '../../sdk/index.ts';
+import { ApiError, type Data, type Modhost } from '../../sdk/index.ts';
+import { useAccount } from '../app/account.ts';
+import { type Loaded, useLoad } from './load.ts';
 import type { Mod } from './types.ts';
 
 export interface ModSettings {
@@ -20,7 +23,8 @@ export interface PolicyDocument {
 export interface SettingsProps {
   mod: Mod;
   policy: PolicyDocument;
-  onSaved: () => void;
+  /** Saves a copy of the policy, once `edit` has changed it. */
+  change: (edit: (policy: PolicyDocument) => void) => Promise<void>;
 }
 
 export interface Revision {
@@ -33,20 +37,35 @@ export interface Saved {
   warnings: string[];
 }
 
+const OVERTAKEN =
+  'Someone else has changed the policy since you opened this page, so nothing was saved. Reload the page, and make your change again.';
+
 export async function readPolicy(api: Modhost, signal?: AbortSignal): Promise<Revision> {
   const { body, headers } = await api.exchange<PolicyDocument>('GET', '/v1/policy', { signal });
-
   return { policy: body, etag: headers.get('etag') ?? undefined };
 }
 
-export const writePolicy = (api: Modhost, { policy, etag }: Revision): Promise<Saved> =>
-  api.request('PUT', '/v1/policy', { body: policy, headers: { 'if-match': etag } });
+export async function writePolicy(api: Modhost, { policy, etag }: Revision): Promise<Saved> {
+  try {
+    return await api.request('PUT', '/v1/policy', { body: policy, headers: { 'if-match': etag } });
+  } catch (error) {
+    throw error instanceof ApiError && error.status === 412 ? new Error(OVERTAKEN) : error;
+  }
+}
 
-/** Applies a change to the policy as it is now, so that nobody else's change is undone. */
-export async function changePolicy(api: Modhost, change: (policy: PolicyDocument) => void): Promise<Saved> {
-  const revision = await readPolicy(api);
-  change(revision.policy);
-  return writePolicy(api, revision);
+/** Saving fails unless the policy is still the one that the page shows, so a stale form cannot bring back a grant. */
+export function usePolicy(): Loaded<Revision> & { save: (policy: PolicyDocument) => Promise<Saved> } {
+  const { api } = useAccount();
+  const loaded = useLoad('policy', (signal) => readPolicy(api, signal));
+  const [written, setWritten] = useState<Revision>();
+  const data = written ?? loaded.data;
+  async function save(policy: PolicyDocument): Promise<Saved> {
+    const saved = await writePolicy(api, { policy, etag: data?.etag });
+    // It reads back with references in place of the secrets that were typed.
+    setWritten(await readPolicy(api));
+    return saved;
+  }
+  return { ...loaded, data, save };
 }
 
 /** The key under which a table has a mod, which may be an id such as `guard@acme-tools`. */

@@ -23,7 +23,7 @@ const held = (flags: Record<string, boolean>): Data =>
 
 /** A Client module runs on the server. This shows what it drew, and sends it keys, pointer events and its size. */
 export function Client({ node, props, children }: ElementProps): VNode {
-  const { tellClient } = useSite();
+  const { tellClient, epoch } = useSite();
   const [region, { width, height }] = useSize<HTMLDivElement>();
   const enqueue = useQueue();
   const tell = (kind: string, detail: Data, isPassing?: boolean): void =>
@@ -33,7 +33,7 @@ export function Client({ node, props, children }: ElementProps): VNode {
   // With no height given, it is as tall as what it draws, and telling it of each change could grow it for ever.
   useEffect(() => {
     if (columns > 0 && !node.fault) tell('resize', { columns, rows });
-  }, [columns, props.height !== undefined && rows]);
+  }, [epoch, columns, props.height !== undefined && rows]);
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.target !== region.current || PAGES_OWN_KEYS.test(event.key)) return;

@@ -7,6 +7,7 @@ import { type Loaded, useLoad } from '../data/load.ts';
 export const SURFACE = 'desktop';
 
 const TOASTS_SHOWN = 3;
+const LONGEST_TOAST_MS = 60_000;
 const LINES_KEPT = 50;
 const BLITS_KEPT = 16;
 
@@ -20,6 +21,8 @@ export interface Scene {
   view: Loaded<SessionView>;
   /** For each site, a number that grows when it must be drawn again. */
   turnOf: (component: string, requestId: string) => number;
+  /** Grows when the mods are loaded anew. */
+  epoch: number;
   toasts: Remark[];
   lines: Remark[];
   blits: Data[];
@@ -43,7 +46,7 @@ export function useScene(session: Session, isNew: boolean): Scene {
     const remark = { id: seq, by: mod, text: typeof input.text === 'string' ? input.text : '' };
     if (event === 'ui.toast' || event === 'ui.notify') {
       setToasts((all) => [...all, remark].slice(-TOASTS_SHOWN));
-      const ms = Math.min(Number(input.timeoutMs ?? LIMITS.toastMs), 2 ** 31 - 1);
+      const ms = Math.min(Number(input.timeoutMs ?? LIMITS.toastMs), LONGEST_TOAST_MS);
       setTimeout(() => setToasts((all) => all.filter((toast) => toast !== remark)), ms);
     }
     if ((event === 'ui.log' && input.to !== 'debug') || (event === 'ui.notice' && remark.text))
@@ -82,5 +85,5 @@ export function useScene(session: Session, isNew: boolean): Scene {
 
   const turnOf = (component: string, requestId: string): number =>
     (turns['*'] ?? 0) + (turns[`${component} ${requestId}`] ?? 0);
-  return { view, turnOf, toasts, lines, blits, error, addLine };
+  return { view, turnOf, epoch: turns['*'] ?? 0, toasts, lines, blits, error, addLine };
 }

@@ -20,6 +20,7 @@ interface Props {
   props: Data;
   /** It is drawn again when this changes. */
   turn: number;
+  epoch?: number;
   blits?: Data[];
   /** Shown when no mod draws here. */
   fallback?: string;
@@ -34,10 +35,19 @@ function pressHotkey(event: KeyboardEvent): void {
 }
 
 /** One place where mods draw. It asks them for a tree, and sends back what the person does with it. */
-export function Site({ session, component, requestId, props, turn, blits = [], fallback }: Props): VNode {
+export function Site({
+  session,
+  component,
+  requestId,
+  props,
+  turn,
+  epoch,
+  blits = [],
+  fallback,
+}: Props): VNode {
   const { api } = useAccount();
   const [frame, { width }] = useSize<HTMLDivElement>();
-  const [drawing, setDrawing] = useState<{ tree?: Drawn; error?: unknown }>({});
+  const [drawing, setDrawing] = useState<{ tree?: Drawn; epoch?: number; error?: unknown }>({});
   const [actError, setActError] = useState<unknown>();
   const [drawError, clearDrawError] = useErrorBoundary();
   const enqueue = useQueue();
@@ -51,10 +61,10 @@ export function Site({ session, component, requestId, props, turn, blits = [], f
       const { result, failures } = await session.dispatch('ui.render', input);
       const [failure] = failures.filter(({ outcome }) => outcome !== 'caught');
       const error = failure && new Error(`${failure.mod} could not draw: ${failure.message}`);
-      setDrawing({ tree: result as unknown as Drawn, error });
+      setDrawing({ tree: result as unknown as Drawn, epoch, error });
       clearDrawError();
     } catch (error) {
-      setDrawing(({ tree }) => ({ tree, error }));
+      setDrawing((last) => ({ ...last, error }));
     }
   }
   useEffect(() => {
@@ -70,6 +80,7 @@ export function Site({ session, component, requestId, props, turn, blits = [], f
       session.raise(event, { ...site, ...fields }).then(() => setActError(undefined), mend),
     tellClient: (fields) => api.request<void>('POST', clients, { body: { ...site, ...fields } }).catch(mend),
     isFocused: props.isFocused === true,
+    epoch: drawing.epoch,
     blits: blits.filter((blit) => blit.requestId === requestId),
   };
 

@@ -41,6 +41,7 @@ function Pane({ pane, seat: { session }, scene }: { pane: OpenPane; seat: Seat; 
         requestId={id}
         props={{ title, isFocused, placement: 'dock' }}
         turn={scene.turnOf('Pane', id)}
+        epoch={scene.epoch}
         blits={scene.blits}
         fallback={`${mod} opened this pane, and no hook draws it.`}
       />
@@ -88,6 +89,7 @@ export function Surface({ seat, isNew = false }: { seat: Seat; isNew?: boolean }
           {...BAND}
           props={BAND_PROPS}
           turn={scene.turnOf(BAND.component, BAND.requestId)}
+          epoch={scene.epoch}
           blits={scene.blits}
         />
       </section>

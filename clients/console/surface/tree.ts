@@ -29,6 +29,8 @@ export interface SiteActions {
   tellClient: (fields: Data) => Promise<void>;
   /** A mod may move the focus only within a site that has it. */
   isFocused: boolean;
+  /** The scene's `epoch` when the tree was drawn. */
+  epoch?: number;
   /** The inputs of `$.ui.blit` since the tree was drawn. */
   blits: Data[];
 }

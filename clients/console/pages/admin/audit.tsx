@@ -20,7 +20,7 @@ const TIMES = ['since', 'until'];
 
 const COLUMNS: Column<AuditRecord>[] = [
   { title: 'Time', class: 'muted', width: '7.25rem', cell: ({ at }) => dayAndTime(at) },
-  { title: 'User', class: 'wide', width: '7rem', cell: ({ user }) => user },
+  { title: 'User', class: 'wide', width: '5.5rem', cell: ({ user }) => user },
   {
     title: 'Event',
     class: 'mono',
@@ -34,6 +34,8 @@ const COLUMNS: Column<AuditRecord>[] = [
 function Filters({ filters }: { filters: Record<string, string> }): VNode {
   const apply = (name: string) => (event: Event) =>
     go(['audit'], { ...filters, [name]: (event.target as HTMLInputElement).value.trim() });
+  const [isWhole, setIsWhole] = useState(false);
+  const isShown = (name: string): boolean => isWhole || name in filters || name === 'user' || name === 'mod';
   return (
     <div class="filters">
       {Object.entries(CHOICES).map(([name, values]) => (
@@ -44,15 +46,18 @@ function Filters({ filters }: { filters: Record<string, string> }): VNode {
           ))}
         </select>
       ))}
-      {TYPED.map((name) => (
+      {TYPED.filter(isShown).map((name) => (
         <Typed key={name} name={name} type="search" value={filters[name]} onChange={apply(name)} />
       ))}
-      {TIMES.map((name) => (
+      {TIMES.filter(isShown).map((name) => (
         <label key={name} class="row tight muted">
           {name}
           <Typed name={name} type="datetime-local" value={filters[name]} onChange={apply(name)} />
         </label>
       ))}
+      <button class="quiet" aria-expanded={isWhole} onClick={() => setIsWhole(!isWhole)}>
+        {isWhole ? 'Fewer filters' : 'More filters'}
+      </button>
     </div>
   );
 }

@@ -1,41 +1,23 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { parseJson, pretty } from '../../data/format.ts';
-import { useLoad } from '../../data/load.ts';
-import {
-  type PolicyDocument,
-  readPolicy,
-  type Revision,
-  type Saved,
-  writePolicy,
-} from '../../data/policy.ts';
+import { type Revision, type Saved, usePolicy } from '../../data/policy.ts';
 import { CodeArea, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Chips, Json } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Notice } from '../../parts/states.tsx';
 import { Secrets } from './secrets.tsx';
 
-const OVERTAKEN =
-  'Someone else has changed the policy since you opened it. Copy your changes, reload the page, and make them again.';
-
 export function PolicyPage(): VNode {
-  const { api, me } = useAccount();
-  const loaded = useLoad('policy', (signal) => readPolicy(api, signal));
+  const { me } = useAccount();
+  const loaded = usePolicy();
   const [saved, setSaved] = useState<Saved>();
 
-  async function save({ exact }: Fields, { etag }: Revision): Promise<void> {
+  async function save({ exact }: Fields): Promise<void> {
     setSaved(undefined);
-    try {
-      setSaved(
-        await writePolicy(api, { policy: parseJson<PolicyDocument>(exact('policy'), 'The policy'), etag }),
-      );
-    } catch (error) {
-      throw error instanceof ApiError && error.status === 412 ? new Error(OVERTAKEN) : error;
-    }
-    loaded.reload();
+    setSaved(await loaded.save(parseJson(exact('policy'), 'The policy')));
   }
 
   const editor = (revision: Revision): VNode =>
@@ -47,7 +29,7 @@ export function PolicyPage(): VNode {
         <Json label="Policy" value={revision.policy} />
       </>
     ) : (
-      <Form submit="Save policy" done="Saved" onSubmit={(fields) => save(fields, revision)}>
+      <Form submit="Save policy" done="Saved" onSubmit={save}>
         <Field
           label="Policy as JSON"
           hint="You may paste Claude Code's managed settings. A secret typed in clear is encrypted, and not shown again."

@@ -4,7 +4,7 @@ import type { Grants } from '../../../../policy/grants.ts';
 import type { GrantKind } from '../../../../policy/methods.ts';
 import { useAccount } from '../../app/account.ts';
 import { listFrom } from '../../data/format.ts';
-import { changePolicy, keyFor, mergeSettings, type SettingsProps } from '../../data/policy.ts';
+import { keyFor, mergeSettings, type SettingsProps } from '../../data/policy.ts';
 import { type Fields, Form } from '../../parts/form.tsx';
 import { Badge, Chips, Facts } from '../../parts/labels.tsx';
 import { Card, type Column, Table } from '../../parts/layout.tsx';
@@ -20,8 +20,8 @@ const KINDS: Record<GrantKind, string | undefined> = {
   drive: undefined,
 };
 
-export function Access({ mod, policy, onSaved }: SettingsProps): VNode {
-  const { api, me } = useAccount();
+export function Access({ mod, policy, change }: SettingsProps): VNode {
+  const { me } = useAccount();
   const { events = [], calls = [] } = mod.uses ?? {};
   const given = policy.mods?.[keyFor(policy.mods, mod.name)]?.grants ?? {};
   const callsOf = (kind: GrantKind | undefined): string[] =>
@@ -74,8 +74,7 @@ export function Access({ mod, policy, onSaved }: SettingsProps): VNode {
       return text(kind) === '' ? [] : [[kind, listFrom(text(kind), /,/)]];
     });
     const grants = Object.fromEntries(held) as Grants;
-    await changePolicy(api, (latest) => mergeSettings(latest, mod.name, { grants }));
-    onSaved();
+    await change((draft) => mergeSettings(draft, mod.name, { grants }));
   }
 
   const free = callsOf(undefined);

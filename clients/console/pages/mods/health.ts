@@ -1,3 +1,4 @@
+import { ALL_EVENTS } from '../../../../policy/catalog.ts';
 import { counted, fromNow } from '../../data/format.ts';
 import type { Mod, Usage } from '../../data/types.ts';
 import { type Step, stepsOf } from '../../data/usage.ts';
@@ -15,6 +16,9 @@ const total = (steps: Step[], figure: 'calls' | 'failures'): number =>
 
 const recent = (steps: Step[]): Step[] => steps.slice(-Math.ceil(steps.length * RECENT_SHARE));
 
+const isGuard = ({ uses }: Mod): boolean =>
+  uses?.events.some((event) => event.includes('*') || ALL_EVENTS.get(event)?.refusal) ?? false;
+
 /** A guard that has stopped firing fails no call, so silence while other mods are called is told apart. */
 export function healthOf(mod: Mod, usage: Usage): Health {
   if (!mod.enabled) return { word: 'off', why: 'Switched off' };
@@ -27,5 +31,7 @@ export function healthOf(mod: Mod, usage: Usage): Health {
   const last = steps.findLast(({ calls }) => calls > 0);
   const why = last ? `Last called about ${fromNow(last.at)}` : 'Not called in this period';
   const areOthersCalled = usage.mods.some((other) => total(recent(stepsOf(usage, other.mod)), 'calls') > 0);
-  return areOthersCalled ? { word: 'silent', why: `${why}, while other mods are` } : { word: 'idle', why };
+  return isGuard(mod) && areOthersCalled
+    ? { word: 'silent', why: `${why}, while other mods are` }
+    : { word: 'idle', why };
 }

@@ -4,8 +4,8 @@ import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { go, hrefOf } from '../../app/router.ts';
 import { count } from '../../data/format.ts';
-import { LIVE_MS, useGet, useLoad } from '../../data/load.ts';
-import { readPolicy } from '../../data/policy.ts';
+import { LIVE_MS, useGet } from '../../data/load.ts';
+import { type SettingsProps, usePolicy } from '../../data/policy.ts';
 import type { Mod, ModVersion } from '../../data/types.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Confirm } from '../../parts/dialog.tsx';
@@ -61,12 +61,15 @@ export function ModPage({ id: name }: { id: string }): VNode {
   const { api, me } = useAccount();
   const path = `/v1/mods/${encodeURIComponent(name)}`;
   const loaded = useGet<WholeMod>(path, {}, LIVE_MS);
-  const revision = useLoad('policy', (signal) => readPolicy(api, signal));
-  function reload(): void {
-    loaded.reload();
-    revision.reload();
-  }
-  const change = (body: object): Promise<void> => api.request('PATCH', path, { body }).then(reload);
+  const revision = usePolicy();
+  const { reload } = loaded;
+  const changePolicy: SettingsProps['change'] = async (edit) => {
+    const draft = structuredClone(revision.data?.policy ?? {});
+    edit(draft);
+    await revision.save(draft);
+    reload();
+  };
+  const patch = (body: object): Promise<void> => api.request('PATCH', path, { body }).then(reload);
 
   if (loaded.error instanceof ApiError && loaded.error.status === 404) {
     return (
@@ -83,7 +86,7 @@ export function ModPage({ id: name }: { id: string }): VNode {
         label={enabled ? 'Switch off' : 'Switch on'}
         question={`Switch ${name} ${enabled ? 'off' : 'on'}?`}
         isDangerous={enabled}
-        onConfirm={() => change({ enabled: !enabled })}
+        onConfirm={() => patch({ enabled: !enabled })}
       >
         Its hooks {enabled ? 'stop' : 'start'} running in every session at once.
       </Confirm>
@@ -131,12 +134,12 @@ export function ModPage({ id: name }: { id: string }): VNode {
         {({ policy }) => (
           <div class="columns">
             <div class="stack roomy">
-              <Versions mod={mod} versions={mod.versions} onActivate={(digest) => change({ digest })} />
-              <Access mod={mod} policy={policy} onSaved={reload} />
+              <Versions mod={mod} versions={mod.versions} onActivate={(digest) => patch({ digest })} />
+              <Access mod={mod} policy={policy} change={changePolicy} />
             </div>
             <div class="stack roomy">
-              <Options key={mod.digest} mod={mod} policy={policy} onSaved={reload} />
-              <Placement mod={mod} policy={policy} onSaved={reload} />
+              <Options key={mod.digest} mod={mod} policy={policy} change={changePolicy} />
+              <Placement mod={mod} policy={policy} change={changePolicy} />
             </div>
           </div>
         )}

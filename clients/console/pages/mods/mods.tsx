@@ -4,7 +4,7 @@ import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { count } from '../../data/format.ts';
 import { LIVE_MS, useAction, useList } from '../../data/load.ts';
-import { changePolicy, swapMods } from '../../data/policy.ts';
+import { readPolicy, swapMods, writePolicy } from '../../data/policy.ts';
 import type { Figures, Mod, Usage } from '../../data/types.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Bars } from '../../parts/chart.tsx';
@@ -39,9 +39,9 @@ function Name({ mod }: { mod: Mod }): VNode {
 }
 
 function healthColumns(usage: Usage): Column<Mod>[] {
-  const figure = (title: string, text: (figures: Figures) => string, more = ''): Column<Mod> => ({
+  const figure = (title: string, text: (figures: Figures) => string): Column<Mod> => ({
     title,
-    class: `number figure ${more}`,
+    class: 'number figure wide',
     cell: ({ name }) => text(usage.mods.find(({ mod }) => mod === name) ?? NOTHING),
   });
   return [
@@ -65,10 +65,10 @@ function healthColumns(usage: Usage): Column<Mod>[] {
       ),
     },
     figure('Calls', ({ calls }) => count(calls)),
-    figure('Refusals', ({ denied }) => count(denied), 'wide'),
-    figure('Failures', ({ failures }) => count(failures), 'wide'),
-    figure('p50', (figures) => timeOr(figures, figures.p50Ms), 'wide'),
-    figure('p99', (figures) => timeOr(figures, figures.p99Ms), 'wide'),
+    figure('Refusals', ({ denied }) => count(denied)),
+    figure('Failures', ({ failures }) => count(failures)),
+    figure('p50', (figures) => timeOr(figures, figures.p50Ms)),
+    figure('p99', (figures) => timeOr(figures, figures.p99Ms)),
   ];
 }
 
@@ -79,12 +79,18 @@ export function ModsPage(): VNode {
   const usage = useUsage(period);
   const moving = useAction();
 
+  async function swapInPolicy(one: Mod, other: Mod): Promise<void> {
+    const revision = await readPolicy(api);
+    swapMods(revision.policy, one.name, other.name);
+    await writePolicy(api, revision);
+    mods.reload();
+  }
+
   function tier(name: string, about: string, all: Mod[]): VNode | null {
     const members = all.filter((mod) => mod.tier === name);
     const mover = (mod: Mod, way: 'up' | 'down'): VNode => {
       const other = members[members.indexOf(mod) + (way === 'up' ? -1 : 1)];
-      const swap = (): unknown =>
-        other && changePolicy(api, (policy) => swapMods(policy, mod.name, other.name)).then(mods.reload);
+      const swap = (): unknown => other && swapInPolicy(mod, other);
       return (
         <button
           class="quiet square"

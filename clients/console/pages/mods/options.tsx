@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { isData } from '../../../../policy/shapes.ts';
 import { useAccount } from '../../app/account.ts';
 import { listFrom } from '../../data/format.ts';
-import { changePolicy, keyFor, type SettingsProps } from '../../data/policy.ts';
+import { keyFor, type SettingsProps } from '../../data/policy.ts';
 import type { OptionField } from '../../data/types.ts';
 import { Check, Choice, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Card } from '../../parts/layout.tsx';
@@ -74,25 +74,24 @@ function valueOf(field: OptionField, name: string, before: unknown, { exact, has
   return field.multiple ? listFrom(typed, /\n/) : typed;
 }
 
-export function Options({ mod, policy, onSaved }: SettingsProps): VNode {
-  const { api, me } = useAccount();
+export function Options({ mod, policy, change }: SettingsProps): VNode {
+  const { me } = useAccount();
   const fields = Object.entries(mod.userConfig);
   const values = policy.pluginConfigs?.[keyFor(policy.pluginConfigs, mod.name)]?.options ?? {};
   // A field named `submit` or `elements` would hide that member of its form.
   const nameOf = (key: string): string => `option.${key}`;
 
   async function save(form: Fields): Promise<void> {
-    await changePolicy(api, (latest) => {
-      const id = keyFor(latest.pluginConfigs, mod.name);
-      const config = latest.pluginConfigs?.[id];
+    await change((draft) => {
+      const id = keyFor(draft.pluginConfigs, mod.name);
+      const config = draft.pluginConfigs?.[id];
       const chosen = fields.map(([key, field]) => [
         key,
         valueOf(field, nameOf(key), config?.options?.[key], form),
       ]);
       const options = { ...config?.options, ...Object.fromEntries(chosen) };
-      latest.pluginConfigs = { ...latest.pluginConfigs, [id]: { ...config, options } };
+      draft.pluginConfigs = { ...draft.pluginConfigs, [id]: { ...config, options } };
     });
-    onSaved();
   }
 
   return (

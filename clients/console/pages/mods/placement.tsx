@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useAccount } from '../../app/account.ts';
-import { changePolicy, keyFor, mergeSettings, setTier, type SettingsProps } from '../../data/policy.ts';
+import { keyFor, mergeSettings, setTier, type SettingsProps } from '../../data/policy.ts';
 import { Check, Choice, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Card } from '../../parts/layout.tsx';
 
@@ -16,18 +16,17 @@ const FAILURE_RULES: [string, string][] = [
   ['skip', 'Skip the hook'],
 ];
 
-export function Placement({ mod, policy, onSaved }: SettingsProps): VNode {
-  const { api, me } = useAccount();
+export function Placement({ mod, policy, change }: SettingsProps): VNode {
+  const { me } = useAccount();
   const settings = policy.mods?.[keyFor(policy.mods, mod.name)];
   async function save({ text, has }: Fields): Promise<void> {
-    await changePolicy(api, (latest) => {
-      if (text('tier') !== mod.tier) setTier(latest, mod.name, text('tier'));
-      mergeSettings(latest, mod.name, {
+    await change((draft) => {
+      if (text('tier') !== mod.tier) setTier(draft, mod.name, text('tier'));
+      mergeSettings(draft, mod.name, {
         onFailure: text('onFailure') || undefined,
         shadow: has('shadow') || undefined,
       });
     });
-    onSaved();
   }
   return (
     <Card title="Place in the chain">

@@ -8,7 +8,7 @@ import type { AuditRecord, Page } from '../../data/types.ts';
 import { Details } from '../../parts/details.tsx';
 import { Badge, Facts, Json } from '../../parts/labels.tsx';
 import { Problem } from '../../parts/states.tsx';
-import { lineOf } from './verdicts.ts';
+import { lineOf, verdictOf } from './verdicts.ts';
 import { Waterfall } from './waterfall.tsx';
 
 type Dispatched = FeedItem & { type: 'dispatch' };
@@ -42,7 +42,6 @@ function Recorded({ item, session }: { item: Dispatched; session: string }): VNo
   if (record.payload) return <Payload payload={record.payload} />;
   return (
     <p class="muted">
-      {record.tool && <>The tool was {record.tool}. </>}
       To see inputs and results here, list <code>{item.event}</code> under <code>recordPayloads</code> in the{' '}
       <a href={hrefOf(['policy'])}>policy</a>.
     </p>
@@ -59,7 +58,7 @@ export function FeedDetails({
   onClose: () => void;
 }): VNode {
   const isAdmin = holds(useAccount().me, 'admin');
-  const { name, word, text } = lineOf(item);
+  const { name, word } = lineOf(item);
   const title = (
     <>
       <span class="mono">{name}</span>
@@ -71,7 +70,14 @@ export function FeedDetails({
     <Details title={title} onClose={onClose}>
       {item.type === 'dispatch' ? (
         <>
-          <Facts facts={{ Ended: time, Took: duration(item.ms), 'What happened': text }} />
+          <Facts
+            facts={{
+              Ended: time,
+              Took: duration(item.ms),
+              Tool: item.tool,
+              'What happened': verdictOf(item),
+            }}
+          />
           <Waterfall {...item} />
           {isAdmin && <Recorded item={item} session={session} />}
         </>

@@ -29,11 +29,23 @@ const KINDS = {
 };
 type Kind = keyof typeof KINDS;
 
+function emphasisOf(item: FeedItem): string | undefined {
+  if (item.type !== 'dispatch') return undefined;
+  if (item.failures.length > 0) return 'alarming';
+  return item.outcome === 'passed' && item.trace.every(({ changed }) => changed.length === 0)
+    ? 'muted'
+    : undefined;
+}
+
 const COLUMNS: Column<Line>[] = [
-  { title: 'Time', class: 'muted', width: '3.75rem', cell: ({ item }) => timeOfDay(item.at) },
+  { title: 'Time', class: 'muted', width: '4rem', cell: ({ item }) => timeOfDay(item.at) },
   { title: 'Event', class: 'mono', width: '7.5rem', cell: ({ name }) => name },
   { title: 'Outcome', width: '4.75rem', cell: ({ word }) => word && <Badge word={word} /> },
-  { title: 'What happened', class: 'wide', cell: ({ text }) => text },
+  {
+    title: 'What happened',
+    class: 'wide',
+    cell: ({ item, text }) => <span class={emphasisOf(item)}>{text}</span>,
+  },
   {
     title: 'Took',
     class: 'number muted',

@@ -30,7 +30,8 @@ export function verdictOf(ending: Ending): string {
   const { trace, failures, outcome } = ending;
   const told = trace.flatMap((row) => {
     const part = partOf(row, ending);
-    if (part === 'shadow') return row.would === 'pass' ? [] : `${row.mod} would ${row.would}`;
+    if (part === 'shadow')
+      return row.would === 'pass' || row.would === 'fail' ? [] : `${row.mod} would ${row.would}`;
     if (part === 'rewrote') return `${row.mod} changed ${changesOf(row).join(', ')}`;
     if (part === 'overruled') return `${row.mod} was overruled`;
     return part === 'denied' || part === 'answered' ? `${row.mod} ${part} it` : [];
@@ -53,7 +54,11 @@ export function lineOf(item: FeedItem): { name: string; word?: string; text: str
     [mod, typeof text === 'string' && text].filter(Boolean).join(': ');
   switch (item.type) {
     case 'dispatch':
-      return { name: item.event, word: item.outcome, text: verdictOf(item) };
+      return {
+        name: item.event,
+        word: item.outcome,
+        text: [item.tool, verdictOf(item)].filter(Boolean).join(' · '),
+      };
     case 'log':
       return { name: 'log', word: item.level, text: by(item.mod, item.text) };
     case 'ui':
