@@ -1,16 +1,14 @@
 // Writes the bridge's hooks module. Claude Code takes only literal event names and `$` calls, so each is a line.
 import { PLUGIN } from './options.ts';
-import { CALLED_METHODS, GUARD_EVENTS, isStream, OPTIONAL_EVENTS, STANDING_EVENTS } from './tables.ts';
+import { CALLED_METHODS, isGuarded, isStream, OPTIONAL_EVENTS, STANDING_EVENTS } from './tables.ts';
 
 /** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
 export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
 
 const OWN_VARIABLES = ['HOME', 'XDG_CONFIG_HOME'];
 
-function hookLine(event: string): string {
-  const canFailOpen = GUARD_EVENTS.has(event) || event === 'session.append' || event === 'tool.run';
-  return `on('${event}', ${isStream(event) ? 'stream' : 'relay'})${canFailOpen ? '.catch(failed)' : ''};`;
-}
+const hookLine = (event: string): string =>
+  `on('${event}', ${isStream(event) ? 'stream' : 'relay'})${isGuarded(event) ? '.catch(failed)' : ''};`;
 
 const lines = (indent: number, all: string[]): string =>
   all.map((line) => ' '.repeat(indent) + line).join('\n');

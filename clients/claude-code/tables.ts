@@ -20,6 +20,11 @@ export const GUARD_EVENTS: ReadonlySet<string> = new Set(
   Object.entries<EventRule>(EVENTS).flatMap(([event, { refusal }]) => (refusal ? [event] : [])),
 );
 
+const OTHER_GUARDED = ['session.append', 'tool.run', 'classic.UserPromptSubmit', 'classic.PostToolUse'];
+
+/** Whether letting the event pass unasked could undo a guard or a redactor. */
+export const isGuarded = (event: string): boolean => GUARD_EVENTS.has(event) || OTHER_GUARDED.includes(event);
+
 const NEWER_FILE_METHODS = ['fs.remove', 'fs.rename', 'fs.copy'];
 
 /**

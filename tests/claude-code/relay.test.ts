@@ -116,6 +116,11 @@ await t.test('commands are denied and rewritten, and results are redacted', asyn
   t.ok(model.saw('The team likes small commits.'), 'a mod added context');
 });
 
+await t.test('the checks within a tool call cost no request while no mod hooks them', async (t) => {
+  t.match(claude.debugLog(), 'events/tool.call');
+  t.notMatch(claude.debugLog(), /events\/(tool\.check|classic\.P)/);
+});
+
 await t.test('prompts are rewritten and dropped, and the response is rewritten as it streams', async (t) => {
   model.scripts['fix the colour'] = ['What a fine colour that is.'];
   t.equal(await claude.say('fix teh colour'), 'What a fine color that is.');

@@ -10,7 +10,7 @@ import { COMMAND, runCommand } from './command.ts';
 import { Core } from './core.ts';
 import { Display } from './display.ts';
 import { type Call, type Hook, NEVER } from './engine.ts';
-import { askPerson, isGuarded, refuse } from './fallback.ts';
+import { askPerson, refuse } from './fallback.ts';
 import { Feed } from './feed.ts';
 import { Laptop } from './laptop.ts';
 import { Link } from './link.ts';
@@ -129,21 +129,22 @@ export class Bridge {
       return isPutToPerson ? askPerson(new Core(hook, this.#names)) : hook.next(e);
     }
     if (!this.#isWanted(hook)) return hook.next(e);
-    if (this.#link.trouble && !GUARD_EVENTS.has(event) && event !== 'command.run')
+    if (this.#link.isDown && !GUARD_EVENTS.has(event) && event !== 'command.run')
       return this.#relay.skip(hook);
     const run = (): Promise<unknown> => this.#relay.run(hook, cause?.id);
     return event === 'command.run' && !cause ? this.#asAnswer(run) : run();
   }
 
   stream(hook: Hook): unknown {
-    return this.#isWanted(hook) && !this.#link.trouble ? this.#relay.stream(hook) : hook.next(hook.e);
+    return this.#isWanted(hook) && !this.#link.isDown ? this.#relay.stream(hook) : hook.next(hook.e);
   }
 
   /** The hook itself failed, or Claude Code replaced the worker under it. */
   failed(hook: Hook, message = 'it ran out of time'): unknown {
-    const isIdle = hook.event === 'session.append' && this.#feed.listens && !this.#isWanted(hook);
-    if (isIdle) return hook.next(this.#calls.redacted(hook.e));
-    return refuse(hook, `The modhost bridge failed, so this was not checked: ${message}`);
+    const { event, e, next } = hook;
+    const isIdle = !GUARD_EVENTS.has(event) && this.#feed.listens && !this.#isWanted(hook);
+    if (isIdle) return next(event === 'session.append' ? this.#calls.redacted(e) : e);
+    return refuse(hook, `The modhost bridge failed, so this was not checked: ${message}`, this.#calls);
   }
 
   async fromSurface({ e, next }: Hook): Promise<unknown> {
@@ -164,7 +165,7 @@ export class Bridge {
       return !atCall || hears(atCall, event, input) || hears(listens ?? {}, event, input);
     }
     if (event === 'ui.close' && this.#names.panes.has(String(e.id))) return true;
-    if (!listens) return isGuarded(event) && e.door === 'tool-result';
+    if (!listens) return event === 'session.append' && e.door === 'tool-result';
     return event === 'session.attach' || event === 'session.detach' || hears(listens, event, input);
   }
 
@@ -230,6 +231,7 @@ export class Bridge {
   #showTrouble(): void {
     const { trouble } = this.#link;
     const warning = trouble?.isAway ? WARNINGS[this.#options.onUnreachable] : 'not connected: run /modhost';
+    if (trouble) this.#feed.interrupt();
     this.#display.warning = trouble && warning;
     this.#display.showStatus();
     this.#call('ui.log', trouble ? `${trouble.text} (${warning})` : 'The server is back.');

@@ -3,21 +3,27 @@ import { ALL_EVENTS } from '../../../policy/catalog.ts';
 import { blankedRow } from '../../../policy/failures.ts';
 import { asData } from '../../../policy/shapes.ts';
 import type { OnUnreachable } from '../options.ts';
-import { GUARD_EVENTS } from '../tables.ts';
+import { isGuarded } from '../tables.ts';
 import type { Core } from './core.ts';
 import type { Hook } from './engine.ts';
 import type { ToolCalls } from './tool-calls.ts';
 
 const TOOL_EVENTS = new Set(['tool.call', 'classic.PreToolUse', 'tool.check']);
 
-/** Whether letting the event pass unasked could undo a guard or a redactor. */
-export const isGuarded = (event: string): boolean =>
-  GUARD_EVENTS.has(event) || event === 'session.append' || event === 'tool.run';
-
 /** A row cannot be refused, so it is blanked. */
-export function refuse({ event, e, next }: Hook, reason: string): unknown {
+export function refuse({ event, e, next }: Hook, reason: string, calls: ToolCalls): unknown {
   if (event === 'session.append') return next(blankedRow(e, reason));
-  return ALL_EVENTS.get(event)?.refusal?.(reason) ?? { deny: reason };
+  if (event === 'classic.UserPromptSubmit') return { block: reason };
+  if (event !== 'classic.PostToolUse') return ALL_EVENTS.get(event)?.refusal?.(reason) ?? { deny: reason };
+  calls.note(e.tool_use_id, { text: reason });
+  return next(e);
+}
+
+/** Whether the event stands for a result that was not known to go unchecked when its call was let through. */
+function holdsResult({ hook: { event, e }, run }: Core, calls: ToolCalls): boolean {
+  if (event === 'session.append') return calls.inRow(e).some((call) => !call?.isUnchecked);
+  if (event === 'tool.run' || event === 'classic.PostToolUse') return !calls.find(e.tool_use_id)?.isUnchecked;
+  return event === 'tool.call' && run !== undefined;
 }
 
 /** Puts a tool call to the person, unless Claude Code's own rules refuse it anyway. */
@@ -36,21 +42,12 @@ export async function decide(
   const { hook } = core;
   const { event, e } = hook;
   if (!isGuarded(event)) return core.pass();
-  // Under `ask`, the model reads an unchecked result only if the person agreed to the call as unchecked.
-  const isResult =
-    event === 'session.append'
-      ? calls.inRow(e).some((call) => !call?.isUnchecked)
-      : event === 'tool.run'
-        ? !calls.find(e.tool_use_id)?.isUnchecked
-        : event === 'tool.call' && core.run !== undefined;
+  const isResult = holdsResult(core, calls);
   if (decision === 'deny' || (decision === 'ask' && isResult)) {
     // Returning would stop a tool half way.
     await core.run?.catch(() => {});
-    const isWithheld = core.run !== undefined || event === 'session.append';
-    return refuse(
-      hook,
-      `modhost ${isWithheld ? 'withheld' : 'refused'} this, since its mods could not check it. ${cause}`,
-    );
+    const verb = isResult ? 'withheld' : 'refused';
+    return refuse(hook, `modhost ${verb} this, since its mods could not check it. ${cause}`, calls);
   }
   if (TOOL_EVENTS.has(event)) calls.note(e.tool_use_id, { isUnchecked: true });
   return decision === 'ask' && event === 'tool.check' ? askPerson(core) : core.pass();

@@ -37,6 +37,7 @@ export class Feed {
   readonly #setting: FeedSetting;
   readonly #client = randomId();
   #isStopped = false;
+  #poll = new AbortController();
   #showing: Promise<unknown> = Promise.resolve();
 
   constructor(setting: FeedSetting) {
@@ -46,14 +47,15 @@ export class Feed {
   async follow(): Promise<void> {
     const { link } = this.#setting;
     for (let backoff = FIRST_PAUSE_MS; !this.#isStopped;) {
+      const { signal } = (this.#poll = new AbortController());
       try {
         await link.inSession(async (session) => {
           if (this.#isStopped) return;
-          await (link.trouble ? this.refresh(session) : this.#read(session, POLL_SECONDS));
+          await (link.trouble ? this.refresh(session) : this.#read(session, POLL_SECONDS, signal));
         });
         backoff = FIRST_PAUSE_MS;
       } catch (error) {
-        if (this.#isStopped) return;
+        if (this.#isStopped || error === signal.reason) continue;
         await link.noteTrouble(error);
         await pause(backoff * (0.5 + Math.random() / 2));
         backoff = Math.min(backoff * 2, LONGEST_PAUSE_MS);
@@ -61,8 +63,14 @@ export class Feed {
     }
   }
 
+  /** Drops the open poll, which a server that has gone silent would leave hanging. */
+  interrupt(): void {
+    this.#poll.abort(new Error('The poll was dropped.'));
+  }
+
   stop(): void {
     this.#isStopped = true;
+    this.interrupt();
   }
 
   /** Acts on all that has happened so far, without waiting for the open poll. */
@@ -96,14 +104,14 @@ export class Feed {
     await this.#setting.display.restore(view);
   }
 
-  async #read(session: Session, wait: number): Promise<void> {
+  async #read(session: Session, wait: number, signal?: AbortSignal): Promise<void> {
     const { jobs } = session;
     // A page may have been made before a later job began, so it speaks only for these.
     const running = jobs.of();
     // Only the open poll takes requests: one taken within a hook would end with that hook.
     const role = wait > 0 ? { client: this.#client } : { watch: true };
     const query = { after: session.cursor, wait, types: TYPES, ...role };
-    const page = await session.call<FeedPage | null>('GET', '/feed', { query });
+    const page = await session.call<FeedPage | null>('GET', '/feed', { query, signal });
     if (!Array.isArray(page?.items)) throw notModhosts('a page of the feed');
     if (wait > 0) {
       jobs.prune(running, page.requests);

@@ -44,6 +44,11 @@ export class Link {
     this.#gaps = new Gaps(call, options.url, options.onUnreachable);
   }
 
+  /** Whether the last try failed in a way that the next is likely to. */
+  get isDown(): boolean {
+    return this.trouble !== undefined && (this.trouble.isAway || !this.session);
+  }
+
   open(): Promise<Session> {
     return (this.#opening ??= this.#open().catch((error: unknown) => {
       this.session = this.#opening = undefined;

@@ -4,9 +4,10 @@ import { ApiError, DispatchError, messageOf } from '../../sdk/errors.ts';
 import { begin, type FinalStep, follow, resultOf } from '../../sdk/steps.ts';
 import type { Handler, Step } from '../../sdk/types.ts';
 import type { OnUnreachable } from '../options.ts';
+import { isGuarded } from '../tables.ts';
 import { Core } from './core.ts';
 import type { Call, Hook } from './engine.ts';
-import { decide, isGuarded, refuse } from './fallback.ts';
+import { decide, refuse } from './fallback.ts';
 import type { Feed } from './feed.ts';
 import type { Link, Session } from './link.ts';
 import type { Listens } from './listens.ts';
@@ -131,9 +132,9 @@ export class Relay {
   }
 
   async #without(core: Core, error: unknown): Promise<unknown> {
-    const { link, call } = this.#setting;
+    const { link, call, calls } = this.#setting;
     const { hook } = core;
-    if (hook.signal.aborted) return isGuarded(hook.event) ? refuse(hook, 'Interrupted.') : core.pass();
+    if (hook.signal.aborted) return isGuarded(hook.event) ? refuse(hook, 'Interrupted.', calls) : core.pass();
     if (error instanceof DispatchError) {
       // The policy may say that a mod's failure is to be skipped.
       const isSkipped = error.code === 'WORKER_LOST' && error.failures.length > 0;
