@@ -121,6 +121,7 @@ export const LIMITS = {
   jailOpenFiles: 1024,
   jailTempBytes: 128 * MiB,
   jailsPerWorkspace: 8,
+  jailsPerTenant: 64,
   jailsPerServer: 256,
   spawnOutputBytes: 256 * MiB,
   workspaceBytes: 256 * MiB,

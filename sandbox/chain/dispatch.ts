@@ -7,7 +7,7 @@ import type { Emit } from '../flow.ts';
 import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
 import type { NounEntry, Registration } from '../messages.ts';
 import type { Timing } from './timing.ts';
-import type { StateEntry, ModSpec, World } from './world.ts';
+import type { ModSpec, World } from './world.ts';
 
 /** A mod as the chain sees it. */
 export interface ChainMod {
@@ -85,8 +85,6 @@ export interface Dispatch {
   accept?(result: unknown, mod: ChainMod, fromBeneath: readonly unknown[]): unknown;
   /** For `ui.resolve`: the tree that the hook's table is to be applied to. */
   readonly subject?: unknown;
-  /** What its hooks have read of `$.state`, which stays as they first saw it. */
-  stateSeen?: Map<string, StateEntry>;
 }
 
 export type TraceOutcome =

@@ -103,7 +103,8 @@ export class Link {
       }
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;
-      if (!this.#descent.context.root.world.hosting && isFunctionInResult(error))
+      const { context, index } = this.#descent;
+      if (!context.root.world.hosting && index === 0 && isFunctionInResult(error))
         throw new ModhostError('BAD_INPUT', error.message);
       return reentry ? this.#standIn(this.#attempt.blame(error)) : this.#recover(error);
     }

@@ -1,7 +1,7 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { absolutePath } from '../../policy/paths.ts';
 import { acceptRewrite } from '../../policy/rewrites.ts';
-import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { asData, type Data, isData, isSame } from '../../policy/shapes.ts';
 import { depthOf, isManaged, mayJumpTo, type Tier, TIERS } from '../../policy/tiers.ts';
 import { type Emit, Flow, pour } from '../flow.ts';
 import type { ChainMod, Descent, TraceEntry } from './dispatch.ts';
@@ -11,10 +11,6 @@ const REWRITES_THAT_GUARDS_ARE_TOLD_OF = new Set(['tool.call', 'classic.PreToolU
 
 /** Rules that a list of pinned fields cannot state. */
 const FURTHER_RULES: Record<string, (received: Data, offered: Data) => Data> = {
-  'session.append': (received, offered) => ({
-    ...offered,
-    message: { ...asData(received.message), content: asData(offered.message).content },
-  }),
   'plugin.register'(received, offered) {
     const shipped = asData(received.provides);
     for (const [kind, parts] of Object.entries(asData(offered.provides))) {
@@ -27,8 +23,15 @@ const FURTHER_RULES: Record<string, (received: Data, offered: Data) => Data> = {
   },
 };
 
+const withOnlyNewContent = (received: Data, offered: Data): Data => ({
+  ...offered,
+  message: { ...asData(received.message), content: asData(offered.message).content },
+});
+
 export function settleInput({ dispatch, input, context }: Descent, offered: unknown): Data {
-  const accepted = acceptRewrite(dispatch.rule, input, offered);
+  const given =
+    dispatch.event === 'session.append' && isData(offered) ? withOnlyNewContent(input, offered) : offered;
+  const accepted = acceptRewrite(dispatch.rule, input, given);
   if (accepted === input) return input;
   // A guard beneath must see the path that will be opened.
   if (dispatch.event.startsWith('fs.') && typeof accepted.path === 'string')

@@ -2,7 +2,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { toJson } from '../codec.ts';
-import type { Owner } from './dispatch.ts';
+import type { Owner, Root } from './dispatch.ts';
 import type { StateEntry } from './world.ts';
 
 type Address = Pick<StateEntry, 'plugin' | 'key' | 'id'>;
@@ -14,6 +14,8 @@ export const stateKey = ({ plugin, key, id }: Address): string =>
 export class StateTable {
   readonly #entries = new Map<string, StateEntry & { chars: number }>();
   readonly #charsByMod = new Map<string, number>();
+  /** What each event, with the calls that it led to, has read. That stays as it was first seen. */
+  readonly #seen = new WeakMap<Root, Map<string, StateEntry>>();
   readonly #onWrite: (entry: StateEntry) => Promise<void>;
 
   constructor(saved: readonly StateEntry[], onWrite: (entry: StateEntry) => Promise<void>) {
@@ -25,6 +27,13 @@ export class StateTable {
     return (
       this.#entries.get(stateKey({ plugin, key, id })) ?? { plugin, key, id, value: undefined, version: 0 }
     );
+  }
+
+  #seenBy(owner: Owner | undefined): Map<string, StateEntry> | undefined {
+    if (!owner?.dispatch) return undefined;
+    const seen = this.#seen.get(owner.context.root) ?? new Map<string, StateEntry>();
+    this.#seen.set(owner.context.root, seen);
+    return seen;
   }
 
   #put(entry: StateEntry, valueChars: number): void {
@@ -45,7 +54,7 @@ export class StateTable {
   prepareWrite(input: Data, caller: string, owner: Owner | undefined): Data {
     if (input.plugin !== caller)
       throw new ModhostError('BAD_INPUT', `only ${String(input.plugin)} writes its state`);
-    if (owner?.dispatch?.event === 'ui.render')
+    if (owner?.context.root.reads)
       throw new ModhostError('BAD_INPUT', 'state cannot be written while drawing');
     const { value: previous } = this.#current(input as Address);
     return previous === undefined ? input : { ...input, previous };
@@ -53,7 +62,7 @@ export class StateTable {
 
   get(input: Data, owner: Owner | undefined): Data {
     const key = stateKey(input as Address);
-    const seen = owner?.dispatch && (owner.dispatch.stateSeen ??= new Map());
+    const seen = this.#seenBy(owner);
     const entry: StateEntry = seen?.get(key) ?? this.#current(input as Address);
     seen?.set(key, entry);
     owner?.context.root.reads?.add(key);
@@ -63,7 +72,7 @@ export class StateTable {
   async set(input: Data, owner: Owner | undefined): Promise<Data> {
     const { plugin, key, id, version } = this.#current(input as Address);
     // Whether it lands or misses, the writer's next read must show where things stand.
-    owner?.dispatch?.stateSeen?.delete(stateKey({ plugin, key, id }));
+    this.#seenBy(owner)?.delete(stateKey({ plugin, key, id }));
     if (input.ifVersion !== undefined && input.ifVersion !== version) return { isSet: false, version };
 
     const json = toJson(input.value);

@@ -46,7 +46,9 @@ export async function compileMod(files: ModFiles, { isForTest = false } = {}): P
     current = parts.entry;
     const built = await buildHooksModule(files, parts.entry);
     warnings.push(...built.warnings);
-    const errors = types ? stateErrors(built.state, mod.manifest.name, ...types) : [];
+    const errors = types
+      ? [...built.builtinOnly, ...stateErrors(built.state, mod.manifest.name, ...types)]
+      : [];
     return errors.length > 0
       ? { errors, warnings }
       : { mod: { ...mod, module: built.module }, errors, warnings };

@@ -10,6 +10,7 @@ import { reachedFrom, refuseTopLevelAwait, Sources } from './sources.ts';
 export interface BuiltModule {
   module: HooksModule;
   state: StateUse[];
+  builtinOnly: Finding[];
   warnings: Finding[];
 }
 
@@ -53,5 +54,5 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
     nextTo: [...tally.nextTo].toSorted(),
     clients,
   };
-  return { module, state: tally.state, warnings };
+  return { module, state: tally.state, builtinOnly: tally.builtinOnly, warnings };
 }

@@ -38,11 +38,13 @@ export class SourceFile {
   readonly program: Program;
   /** The files that its imports lead to, by specifier. A module of the engine is not among them. */
   readonly imports = new Map<string, SourceFile>();
+  readonly #source: string;
   readonly #parents = new Map<Node, Node>();
   readonly #variables = new Map<unknown, Variable | null>();
   readonly #scopes: ScopeManager;
 
-  constructor(path: string, code: string, map: string) {
+  constructor(path: string, source: string, code: string, map: string) {
+    this.#source = source;
     this.path = path;
     this.code = code;
     this.trace = new TraceMap(map);
@@ -91,6 +93,18 @@ export class SourceFile {
   /** As the author wrote it: esbuild numbers a name that hides another. */
   nameOf(name: Identifier): string {
     return (name.loc && originalPositionFor(this.trace, name.loc.start).name) ?? name.name;
+  }
+
+  /** Whether the author wrote a sum or a template where esbuild has left one string. */
+  isFolded(literal: Node): boolean {
+    const { line, column } = (literal.loc && originalPositionFor(this.trace, literal.loc.start)) ?? {};
+    const written = line
+      ? this.#source
+          .split(/\r\n|[\n\r\u2028\u2029]/, line)
+          .at(-1)
+          ?.slice(column ?? 0)
+      : '';
+    return /^(?:(['"`])[^'"`]*\1\s*\+|`[^`]*\$\{)/.test(written ?? '');
   }
 
   findingAt(node: Node, message: string): Finding {
@@ -158,7 +172,7 @@ export async function compileSource(path: string, text: string): Promise<SourceF
       const message = firstMessageOf(error);
       throw new Refusal({ file: path, ...placeOf(message), message: message.text });
     });
-    return new SourceFile(path, code, map);
+    return new SourceFile(path, text, code, map);
   } catch (error) {
     throw new Refusal(findingOf(error, path));
   }

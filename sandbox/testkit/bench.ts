@@ -18,6 +18,8 @@ import { TEST_MOD, TestHooks } from './test-hooks.ts';
 
 /** How long an answer to the test waits for what it set off, such as a toast, to arrive first. */
 const LINGER_MS = 100;
+/** A press waits for all that its handler left running, short of work that never ends. */
+const ACT_LINGER_MS = 2000;
 
 export interface BenchSetting {
   guest: Guest<Owner>;
@@ -132,7 +134,7 @@ export class Bench implements World {
         ? this.#raise(input, this.#ended.signal)
         : this.#mounts.perform(name, input));
     } finally {
-      const until = performance.now() + LINGER_MS;
+      const until = performance.now() + (name === 'act' ? ACT_LINGER_MS : LINGER_MS);
       await this.#whileUnderWay(
         untilQuiet(
           () => false,

@@ -1,4 +1,5 @@
 import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { HeldElsewhere } from '../cluster/cluster.ts';
 import { notHeld } from '../sessions/records.ts';
@@ -49,4 +50,8 @@ export const SESSION: Services = {
   // No credential of the client's is lent.
   'session.authorize': () => null,
   'session.send': send,
+  async 'session.messages'(_, call) {
+    const messages = await call.toClient();
+    return Array.isArray(messages) ? messages.slice(-LIMITS.sessionMessages) : messages;
+  },
 };

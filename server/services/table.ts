@@ -49,6 +49,9 @@ const jailed = (run: typeof runProcess | typeof spawnProcess): Service =>
     (input, call) => run(call.services.facilities.jail, call.services.workspace, input, call),
   );
 
+/** Each keeps what the Models API has said, for as long as its policy stands. */
+const modelsOf = new WeakMap<object, Models>();
+
 const model = (verb: 'complete' | 'classify'): Service =>
   granted(
     // A request that continues the agent's own conversation needs the agent.
@@ -62,10 +65,11 @@ const model = (verb: 'complete' | 'classify'): Service =>
           `Nobody serves $.${call.method}: the policy has no modelProvider, and the client does not serve it.`,
         );
       }
-      return new Models(requireRevealed(modelProvider), call.services.facilities.egress.fetch)[verb](
-        input,
-        call,
-      );
+      const models =
+        modelsOf.get(modelProvider) ??
+        new Models(requireRevealed(modelProvider), call.services.facilities.egress.fetch);
+      modelsOf.set(modelProvider, models);
+      return models[verb](input, call);
     },
   );
 

@@ -13,6 +13,7 @@ const server = await startServer(t, {
         later: `void $.clock.after(1, async () => $.ui.toast(await $.session.model()))`,
         unawaited: `void $.fs.write('/log', 'x').then(() => $.ui.toast('written'))`,
         tool: `$.tool.call({ tool: 'Bash', command: 'ls' })`,
+        messages: `$.session.messages()`,
         info: `$.session.info()`,
         rename: `$.fs.rename('a', 'b')`,
       })}
@@ -57,6 +58,12 @@ t.test("the client's error rejects the call", async (t) => {
   t.match(outcomeOf(await session.answer(step, [{ id: step.requests[0].id, error: 'ENOENT' }])), {
     error: 'ENOENT',
   });
+});
+
+t.test('a mod gets the newest 4,096 messages', async (t) => {
+  const all = Array.from({ length: 5000 }, (_, at) => ({ role: 'user', text: String(at) }));
+  const { value } = await runCommand(await open('session'), 'messages', null, () => all);
+  t.strictSame([value.length, value.at(-1)], [4096, all.at(-1)]);
 });
 
 t.test('a call with no grant never reaches the client', async (t) => {

@@ -217,7 +217,11 @@ t.test('with no client, the server serves a method or refuses it by name', async
   await session.raise('ui.render', { component: 'Pane', requestId: 'p' });
   for (const [method, row] of Object.entries(CALLS)) {
     const { value, error } = outcomeOf(await startCommand(session, method));
-    if (!('server' in row || 'shown' in row)) {
+    const isServers = 'server' in row || 'shown' in row;
+    // The one setting that the walk sets is the client's.
+    if (method in METHODS && method !== 'config.set')
+      t.equal(METHODS[method].servedBy !== 'client', isServers, `${method} is served as its row says`);
+    if (!isServers) {
       t.ok('client' in row, `${method} has a client route`);
       t.match(error, `Nobody serves $.${method}`, `${method} is refused`);
       continue;

@@ -55,6 +55,12 @@ const CALLS: [string, unknown, string[]][] = [
     },
     ['ui.log'],
   ],
+  ['a $ that is only quieted', inHook('void $'), []],
+  [
+    'one event in two branches',
+    inRegister("if (options.loud) on('tool.call', log); else on('tool.call', () => 1)", LOG),
+    ['ui.log'],
+  ],
   ['a helper that is never given $', inHook('', LOG), []],
   ['another variable named $', inHook('[1].map(($) => $.a.b())'), []],
   ['$.plugin', inHook('$.plugin.root.split("/")'), []],
@@ -256,4 +262,15 @@ t.test('an inline plugin may be any form of function', async (t) => {
     const { mod } = await compileInline('my plugin', `${head} ${body}`);
     t.same([mod?.manifest.name, mod?.module?.uses.calls], ['my plugin', ['ui.log']], head);
   }
+});
+
+t.test('a name that the compiler would fold into a literal is still computed', async (t) => {
+  t.match(await errorsOf(inRegister("on('tool.' + 'call', () => 1)")), 'string literal');
+  t.match(await errorsOf(inHook("$.env.get('A' + 'B')")), 'string literal');
+});
+
+t.test('a telemetry hook must name the collector', async (t) => {
+  for (const matcher of ['', "{ to: 'anthropic' },", "{ to: ['collector', 'anthropic'] },"])
+    t.match(await errorsOf(inRegister(`on('telemetry.log', ${matcher} () => 1)`)), "{ to: 'collector' }");
+  t.equal(await errorsOf(inRegister("on('telemetry.log', { to: 'collector' }, () => 1)")), '');
 });

@@ -237,6 +237,18 @@ t.test('only so many run at once in a workspace', jailed(), async (t) => {
   t.equal((await sh('ls')).stdout, '');
 });
 
+t.test('only so many run at once for a tenant, and on a server', jailed(), async (t) => {
+  for (const limit of ['jailsPerTenant', 'jailsPerServer']) {
+    const { sh } = setUp({ limits: { [limit]: 1 } });
+    const [first, second] = await Promise.allSettled([sh('true'), sh('true')]);
+    t.match(
+      [first, second],
+      [{ status: 'fulfilled' }, { reason: { code: 'LIMIT_EXCEEDED', message: limit } }],
+    );
+    t.match(await sh('true'), { exitCode: 0 }, 'one that has ended makes room');
+  }
+});
+
 t.test('spawn streams whole characters and tells a signal from an exit', jailed(), async (t) => {
   const { spawn } = setUp();
   const texts = { stdout: '', stderr: '' };

@@ -229,6 +229,7 @@ const REFUSED: Record<string, [unknown, string][]> = {
   'AskUserQuestion on terminal': [
     [box(null, 'a'), 'AskUserQuestion must hold what next(e) drew,'],
     [box(null, ENGINE, 'a'), 'AskUserQuestion draws nothing below what next(e)'],
+    [box(null, ...Array(13).fill('a'), ENGINE), 'AskUserQuestion takes 12 rows'],
     [box(null, ENGINE, ENGINE), 'AskUserQuestion must hold what next(e) drew,'],
     [box(null, markdown(), ENGINE), 'does not draw beside a question'],
     [box(null, box({ position: 'absolute' }), ENGINE), 'takes no "position" beside a dialog'],

@@ -39,7 +39,7 @@ function noteCall(tally: Tally, file: SourceFile, method: string, call: Call): v
     noteState(tally, { file, call, callee: `$.${method}`, reference: first }, access);
   } else if (method === 'env.get' || method === 'env.set') {
     const name = literalText(first);
-    if (name === undefined)
+    if (name === undefined || file.isFolded(first as Node))
       throw file.refusal(first ?? call, `$.${method} needs the variable's name as a string literal`);
     tally.env[access].add(name);
   }
@@ -97,6 +97,10 @@ function scanArgument(tally: Tally, file: SourceFile, mention: Identifier, call:
   followDollar(tally, helper, index);
 }
 
+/** `void $` is how an author quiets a linter about a parameter that is not used. */
+const isIdle = (node: Node): boolean =>
+  node.type === 'UnaryExpression' && (node.operator === 'void' || node.operator === 'typeof');
+
 const misusedDollar = (file: SourceFile, node: Node): Error =>
   file.refusal(
     node,
@@ -113,6 +117,6 @@ export function followDollar(tally: Tally, holder: ModFunction, index: number): 
     const call = callWith(file, mention);
     if (access) scanAccess(tally, file, access);
     else if (call) scanArgument(tally, file, mention, call);
-    else throw misusedDollar(file, mention);
+    else if (!isIdle(file.parentOf(mention))) throw misusedDollar(file, mention);
   }
 }

@@ -15,6 +15,7 @@ import {
   callWith,
   hasSpread,
   isReturnedBy,
+  keyOf,
   literalText,
   memberName,
   mentionsOf,
@@ -69,7 +70,8 @@ function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): 
 function patternOf(file: SourceFile, call: Call): string {
   const [first = call] = call.arguments;
   const pattern = literalText(first);
-  if (pattern === undefined) throw file.refusal(first, "on needs the event's name as a string literal");
+  if (pattern === undefined || file.isFolded(first))
+    throw file.refusal(first, "on needs the event's name as a string literal");
   const problem = patternProblem(pattern);
   if (problem) throw file.refusal(first, problem);
   return pattern;
@@ -82,6 +84,22 @@ function catchOf(file: SourceFile, pattern: string, call: Call): Call | undefine
   if (pattern === 'engine.create') throw file.refusal(catching, 'a hook on engine.create takes no .catch');
   if (catching.arguments.length !== 1) throw file.refusal(catching, '.catch takes one handler');
   return catching;
+}
+
+const BRANCHES = ['IfStatement', 'ConditionalExpression', 'SwitchCase'];
+
+function isInBranch(file: SourceFile, call: Call): boolean {
+  for (let node: Node = call; node !== file.program; node = file.parentOf(node))
+    if (BRANCHES.includes(node.type)) return true;
+  return false;
+}
+
+function namesCollector({ arguments: [, matcher] }: Call): boolean {
+  const fields = matcher?.type === 'ObjectExpression' ? matcher.properties : [];
+  const to = fields.findLast((field) => field.type === 'Property' && keyOf(field) === 'to');
+  if (to?.type !== 'Property') return false;
+  const streams = to.value.type === 'ArrayExpression' ? to.value.elements : [to.value];
+  return streams.every((stream) => literalText(stream ?? undefined) === 'collector');
 }
 
 class Registrations {
@@ -122,7 +140,12 @@ class Registrations {
     }
     const pattern = patternOf(file, call);
     const { line = 1 } = file.findingAt(call, pattern);
-    if (length === 2) {
+    if (pattern.startsWith('telemetry.') && !namesCollector(call))
+      this.tally.builtinOnly.push(
+        file.findingAt(call, `a hook on ${pattern} needs the matcher { to: 'collector' }, written in place`),
+      );
+    // Which branch runs is known only at load, where a repeat is refused too.
+    if (length === 2 && !isInBranch(file, call)) {
       const earlier = this.#unmatched.get(pattern);
       if (earlier)
         throw file.refusal(call, `"${pattern}" is hooked twice with no matcher, here and at ${earlier}`);

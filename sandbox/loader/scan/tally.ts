@@ -16,6 +16,8 @@ export class Tally {
   readonly nextTo = new Set<string>();
   readonly env = { reads: new Set<string>(), writes: new Set<string>() };
   readonly state: StateUse[] = [];
+  /** Hooks that only a built-in mod may have, which a test can seat a mod as. */
+  readonly builtinOnly: Finding[] = [];
   readonly #followed = new Map<string, Set<Node>>();
 
   /** True the first time that a node is met in a role, so that recursion ends and nothing counts twice. */
