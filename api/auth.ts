@@ -58,6 +58,8 @@ export function keyIn({ headers }: FastifyRequest): string {
 function cutOff(reply: FastifyReply): void {
   const { raw } = reply;
   if (!reply.sent && !raw.headersSent) return void sendError(reply, toErrorBody(invalidKey()));
+  // An export that was cut short must not look whole.
+  if (!reply.sent) return void raw.destroy();
   raw.end();
   // A reader that has stopped reading would never let it finish.
   setTimeout(() => raw.writableFinished || raw.destroy(), 1000).unref();

@@ -128,11 +128,27 @@ export function readPolicy(document: unknown): { policy: Policy; ignored: string
     checkGuardOptions(options, `policy.pluginConfigs.${GUARD_IDS[0]}.options`),
   );
   if (guardProblem !== undefined) throw new ModhostError('BAD_CONFIG', guardProblem);
-  const managed = managedMods(policy).map(({ name }) => name);
-  const twice = managed.find((name, at) => managed.indexOf(name) !== at);
-  if (twice !== undefined)
-    throw new ModhostError('BAD_CONFIG', `policy lists ${twice} twice in prependPlugins and appendPlugins`);
-  return { policy, ignored: entries.map(([key]) => key).filter((key) => !Object.hasOwn(FIELDS, key)) };
+  requireOnce(
+    managedMods(policy).map(({ name }) => name),
+    'prependPlugins and appendPlugins',
+  );
+  requireOnce(Object.keys(policy.mods ?? {}).map(modNameOf), 'mods');
+  const ignored = entries.map(([key]) => key).filter((key) => !Object.hasOwn(FIELDS, key));
+  for (const key of ignored) requireNoSlip(key);
+  return { policy, ignored };
+}
+
+function requireOnce(mods: string[], where: string): void {
+  const twice = mods.toSorted().find((name, at, sorted) => name === sorted[at + 1]);
+  if (twice !== undefined) throw new ModhostError('BAD_CONFIG', `policy lists ${twice} twice in ${where}`);
+}
+
+const loosely = (key: string): string => key.toLowerCase().replace(/[^a-z]|s$/g, '');
+
+/** Leaving aside a near miss of one of our keys would switch a guard off. */
+function requireNoSlip(key: string): void {
+  const meant = Object.keys(FIELDS).find((field) => loosely(field) === loosely(key));
+  if (meant) throw new ModhostError('BAD_CONFIG', `policy has the key "${key}", which is spelt "${meant}"`);
 }
 
 export function managedMods({

@@ -99,6 +99,10 @@ export function requireRevealed<T>(values: T): T {
   return values;
 }
 
+/** JSON in which `hide` has been over every string. */
+export const jsonHiding = (value: unknown, hide: (text: string) => string): string =>
+  JSON.stringify(value, (_key, part: unknown) => (typeof part === 'string' ? hide(part) : part));
+
 /** Anything shorter would be found all over ordinary text. */
 const SHORTEST_HIDDEN = 6;
 

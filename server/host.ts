@@ -70,7 +70,8 @@ export async function startHost(options: HostOptions): Promise<Host> {
   const place = databaseUrl === undefined ? { file: databaseIn(dataDir) } : { url: databaseUrl };
   const db = cleanup.adopt(await openDatabase(place), (open) => open.destroy());
   const operatorKey = options.operatorKey ?? (await loadOperatorKey(dataDir));
-  const sealer = new Sealer(options.secretKey ?? (await loadSecretKey(dataDir)));
+  const isInUse = (await db.selectFrom('tenants').select('id').limit(1).execute()).length > 0;
+  const sealer = new Sealer(options.secretKey ?? (await loadSecretKey(dataDir, isInUse)));
   const resealed = await reseal(db, sealer);
   if (resealed > 0) log.info({ values: resealed }, 'Encrypted secrets anew, with the first secret key');
   await insertTenant({ db, sealer }, DEFAULT_TENANT);

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { ModhostError } from '../policy/errors.ts';
 
 export const operatorKeyPath = (dataDir: string): string => join(dataDir, 'operator.key');
 export const secretKeyPath = (dataDir: string): string => join(dataDir, 'secret.key');
@@ -20,5 +21,13 @@ async function loadOrMake(path: string, fresh: string): Promise<string> {
 export const loadOperatorKey = (dataDir: string): Promise<string> =>
   loadOrMake(operatorKeyPath(dataDir), newKey());
 
-export const loadSecretKey = (dataDir: string): Promise<string> =>
-  loadOrMake(secretKeyPath(dataDir), randomBytes(32).toString('hex'));
+/** A new key would open nothing that `isInUse` says is there. */
+export async function loadSecretKey(dataDir: string, isInUse: boolean): Promise<string> {
+  const path = secretKeyPath(dataDir);
+  if (isInUse && !existsSync(path))
+    throw new ModhostError(
+      'BAD_CONFIG',
+      `The database is encrypted in part. Set MODHOST_SECRET_KEY, or restore ${path}.`,
+    );
+  return loadOrMake(path, randomBytes(32).toString('hex'));
+}

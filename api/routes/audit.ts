@@ -74,11 +74,12 @@ export function auditRoutes(app: App, host: Host): void {
         response: { 200: pageOf(Entry) },
       },
     },
-    async ({ query, headers, caller: { tenant } }, reply) => {
+    async ({ query, headers, caller: { tenant, role } }, reply) => {
       const { accept = '' } = headers;
       const isExport = query.format === 'jsonl' || /ndjson|jsonl/.test(accept);
       const filter: AuditFilter = {
         ...query,
+        hidesTenants: tenant === host.tenant && role !== 'operator',
         sinceMs: msOf('since', query.since),
         untilMs: msOf('until', query.until),
         order: query.order ?? (isExport ? 'asc' : 'desc'),

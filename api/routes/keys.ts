@@ -56,7 +56,7 @@ export function keyRoutes(app: App, host: Host): void {
     ({ query, caller }) =>
       paged(
         query,
-        (after, limit) => listKeys(host.db, caller.tenant.id, after, limit),
+        (after, limit) => listKeys(host.db, caller, after, limit),
         ({ id }) => id,
       ),
   );

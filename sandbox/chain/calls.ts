@@ -174,7 +174,12 @@ export class Calls {
   async #core({ method, owner }: Call, rule: MethodRule, descent: Descent): Promise<unknown> {
     const { state, world } = this.#site;
     const { dispatch, input, context, signal, emit, holders } = descent;
-    if (method === 'state.get') return { value: state.get(input, owner) };
+    const isOtherShadow = ({ spec }: ChainMod): boolean =>
+      spec.isShadow === true && spec.name === input.plugin && spec.name !== this.#mod.spec.name;
+    if (method === 'state.get')
+      return {
+        value: context.root.lineup.mods.some(isOtherShadow) ? { version: 0 } : state.get(input, owner),
+      };
     if (method === 'state.set') return { value: await state.set(input, owner) };
     const call = { mod: this.#mod.spec.name, method, holders: [...new Set(holders)] };
     const answer = (): Promise<unknown> =>
@@ -192,6 +197,12 @@ export class Calls {
     );
     if (!provider || !ownValue(asData(noun?.methods), method))
       throw new ModhostError('CALL_FAILED', `no mod provides $.${method}`);
+    // The lender's code would run for real.
+    if (this.#mod.spec.isShadow)
+      throw new ModhostError(
+        'NOT_GRANTED',
+        `${this.#mod.spec.name} runs in shadow, so $.${method} is refused.`,
+      );
 
     const core = async (descent: Descent): Promise<unknown> => {
       const work = { kind: 'method' as const, method, input: descent.input };

@@ -3,6 +3,7 @@ import { selects } from '../../policy/catalog.ts';
 import { isKeptFromUserMods } from '../../policy/guard.ts';
 import { mayHear } from '../../policy/hearing.ts';
 import { hookMatches } from '../../policy/patterns.ts';
+import { isHarmless } from '../../policy/shadow.ts';
 import { isSideload } from '../../policy/sideloads.ts';
 import type { HookError, Registration } from '../messages.ts';
 import type { ChainMod, Context, Descent } from './dispatch.ts';
@@ -24,6 +25,9 @@ export function hears(mod: ChainMod, { dispatch, context, input }: Descent): boo
   if (!hosting) return true;
   // Nothing waits for a shadow, and none shapes `$`.
   if (spec.isShadow && (event === 'engine.create' || !mod.isReadyFor(context))) return false;
+  // A mod that heard a shadow's call could act on it. Managed mods still rule on what a shadow reads.
+  const isShadowsCall = call?.caller.spec.isShadow === true && call.caller !== mod;
+  if (isShadowsCall && (spec.tier === 'user' || !isHarmless(call.method))) return false;
   if (hosting.guard.isStrict && spec.tier === 'user' && isKeptFromUserMods(event)) return false;
   if (isSideload(spec.name) && !context.skips.every((skip) => isSideload(skip.mod))) return false;
   return !call || mayHear(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves);

@@ -1,10 +1,12 @@
 import type { Selectable } from 'kysely';
+import type { Role } from '../../policy/roles.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Audit } from '../audit/audit.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { Database } from '../storage/database.ts';
 import type { Tables } from '../storage/schema.ts';
 import type { Sealer } from '../storage/sealer.ts';
+import { invalidKey, OPERATOR_KEY_ID } from '../tenants/keyring.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import { noSuchTenant } from '../tenants/tenants.ts';
 
@@ -19,6 +21,7 @@ export interface Office {
 export interface Actor {
   tenant: Tenant;
   keyId: string;
+  role?: Role;
 }
 
 export interface Change {
@@ -36,6 +39,12 @@ export const recordChange = (
   change: Change,
 ): Promise<void> => audit.writeWith(db, tenant.id, { kind: 'admin', outcome: 'changed', keyId, ...change });
 
+/** A push takes a while, and its key may be revoked meanwhile. */
+async function requireKeyStanding(db: Database, { keyId }: Actor): Promise<void> {
+  if (keyId === OPERATOR_KEY_ID) return;
+  await db.selectFrom('keys').select('id').where('id', '=', keyId).executeTakeFirstOrThrow(invalidKey);
+}
+
 /** A change and its audit record are one commit. When this resolves, every node's sessions follow it. */
 export async function changeTenant<T>(
   office: Office,
@@ -51,6 +60,7 @@ export async function changeTenant<T>(
       .where('id', '=', id)
       .returningAll()
       .executeTakeFirstOrThrow(noSuchTenant);
+    await requireKeyStanding(db, actor);
     const written = await write(db, row);
     await recordChange(office, db, actor, change);
     return written;

@@ -68,16 +68,15 @@ export function createKey(office: Office, actor: Actor, terms: KeyTerms): Promis
   });
 }
 
-export async function listKeys(
-  db: Database,
-  tenant: string,
-  after: string,
-  limit: number,
-): Promise<KeyView[]> {
+/** The operator's sign-in keys are filed under the default tenant, and are no business of its admins. */
+const rolesUnder = ({ role }: Actor): Role[] => ['client', 'admin', role ?? 'admin'];
+
+export async function listKeys(db: Database, actor: Actor, after: string, limit: number): Promise<KeyView[]> {
   const rows = await db
     .selectFrom('keys')
     .selectAll()
-    .where('tenant', '=', tenant)
+    .where('tenant', '=', actor.tenant.id)
+    .where('role', 'in', rolesUnder(actor))
     .where('id', '>', after)
     .orderBy('id')
     .limit(limit)
@@ -97,6 +96,7 @@ export async function revokeKey(office: Office, actor: Actor, id: string): Promi
     const { user_id } = await db
       .deleteFrom('keys')
       .where((row) => row.and({ tenant: actor.tenant.id, id }))
+      .where('role', 'in', rolesUnder(actor))
       .returning('user_id')
       .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', 'There is no such key.'));
     await recordChange(office, db, actor, {

@@ -7,7 +7,7 @@ import { checkQuotas, DEFAULT_QUOTAS, type Quotas } from '../../policy/quotas.ts
 import { optional } from '../../policy/shapes.ts';
 import type { Host } from '../host.ts';
 import { newId } from '../ids.ts';
-import type { Database } from '../storage/database.ts';
+import { type Database, forgetDeleted } from '../storage/database.ts';
 import type { Tables } from '../storage/schema.ts';
 import { fromTimeColumn } from '../storage/text.ts';
 import { DEFAULT_TENANT } from '../tenants/tenant.ts';
@@ -126,4 +126,5 @@ export async function deleteTenant(host: Host, { tenant, keyId }: Actor): Promis
   await host.cluster.announce({ type: 'tenant', tenant: tenant.id });
   await host.workspaces.removeTenant(tenant.id);
   await host.audit.prune(tenant.id, Infinity);
+  await forgetDeleted(host.db);
 }

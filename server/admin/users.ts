@@ -1,6 +1,5 @@
-import { sql } from 'kysely';
 import type { Host } from '../host.ts';
-import { type Database, isPostgres } from '../storage/database.ts';
+import { type Database, forgetDeleted } from '../storage/database.ts';
 import { fromColumn, fromOptionalColumn, fromTimeColumn, toColumn } from '../storage/text.ts';
 import { type Actor, recordChange } from './change.ts';
 
@@ -50,10 +49,11 @@ export async function eraseUser(
     return erased;
   });
   await host.cluster.announce({ type: 'erased', tenant, user });
-  await erase(host.db, 'users');
+  // A session that was opening meanwhile has been stopped by now.
+  for (const table of ['sessions', 'stores', 'users'] as const) await erase(host.db, table);
   await host.workspaces.removeUser(tenant, user);
   await host.audit.anonymize(tenant, user);
-  if (!isPostgres(host.db)) await sql`pragma wal_checkpoint(truncate)`.execute(host.db);
+  await forgetDeleted(host.db);
   await host.tenants.recount(actor.tenant);
   return counts;
 }

@@ -1,5 +1,6 @@
 // What is put on record when an event ends: names and outcomes, and no message, since one may quote a payload.
 import { isDenial } from '../../policy/failures.ts';
+import { jsonHiding } from '../../policy/secrets.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import type { Dispatch, Ending } from '../sessions/dispatch.ts';
@@ -32,9 +33,7 @@ function payloadOf(dispatch: Dispatch, ending: Ending, tenant: Tenant): string |
   if (!tenant.policy.recordPayloads?.includes(dispatch.event)) return undefined;
   // What got past the mods is the input as the redactors left it.
   const payload = { input: dispatch.coreInput ?? dispatch.raising.input, result: asData(ending).result };
-  const json = JSON.stringify(payload, (_key, value: unknown) =>
-    typeof value === 'string' ? tenant.hideSecrets(value) : value,
-  );
+  const json = jsonHiding(payload, tenant.hideSecrets);
   return tenant.allowance.takeLog('audit', json.length)
     ? json
     : JSON.stringify({ omitted: 'logCharsPerMinute' });

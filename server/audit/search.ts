@@ -12,6 +12,8 @@ export interface AuditFilter extends Partial<
   sinceMs?: number;
   untilMs?: number;
   order: 'asc' | 'desc';
+  /** Leaves out the operator's records of other tenants, which are kept in the default tenant's log. */
+  hidesTenants?: boolean;
   /** The id of the last record that the reader has. */
   cursor?: string;
 }
@@ -39,6 +41,7 @@ export async function* searchAudit(
   let matching = db.selectFrom('audit').selectAll().orderBy('id', order).limit(PAGE_ROWS);
   for (const [column, value] of equal)
     matching = matching.where(sql.ref(column), '=', toOptionalColumn(value as string));
+  if (filter.hidesTenants) matching = matching.where('event', 'not in', ['tenant.create', 'tenant.delete']);
   if (mod !== undefined)
     matching = matching.where(sql<boolean>`replace(mods, ${`/${toColumn(mod)}/`}, '') <> mods`);
 

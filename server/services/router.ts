@@ -4,6 +4,7 @@ import { isRefusal, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
 import type { MethodRule } from '../../policy/methods.ts';
 import { requireRevealed } from '../../policy/secrets.ts';
+import { isHarmless } from '../../policy/shadow.ts';
 import {
   anything,
   asData,
@@ -23,7 +24,7 @@ import { rootOf } from '../tenants/mod-version.ts';
 import { envOf } from './env.ts';
 import type { CallingMod } from './service.ts';
 import type { SessionCall, SessionServices } from './session-services.ts';
-import { isHarmless, serveInShadow } from './shadow.ts';
+import { serveInShadow } from './shadow.ts';
 import { SERVICES } from './table.ts';
 
 type CallQuestion = Question & { call: NonNullable<Question['call']> };

@@ -1,13 +1,8 @@
-// A shadow mod may read, and keep data of its own. Nothing else that it calls for happens.
+// The calls of a shadow mod that would change something.
 import { ModhostError } from '../../policy/errors.ts';
-import { nounOf } from '../../policy/patterns.ts';
 import { type Data, ownValue } from '../../policy/shapes.ts';
 import { registeredValue } from './registrations.ts';
 import type { SessionCall } from './session-services.ts';
-
-const OWN_NOUNS = new Set(['store', 'telemetry', 'settings', 'env']);
-const READS =
-  /^(fs\.(read|list|exists|stat|ancestors)|\w+\.list|prompt\.read|ui\.(panes|selection)|session\.(id|cwd|root|version|surfaces|authorize|messages|model|turns|repo|usage))$/;
 
 const reason = 'This mod runs in shadow, so nothing of it is shown.';
 
@@ -23,8 +18,6 @@ const UNSHOWN: Record<string, Data | undefined> = {
   'ui.notify': { isSent: false, reason: 'no-surface' },
   'ui.blit': { deny: reason },
 };
-
-export const isHarmless = (method: string): boolean => OWN_NOUNS.has(nounOf(method)) || READS.test(method);
 
 export function serveInShadow(input: Data, call: SessionCall): unknown {
   const { method, mod, session } = call;

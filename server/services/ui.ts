@@ -3,8 +3,12 @@ import { asData, type Data } from '../../policy/shapes.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
-export function show(input: Data, { session, mod, method }: SessionCall): undefined {
-  session.feed.add('ui', { mod: mod.name, event: method, input });
+/** A mod that shows an error may be quoting its own secret. */
+const shown = (input: Data, { session }: SessionCall): Data =>
+  typeof input.text === 'string' ? { ...input, text: session.tenant.hideSecrets(input.text) } : input;
+
+export function show(input: Data, call: SessionCall): undefined {
+  call.session.feed.add('ui', { mod: call.mod.name, event: call.method, input: shown(input, call) });
 }
 
 const hasSurface = ({ session }: SessionCall): boolean => session.surfaces.length > 0;
@@ -22,7 +26,7 @@ export const UI: Services = {
     const { additions } = call.session;
     const mod = call.mod.name;
     if (input.text === undefined) additions.delete('statuses', mod);
-    else additions.set('statuses', mod, { mod, text: input.text });
+    else additions.set('statuses', mod, { mod, text: shown(input, call).text });
     show(input, call);
   },
   'ui.notify'(input, call) {

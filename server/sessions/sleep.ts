@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HeldElsewhere } from '../cluster/cluster.ts';
 import type { Host } from '../host.ts';
+import { causeOf } from '../storage/failure.ts';
 import type { Session } from './session.ts';
 
 const EXPIRED_A_SWEEP = 200;
@@ -23,13 +24,17 @@ export async function tendSessions({ sessions }: Host, idleMs: number): Promise<
 }
 
 /** Their mods hear `session.end`, as if the client had ended them. */
-export async function expireSessions({ db, sessions }: Host, expiryMs: number): Promise<void> {
+export async function expireSessions({ db, sessions, log }: Host, expiryMs: number): Promise<void> {
   const before = Date.now() - expiryMs;
   const stale = db.selectFrom('sessions').select('id').where('active_at', '<', before).orderBy('active_at');
   for (const { id } of await stale.limit(EXPIRED_A_SWEEP).execute()) {
     const session = await sessions
       .find(id, () => true)
-      .catch((error: unknown) => (error instanceof HeldElsewhere ? undefined : Promise.reject(error)));
+      .catch((error: unknown) => {
+        // One that cannot wake must not keep all the others for ever.
+        if (!(error instanceof HeldElsewhere))
+          log.warn({ session: id, problem: causeOf(error) }, 'Could not expire a session');
+      });
     if (!session || session.isLeaving || session.activeAt >= before) continue;
     await sessions.end(session, 'other').ended;
     await sessions.settled(session);

@@ -1,4 +1,4 @@
-import { type Kysely, PostgresIntrospector } from 'kysely';
+import { type Kysely, PostgresIntrospector, sql } from 'kysely';
 import type { Tables } from './schema.ts';
 import { openSqlite } from './sqlite.ts';
 
@@ -12,3 +12,8 @@ export async function openDatabase(place: DatabasePlace): Promise<Database> {
 }
 
 export const isPostgres = (db: Database): boolean => db.introspection instanceof PostgresIntrospector;
+
+/** SQLite's write-ahead log keeps earlier copies of a page, with all that has since been deleted from it. */
+export async function forgetDeleted(db: Database): Promise<void> {
+  if (!isPostgres(db)) await sql`pragma wal_checkpoint(truncate)`.execute(db);
+}

@@ -10,7 +10,9 @@ export class Bucket {
 
   spent(limit: number): number {
     const now = performance.now();
-    this.#spent = Math.max(0, this.#spent - ((now - this.#at) / this.#periodMs) * limit);
+    // The debt stops at one more period's worth, also when the limit has just been lowered.
+    const owed = Math.min(this.#spent, 2 * limit);
+    this.#spent = Math.max(0, owed - ((now - this.#at) / this.#periodMs) * limit);
     this.#at = now;
     return this.#spent;
   }
@@ -21,8 +23,8 @@ export class Bucket {
     return true;
   }
 
-  /** For what is already used. The debt stops at one more period's worth. */
+  /** For what is already used. */
   charge(amount: number, limit: number): void {
-    this.#spent = Math.min(this.spent(limit) + amount, 2 * limit);
+    this.#spent = this.spent(limit) + amount;
   }
 }

@@ -17,7 +17,11 @@ export interface Identity {
 /** A key is random and long, so a fast hash is enough, and the time that a look-up takes tells nothing. */
 export const hashOf = (key: string): string => hash('sha256', key);
 
-const OPERATOR: Identity = { keyId: 'operator', role: 'operator' };
+/** A request that outlasts this is stopped by `review`. */
+const LONGEST_TIMER_MS = 2 ** 31;
+
+export const OPERATOR_KEY_ID = 'operator';
+const OPERATOR: Identity = { keyId: OPERATOR_KEY_ID, role: 'operator' };
 
 export const invalidKey = (): ModhostError =>
   new ModhostError('UNAUTHORIZED', 'The key is not valid. It may have been revoked, or have expired.');
@@ -55,7 +59,10 @@ export class Keyring {
     const entry = this.#underWay.get(keyId) ?? { identity, stops: new Set() };
     this.#underWay.set(keyId, entry);
     entry.stops.add(stop);
+    const leftMs = (identity.expiresAt ?? Infinity) - Date.now();
+    const expiry = leftMs < LONGEST_TIMER_MS ? setTimeout(stop, leftMs).unref() : undefined;
     return () => {
+      clearTimeout(expiry);
       if (entry.stops.delete(stop) && entry.stops.size === 0) this.#underWay.delete(keyId);
     };
   }
@@ -73,7 +80,7 @@ export class Keyring {
   async review(isOutOfDate: boolean): Promise<void> {
     if (isOutOfDate) this.#known.clear();
     await this.#db.deleteFrom('keys').where('expires_at', '<=', Date.now()).execute();
-    const ids = [...this.#underWay.keys()].filter((id) => id !== OPERATOR.keyId);
+    const ids = [...this.#underWay.keys()].filter((id) => id !== OPERATOR_KEY_ID);
     if (ids.length === 0) return;
     const rows = await this.#db.selectFrom('keys').select('id').where('id', 'in', ids).execute();
     const gone = new Set(ids).difference(new Set(rows.map(({ id }) => id)));

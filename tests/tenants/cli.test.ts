@@ -10,7 +10,11 @@ const server = await startServer(t);
 const envOf = ({ url, key }) => ({ MODHOST_URL: url, MODHOST_KEY: key, XDG_CONFIG_HOME: newFolder() });
 
 function shellOf(client) {
-  const run = (line, input?) => modhost([line].flat().flatMap((words, at) => (at ? [words] : words.split(' '))), { env: envOf(client), input });
+  const run = (line, input?) =>
+    modhost(
+      [line].flat().flatMap((words, at) => (at ? [words] : words.split(' '))),
+      { env: envOf(client), input },
+    );
   const text = async (line, input?) => {
     const { code, stdout, stderr } = await run(line, input);
     if (code !== 0) throw new Error(`${line} exited with ${code}: ${stderr}`);
@@ -20,7 +24,8 @@ function shellOf(client) {
 }
 
 const fileOf = (name, content) => join(writeFiles(newFolder(), { [name]: content }), name);
-const guard = (version, more = '') => withManifest('guard', tools({ Version: `'${version}'` }) + more, { version });
+const guard = (version, more = '') =>
+  withManifest('guard', tools({ Version: `'${version}'` }) + more, { version });
 
 t.jobs = 3;
 
@@ -39,7 +44,10 @@ t.test('push, mods and rollback', async (t) => {
 
   const third = await text(['push --no-activate', fileOf('guard.tgz', await tarGzOf(guard('3.0.0')))]);
   t.equal(await use(session, 'Version'), '2.0.0');
-  t.match(await text('mods'), /^NAME +VERSION .*\nguard +2\.0\.0 +\w{12} +user +active +pushed +fs read, http\n$/);
+  t.match(
+    await text('mods'),
+    /^NAME +VERSION .*\nguard +2\.0\.0 +\w{12} +user +active +pushed +fs read, http\n$/,
+  );
   await text(/modhost (mods activate .*)/.exec(third)![1]);
   t.equal(await use(session, 'Version'), '3.0.0', 'the printed command activates it');
 
@@ -65,7 +73,10 @@ t.test('a push that is refused says where and why', async (t) => {
   t.equal(code, 1);
   t.match(stderr, /^modhost: hooks\/register\.tsx:2:/);
   t.match(JSON.parse(stdout).error, { code: 'MOD_INVALID', details: { errors: [{ line: 2 }] } });
-  t.match(await run(['push', fileOf('a.txt', 'text')]), { code: 1, stderr: /is no folder, zip or tar\.gz\.\n$/ });
+  t.match(await run(['push', fileOf('a.txt', 'text')]), {
+    code: 1,
+    stderr: /is no folder, zip or tar\.gz\.\n$/,
+  });
   t.match(await run(['push', join(broken, 'absent')]), { code: 1, stderr: /^modhost: ENOENT.*\n$/ });
 });
 
@@ -115,14 +126,24 @@ t.test('secrets come from standard input', async (t) => {
 
 t.test('tenants, keys, sessions and users', async (t) => {
   const operator = shellOf(server);
-  const key = (await operator.text('tenants create acme --quota sessions=5 --max-grants {"model":true}')).trim();
+  const key = (
+    await operator.text('tenants create acme --quota sessions=5 --max-grants {"model":true}')
+  ).trim();
   t.match(await operator.text('tenants'), /\nacme +\S+Z +model +sessions=5\n/);
   t.match(await operator.text('tenants update acme --max-grants any'), /maxGrants +any\n +sessions +5\n/);
 
   const admin = shellOf({ url: server.url, key });
   const made = await admin.json('keys create --user zoë/1 --expires 2h');
-  t.match(await operator.text('keys --tenant acme'), new RegExp(`\\n${made.id} +client +zoë/1 +\\S+Z +\\S+Z`));
-  const { id } = await server.expectOk('POST', '/v1/sessions', { client: 'a\u001b[2J\nb' }, { authorization: `Bearer ${made.key}` });
+  t.match(
+    await operator.text('keys --tenant acme'),
+    new RegExp(`\\n${made.id} +client +zoë/1 +\\S+Z +\\S+Z`),
+  );
+  const { id } = await server.expectOk(
+    'POST',
+    '/v1/sessions',
+    { client: 'a\u001b[2J\nb' },
+    { authorization: `Bearer ${made.key}` },
+  );
   t.match(await admin.text('sessions'), new RegExp(`\\n${id} +zoë/1 +awake `));
   t.match(await admin.text(`sessions show ${id}`), 'It runs no mods.');
   t.match(await admin.text('users'), /\nzoë\/1 +\S+Z +a\\u001b\[2J\\nb\n$/);
@@ -138,8 +159,11 @@ t.test("audit, tail and usage, in which a mod's text stays text", async (t) => {
   const team = await newTenant(server);
   const { text, json } = shellOf(team);
   const field = '\u001b]0;x\u0007\n\u202eforged';
-  await team.push('guard', `on('tool.call', ($, e, next) =>
-    e.command === 'bad' ? { deny: 'no' } : next({ ...e, [${JSON.stringify(field)}]: 1 }));`);
+  await team.push(
+    'guard',
+    `on('tool.call', ($, e, next) =>
+    e.command === 'bad' ? { deny: 'no' } : next({ ...e, [${JSON.stringify(field)}]: 1 }));`,
+  );
   const reader = await team.expectOk('POST', '/v1/keys', { role: 'admin' });
   const tail = startModhost(t, ['tail', '--kind', 'decision'], { env: envOf({ ...team, key: reader.key }) });
   await until(() => tail.stderr.includes('Following'));
@@ -155,10 +179,19 @@ t.test("audit, tail and usage, in which a mod's text stays text", async (t) => {
     t.match(output, rewrote);
   }
   const page = await json('audit --user ann --limit 1');
-  t.match((await json(`audit --user ann --cursor ${page.cursor}`)).items, { length: 1, 0: { outcome: 'denied' } });
+  t.match((await json(`audit --user ann --cursor ${page.cursor}`)).items, {
+    length: 1,
+    0: { outcome: 'denied' },
+  });
   const exported = await text('audit --export');
   t.notMatch(exported, '\u202e');
-  t.strictSame(exported.trim().split('\n').map((line) => JSON.parse(line)), await team.audit({ order: 'asc' }));
+  t.strictSame(
+    exported
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+    await team.audit({ order: 'asc' }),
+  );
   t.match(await text('usage'), /\nsessions +1 +50,000\n[^]*\nguard +2 +1 +0 /);
   t.match(await text('usage --mod guard --step 60'), /\nFROM +HOOKS/);
 
@@ -178,7 +211,13 @@ t.test("on the same machine, commands find the operator's key", async (t) => {
   const { keyAtHand } = await import('../../cli/target.ts');
   t.intercept(process, 'env', { value: { ...home, MODHOST_DATA: own.data } });
   t.match(await keyAtHand(own.url), /^mh_/);
-  for (const host of ['mods.example.com', '127.0.0.1.example.com', 'localhost.example.com', '10.0.0.1', '0.0.0.0'])
+  for (const host of [
+    'mods.example.com',
+    '127.0.0.1.example.com',
+    'localhost.example.com',
+    '10.0.0.1',
+    '0.0.0.0',
+  ])
     t.equal(await keyAtHand(`http://${host}:${new URL(own.url).port}`), undefined, `not for ${host}`);
 });
 

@@ -36,6 +36,14 @@ export const withManifest = (name, source, fields) => ({
   '.claude-plugin/plugin.json': JSON.stringify({ name, version: '1.0.0', ...fields }),
 });
 
+/** For a mod that uses `$.state`: it declares the key `note` of each of `owners`. */
+export const withState = (name, source, owners = [name], fields = {}) => ({
+  ...withManifest(name, source, { types: './types/index.d.ts', ...fields }),
+  'types/index.d.ts': `declare module 'claude-code' {
+    interface PluginState { ${owners.map((owner) => `'${owner}': { note: string };`).join(' ')} }
+  }`,
+});
+
 export const SENSITIVE_TOKEN = {
   userConfig: { token: { type: 'string', title: 'Token', description: 'A secret', sensitive: true } },
 };
