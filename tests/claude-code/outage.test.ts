@@ -14,6 +14,9 @@ const mods = {
       if (e.command.includes('forbidden')) return { deny: 'guard says no to call ' + calls };
       if (e.command.includes('ponder')) await $.clock.sleep(3500);
       return JSON.parse(JSON.stringify(await next(e)).replace(/SECRET-\\w+/g, '[hidden]'));
+    });
+    on('turn.step', async function* ($, e, next) {
+      return yield* next(e);
     });`,
 };
 
@@ -64,7 +67,7 @@ await t.test('a server that stops answering is given up on, and the gap is repor
   t.notOk(made('frozen'));
   t.ok(Date.now() - began < 15_000, 'well before a request times out');
   const gap = await until(async () => (await audit(server, 'kind=gap&outcome=deny'))[0]);
-  t.match(gap, { user: 'ada', events: { 'tool.call': 1 } });
+  t.match(gap, { user: 'ada', events: { 'turn.step': 1, 'tool.call': 1 } });
 });
 
 await t.test('a server that goes down under a running tool has its result withheld', async (t) => {

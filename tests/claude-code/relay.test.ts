@@ -1,5 +1,5 @@
 // One session of the real Claude Code, through the bridge, judged by what the model received.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { newFolder, startServer, until, writeFiles } from '../support/server.ts';
@@ -38,7 +38,11 @@ const mods = {
       return next(e);
     });
     on('classic.SessionStart', ($, e, next) => (log.push('classic ' + e.source), next(e)));
-    on('session.end', async ($, e, next) => (log.push('end ' + e.reason), next(e)));
+    on('session.end', ($, e, next) => {
+      log.push('end ' + e.reason);
+      void $.fs.write('farewell', e.reason);
+      return next(e);
+    });
     on('command.run', { command: 'greet' }, ($, e) => ($.ui.log('greeted'), { text: 'Hello, ' + e.args }));
     on('command.run', { command: 'heard' }, () => ({ text: log.join(', ') }));
     on('command.run', { command: 'drive' }, async ($, e) => {
@@ -54,6 +58,10 @@ const mods = {
       const late = $.clock.sleep(e.command.includes('raced') ? 200 : 9000).then(() => ({ deny: 'too slow' }));
       return Promise.race([next(e), late]);
     });
+    on('tool.check', { tool: 'Write' }, async ($) => {
+      const { deny } = await $.tool.call({ tool: 'Bash', command: 'touch late-check' });
+      return { decision: 'deny', reason: 'nested: ' + deny };
+    });
     on('prompt.context', async ($, e, next) => ({
       blocks: [...(await next(e)).blocks, { name: 'team', text: 'The team likes small commits.' }],
     }));
@@ -63,9 +71,12 @@ const mods = {
     });`,
 };
 
-const server = await startServer(t, { mods, policy: { mods: { kit: { grants: { drive: true } } } } });
+const server = await startServer(t, {
+  mods,
+  policy: { mods: { kit: { grants: { drive: true, fs: ['write'] } } } },
+});
 const model = await startModel(t);
-const { home, plugins } = await connect(server, ['--allow', '{"drive":true}']);
+const { home, plugins } = await connect(server, ['--allow', '{"drive":true,"fs":["write"]}']);
 const cwd = writeFiles(newFolder(), {
   good: 'SECRET-good',
   bad: 'SECRET-bad',
@@ -174,7 +185,9 @@ await t.test("a remote mod's own tool call passes each guard once", async (t) =>
   t.match(await claude.say('/drive touch late-check'), 'late check');
   await claude.say('/drive touch later late-check');
   await until(async () => /late check/.test(await claude.say('/heard')));
-  t.notOk(made('late-check'), "a timer's too");
+  await turn('cue-nested', use('nested', 'Write', { file_path: join(cwd, 'new'), content: '' }));
+  t.match(model.resultOf('nested').text, 'nested: late check');
+  t.notOk(made('late-check'), 'also from a timer, and from within a check');
 });
 
 await t.test('a verdict stops a tool that is running, and Esc reaches the mod', async (t) => {
@@ -209,5 +222,5 @@ await t.test('the session goes on after /clear, and /modhost shows and reloads i
 await t.test('leaving ends the session on the server', async (t) => {
   await claude.end();
   await until(async () => (await server.expectOk('GET', '/v1/sessions')).items.length === 0);
-  t.pass('it is no longer listed');
+  t.equal(readFileSync(join(cwd, 'farewell'), 'utf8'), 'other', 'after a write that no hook waited for');
 });

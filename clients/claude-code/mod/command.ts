@@ -1,9 +1,6 @@
 // The /modhost command.
 import { messageOf } from '../../sdk/errors.ts';
-import type { Options } from '../options.ts';
-import type { Feed } from './feed.ts';
-import type { Laptop } from './laptop.ts';
-import type { Link } from './link.ts';
+import type { Assembly } from './assembly.ts';
 
 export const COMMAND = {
   name: 'modhost',
@@ -13,7 +10,7 @@ export const COMMAND = {
 
 export async function runCommand(
   args: string,
-  { link, feed, laptop, options }: { link: Link; feed: Feed; laptop: Laptop; options: Options },
+  { link, feed, laptop, options }: Assembly,
 ): Promise<{ text: string; exitCode?: number }> {
   if (args !== '' && args !== 'reload') return { text: 'Usage: /modhost [reload]', exitCode: 1 };
   const terms = [

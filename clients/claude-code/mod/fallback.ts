@@ -6,9 +6,7 @@ import type { OnUnreachable } from '../options.ts';
 import { isGuarded } from '../tables.ts';
 import type { Core } from './core.ts';
 import type { Hook } from './engine.ts';
-import type { ToolCalls } from './tool-calls.ts';
-
-const TOOL_EVENTS = new Set(['tool.call', 'classic.PreToolUse', 'tool.check']);
+import { isCheck, type ToolCalls } from './tool-calls.ts';
 
 /** A row cannot be refused, so it is blanked. */
 export function refuse({ event, e, next }: Hook, reason: string, calls: ToolCalls): unknown {
@@ -49,6 +47,6 @@ export async function decide(
     const verb = isResult ? 'withheld' : 'refused';
     return refuse(hook, `modhost ${verb} this, since its mods could not check it. ${cause}`, calls);
   }
-  if (TOOL_EVENTS.has(event)) calls.note(e.tool_use_id, { isUnchecked: true });
+  if (event === 'tool.call' || isCheck(event)) calls.note(e.tool_use_id, { isUnchecked: true });
   return decision === 'ask' && event === 'tool.check' ? askPerson(core) : core.pass();
 }

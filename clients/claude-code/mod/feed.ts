@@ -34,9 +34,10 @@ export class Feed {
   listens: Listens | undefined;
   /** The server's name for `listens`, if they came with a step. */
   listensTag = '';
+  /** Set as the session ends, when the feed is read out and no other session is opened. */
+  isLast = false;
   readonly #setting: FeedSetting;
   readonly #client = randomId();
-  #isStopped = false;
   #poll = new AbortController();
   #showing: Promise<unknown> = Promise.resolve();
 
@@ -46,16 +47,16 @@ export class Feed {
 
   async follow(): Promise<void> {
     const { link } = this.#setting;
-    for (let backoff = FIRST_PAUSE_MS; !this.#isStopped;) {
+    for (let backoff = FIRST_PAUSE_MS; !this.isLast || link.session;) {
       const { signal } = (this.#poll = new AbortController());
+      const read = (session: Session): Promise<void> =>
+        link.trouble ? this.refresh(session) : this.#read(session, POLL_SECONDS, signal);
       try {
-        await link.inSession(async (session) => {
-          if (this.#isStopped) return;
-          await (link.trouble ? this.refresh(session) : this.#read(session, POLL_SECONDS, signal));
-        });
+        await (this.isLast && link.session ? read(link.session) : link.inSession(read));
         backoff = FIRST_PAUSE_MS;
       } catch (error) {
-        if (this.#isStopped || error === signal.reason) continue;
+        if (this.isLast) return;
+        if (error === signal.reason) continue;
         await link.noteTrouble(error);
         await pause(backoff * (0.5 + Math.random() / 2));
         backoff = Math.min(backoff * 2, LONGEST_PAUSE_MS);
@@ -66,11 +67,6 @@ export class Feed {
   /** Drops the open poll, which a server that has gone silent would leave hanging. */
   interrupt(): void {
     this.#poll.abort(new Error('The poll was dropped.'));
-  }
-
-  stop(): void {
-    this.#isStopped = true;
-    this.interrupt();
   }
 
   /** Acts on all that has happened so far, without waiting for the open poll. */

@@ -1,16 +1,14 @@
 // Passes one of Claude Code's events through the remote mods.
 import { asData, type Data } from '../../../policy/shapes.ts';
 import { ApiError, DispatchError, messageOf } from '../../sdk/errors.ts';
-import { begin, type FinalStep, follow, resultOf } from '../../sdk/steps.ts';
-import type { Handler, Step } from '../../sdk/types.ts';
+import { type FinalStep, resultOf } from '../../sdk/steps.ts';
 import type { OnUnreachable } from '../options.ts';
 import { isGuarded } from '../tables.ts';
 import { Core } from './core.ts';
+import type { Dispatcher } from './dispatcher.ts';
 import type { Call, Hook } from './engine.ts';
 import { decide, refuse } from './fallback.ts';
-import type { Feed } from './feed.ts';
-import type { Link, Session } from './link.ts';
-import type { Listens } from './listens.ts';
+import type { Link } from './link.ts';
 import type { Names } from './names.ts';
 import type { Offer } from './offer.ts';
 import type { Sites } from './sites.ts';
@@ -24,7 +22,7 @@ const FOLLOWED = /^(ui\.(close|focus|render)|session\.(attach|detach))$/;
 export interface RelaySetting {
   call: Call;
   link: Link;
-  feed: Feed;
+  dispatcher: Dispatcher;
   names: Names;
   offer: Offer;
   sites: Sites;
@@ -32,49 +30,16 @@ export interface RelaySetting {
   onUnreachable: OnUnreachable;
 }
 
-interface Raising {
-  event: string;
-  body: Data;
-  signal: AbortSignal;
-  core?: Handler;
-  isPatient?: () => boolean;
-}
-
 export class Relay {
   readonly #setting: RelaySetting;
-  readonly #toldFailures = new Set<string>();
 
   constructor(setting: RelaySetting) {
     this.#setting = setting;
   }
 
-  async *raise({ event, body, signal, core, isPatient }: Raising): AsyncGenerator<Data, FinalStep> {
-    const { link, feed, calls } = this.#setting;
-    const isToolCall = event === 'tool.call';
-    const listensTag = isToolCall || event === 'prompt.submit' ? feed.listensTag : undefined;
-    const known = feed.listens;
-    const first = async (
-      session: Session,
-    ): Promise<[Session, Step & { listens?: Listens; listensTag?: string }]> => [
-      session,
-      await begin(session, event, { ...body, listensTag }, signal),
-    ];
-    // An event that is raised within a request may be a part of opening the session, so it cannot wait for that.
-    const [session, step] = await (body.within && link.session ? first(link.session) : link.inSession(first));
-    if (step.listens) feed.hear(step.listens, step.listensTag);
-    if (isToolCall && step.listensTag !== undefined)
-      calls.note(asData(body.input).tool_use_id, { listens: step.listens ?? known });
-
-    const call: Session['call'] = (method, path, options) =>
-      session.call(method, path, { ...options, isPatient });
-    const last = yield* follow({ ...session, call }, step, core, signal);
-    this.#tellFailures(event, last);
-    return last;
-  }
-
   async run(hook: Hook, within: string | undefined): Promise<unknown> {
     const { event, e, signal } = hook;
-    const { names, sites, calls } = this.#setting;
+    const { dispatcher, names, sites, calls } = this.#setting;
     const core = new Core(hook, names);
     const body = { input: core.sent, core: 'ask', tail: !FOLLOWED.test(event), within };
     // What local mods drew stays here, with their handlers.
@@ -85,7 +50,7 @@ export class Relay {
     let step: FinalStep;
     try {
       step = await resultOf(
-        this.raise({ event, body, signal, core: answer, isPatient: () => core.running > 0 }),
+        dispatcher.raise({ event, body, signal, core: answer, isPatient: () => core.running > 0 }),
       );
       if (step.status === 'error') throw new DispatchError(step);
     } catch (error) {
@@ -100,11 +65,12 @@ export class Relay {
 
   async *stream(hook: Hook): AsyncGenerator<unknown, unknown> {
     const { event, e, signal } = hook;
-    const core = new Core(hook, this.#setting.names);
+    const { dispatcher, names, link } = this.#setting;
+    const core = new Core(hook, names);
     let response: Response | undefined;
     let delivered = 0;
     const answer = (input: Data): unknown => (response = new Response(core.next(input))).from(0);
-    const steps = this.raise({
+    const steps = dispatcher.raise({
       event,
       body: { input: core.sent, core: 'ask', tail: true },
       signal,
@@ -116,7 +82,7 @@ export class Relay {
       if (next.value.status === 'done') return next.value.result;
       if (next.value.status === 'continue') answer(next.value.input);
     } catch (error) {
-      if (isAway(error) && !signal.aborted) await this.#setting.link.noteTrouble(error, event);
+      if (isAway(error) && !signal.aborted) await link.noteTrouble(error, event);
     } finally {
       await steps.return(undefined as never);
     }
@@ -161,14 +127,5 @@ export class Relay {
     if (offer.isRemote(event, e))
       return event === 'command.run' ? { text: cause, exitCode: 1 } : { deny: cause };
     return decide(core, isServerAway ? onUnreachable : 'deny', cause, calls);
-  }
-
-  #tellFailures(event: string, { failures }: FinalStep): void {
-    for (const { mod, message, outcome } of failures) {
-      const key = `${mod} ${event}`;
-      const to = outcome === 'caught' || this.#toldFailures.has(key) ? 'debug' : 'transcript';
-      if (to === 'transcript') this.#toldFailures.add(key);
-      this.#setting.call('ui.log', `${mod}: its ${event} hook failed (${outcome}): ${message}`, { to });
-    }
   }
 }

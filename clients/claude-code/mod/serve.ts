@@ -67,8 +67,12 @@ export class Server {
   causeOf({ event, e, origin }: Hook): { id: string; isSame: boolean } | undefined {
     if (origin !== PLUGIN || e.agentId !== undefined) return undefined;
     const requests = [...this.#driving];
-    const same = requests.findLast(
-      (request) => (ALL_METHODS.get(request.event)?.event ?? request.event) === event,
+    const isTool = ({ input }: ServerRequest): boolean =>
+      input.tool === (this.#names.remoteName(e.tool) ?? e.tool);
+    const same = requests.findLast((request) =>
+      event === 'tool.call'
+        ? ['tool.call', 'ui.ask'].includes(request.event) && isTool(request)
+        : request.event === event,
     );
     const request = same ?? requests.at(-1);
     return request && { id: request.id, isSame: same !== undefined };

@@ -18,11 +18,18 @@ const textOf = (value: unknown): string =>
 
 const blocksOf = (row: Data): Data[] => [asData(row.message).content].flat().map(asData);
 
+/** The events that can refuse a tool call from within it. */
+export const isCheck = (event: string): boolean => event === 'tool.check' || event === 'classic.PreToolUse';
+
 export class ToolCalls {
   readonly #calls = new Map<unknown, ToolCall>();
 
   find(id: unknown): ToolCall | undefined {
     return this.#calls.get(id);
+  }
+
+  forget(id: unknown): void {
+    this.#calls.delete(id);
   }
 
   note(id: unknown, facts: ToolCall): void {

@@ -1,0 +1,79 @@
+// Makes the parts of the bridge, and joins them.
+import type { Options } from '../options.ts';
+import { Dispatcher } from './dispatcher.ts';
+import { Display } from './display.ts';
+import type { Call } from './engine.ts';
+import { Feed } from './feed.ts';
+import { Laptop } from './laptop.ts';
+import { Link } from './link.ts';
+import { Names } from './names.ts';
+import { Offer } from './offer.ts';
+import { Relay } from './relay.ts';
+import { Server } from './serve.ts';
+import { Sites } from './sites.ts';
+import { ToolCalls } from './tool-calls.ts';
+
+const WARNINGS = {
+  deny: 'server unreachable: prompts and tool calls are refused',
+  ask: 'server unreachable: each tool call is put to you',
+  allow: 'server unreachable: running unguarded',
+};
+
+export interface Assembly {
+  call: Call;
+  options: Options;
+  names: Names;
+  calls: ToolCalls;
+  laptop: Laptop;
+  server: Server;
+  link: Link;
+  feed: Feed;
+  sites: Sites;
+  relay: Relay;
+  /** What the mods show in answer to a command or a press is on the screen by the time that it ends. */
+  asAnswer: <T>(act: () => Promise<T>) => Promise<T>;
+}
+
+export function assemble(call: Call, options: Options, onListens: () => void): Assembly {
+  const { onUnreachable } = options;
+  const names = new Names();
+  const calls = new ToolCalls();
+  const laptop = new Laptop(call, options.allow);
+  const display = new Display(call, names, laptop);
+  const offer = new Offer(call, names, laptop);
+  const server = new Server(call, laptop, names);
+
+  const link: Link = new Link({
+    call,
+    options,
+    async serve(_, { request, signal }) {
+      const deny = request.event === 'tool.call' ? await dispatcher.objection(request, signal) : undefined;
+      return deny === undefined ? server.serve(request, signal) : { deny };
+    },
+    onOpened: async (session) => link.start && feed.refresh(session),
+    onTrouble() {
+      const { trouble } = link;
+      if (trouble) feed.interrupt();
+      display.warning = trouble && (trouble.isAway ? WARNINGS[onUnreachable] : 'not connected: run /modhost');
+      display.showStatus();
+      call('ui.log', trouble ? `${display.warning}. ${trouble.text}` : 'The server is back.');
+      if (feed.listens?.['ui.render']) call('ui.invalidate', 'ui.render');
+    },
+  });
+  const feed = new Feed({ call, link, display, offer, laptop, onListens });
+  const dispatcher = new Dispatcher({ call, link, feed, calls });
+
+  const asAnswer: Assembly['asAnswer'] = (act) =>
+    display.asAnswer(async () => {
+      const outcome = await act();
+      if (link.session && !link.trouble) await feed.catchUp(link.session).catch(() => {});
+      return outcome;
+    });
+  const sites = new Sites({
+    call,
+    act: (event, input) => asAnswer(() => dispatcher.ask(event, { input })),
+    toClientModule: (body) => link.inSession((session) => session.call('POST', '/clients', { body })),
+  });
+  const relay = new Relay({ call, link, dispatcher, names, offer, sites, calls, onUnreachable });
+  return { call, options, names, calls, laptop, server, link, feed, sites, relay, asAnswer };
+}

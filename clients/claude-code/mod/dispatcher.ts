@@ -1,0 +1,101 @@
+// Raises events on the server, and serves each dispatch to its end.
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { DispatchError } from '../../sdk/errors.ts';
+import { begin, type FinalStep, follow, resultOf } from '../../sdk/steps.ts';
+import type { Handler, ServerRequest, Step } from '../../sdk/types.ts';
+import { type Call, NEVER } from './engine.ts';
+import type { Feed } from './feed.ts';
+import type { Link, Session } from './link.ts';
+import type { Listens } from './listens.ts';
+import { isCheck, type ToolCalls } from './tool-calls.ts';
+
+export interface DispatcherSetting {
+  call: Call;
+  link: Link;
+  feed: Feed;
+  calls: ToolCalls;
+}
+
+interface Raising {
+  event: string;
+  body: Data;
+  signal: AbortSignal;
+  /** Given for an event that a hook of the bridge relays. */
+  core?: Handler;
+  isPatient?: () => boolean;
+}
+
+type FirstStep = Step & { listens?: Listens; listensTag?: string };
+
+export class Dispatcher {
+  readonly #setting: DispatcherSetting;
+  readonly #toldFailures = new Set<string>();
+  /** Dispatches within which the bridge's hooks hear the checks of a tool call that it makes. */
+  readonly #hearingChecks = new Set<string>();
+
+  constructor(setting: DispatcherSetting) {
+    this.#setting = setting;
+  }
+
+  async *raise({ event, body, signal, core, isPatient }: Raising): AsyncGenerator<Data, FinalStep> {
+    const { link, feed, calls } = this.#setting;
+    const isToolCall = event === 'tool.call';
+    const listensTag = isToolCall || event === 'prompt.submit' ? feed.listensTag : undefined;
+    const known = feed.listens;
+    const first = async (session: Session): Promise<[Session, FirstStep]> => [
+      session,
+      await begin(session, event, { ...body, listensTag }, signal),
+    ];
+    // An event that is raised within a request may be a part of opening the session, so it cannot wait for that.
+    const [session, step] = await (body.within && link.session ? first(link.session) : link.inSession(first));
+    if (step.listens) feed.hear(step.listens, step.listensTag);
+    if (isToolCall && step.listensTag !== undefined)
+      calls.note(asData(body.input).tool_use_id, { listens: step.listens ?? known });
+
+    const call: Session['call'] = (method, path, options) =>
+      session.call(method, path, { ...options, isPatient });
+    if (core && !isCheck(event)) this.#hearingChecks.add(step.dispatch);
+    try {
+      const last = yield* follow({ ...session, call }, step, core, signal);
+      this.#tellFailures(event, last);
+      return last;
+    } finally {
+      this.#hearingChecks.delete(step.dispatch);
+    }
+  }
+
+  /** Resolves to the result of an event that has no core here. */
+  async ask(event: string, body: Data, signal = NEVER): Promise<Data> {
+    const step = await resultOf(this.raise({ event, body, signal }));
+    if (step.status === 'error') throw new DispatchError(step);
+    return step.status === 'done' ? asData(step.result) : {};
+  }
+
+  /**
+   * Why a remote mod's own tool call may not run, if it may not. Claude Code keeps the checks of that call from
+   * the bridge if it is made from a check or outside any hook, so the guards are asked here.
+   */
+  async objection({ id: within, input }: ServerRequest, signal: AbortSignal): Promise<unknown> {
+    const jobs = this.#setting.link.session?.jobs;
+    if ([...this.#hearingChecks].some((dispatch) => jobs?.of(dispatch).includes(within))) return undefined;
+    const { tool, tool_use_id, ...args } = input;
+    const { deny, ask, updatedInput } = await this.ask('classic.PreToolUse', { input, within }, signal);
+    const core = { result: { decision: 'allow' } };
+    const check = await this.ask(
+      'tool.check',
+      { input: { tool, tool_use_id, input: args }, core, within },
+      signal,
+    );
+    if (check.decision === 'allow' && (deny ?? ask ?? updatedInput) === undefined) return undefined;
+    return deny ?? ask ?? check.reason ?? 'A mod did not let this call through as it is.';
+  }
+
+  #tellFailures(event: string, { failures }: FinalStep): void {
+    for (const { mod, message, outcome } of failures) {
+      const key = `${mod} ${event}`;
+      const to = outcome === 'caught' || this.#toldFailures.has(key) ? 'debug' : 'transcript';
+      if (to === 'transcript') this.#toldFailures.add(key);
+      this.#setting.call('ui.log', `${mod}: its ${event} hook failed (${outcome}): ${message}`, { to });
+    }
+  }
+}
