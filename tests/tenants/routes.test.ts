@@ -95,14 +95,24 @@ const namesWhatIsOwned = ({ url }, { params }) => `${url.split('/')[2]}` in para
 /** These make or erase a thing of that name in the caller's own tenant. */
 const ACT_AT_HOME = ['PUT /v1/mods/:name', 'PUT /v1/secrets/:name', 'DELETE /v1/users/:user'];
 
-t.test('only these need no key, and only these take a client key', async (t) => {
+t.test('only these name no role, and only these take each role', async (t) => {
   const strays = (routes, allowed) => routes.filter(({ url }) => !allowed.test(url)).map(titleOf);
   const needing = (role) => table.filter((route) => route.role === role);
   const open = table.filter(({ isPublic }) => isPublic);
-  t.strictSame(strays(open, /^\/(healthz|readyz|openapi\.json|console\/.*|v1\/sign-in|)$/), []);
+  t.strictSame(strays(open, /^\/(healthz|readyz|metrics|openapi\.json|console\/.*|v1\/sign-in|)$/), []);
   t.strictSame(strays(needing('client'), /^\/v1\/(me|sessions|hooks|parts)\b/), []);
   t.strictSame(strays(needing('admin'), /^\/v1\/(keys|users|mods|policy|secrets|audit|usage)\b/), []);
   t.ok(['client', 'admin', 'operator'].every((role) => needing(role).length > 0));
+});
+
+t.test('the metrics, which name every tenant, check a key of their own accord', async (t) => {
+  const team = await newTenant(server);
+  const callers = [clientOf(server.url, ''), await team.as('ann'), team, server];
+  const replies = await Promise.all(callers.map(({ request }) => request('GET', '/metrics')));
+  t.strictSame(
+    replies.map(({ status }) => status),
+    [401, 403, 403, 200],
+  );
 });
 
 t.test("the OpenAPI document gives each route's role", async (t) => {
