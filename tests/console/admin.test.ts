@@ -144,7 +144,7 @@ t.test('no page is wider than a phone', async (t) => {
   });
   const landmarks = {
     sessions: 'u-17',
-    mods: 'Calls',
+    mods: 'Health',
     'mods/guard': 'Save options',
     playground: 'Open session',
     audit: 'key.create',

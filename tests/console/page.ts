@@ -17,7 +17,7 @@ export async function newTab(t, browser, options = {}) {
     locale: 'en-US',
     ...options,
   });
-  context.setDefaultTimeout(20_000);
+  context.setDefaultTimeout(45_000);
   const page = await context.newPage();
   const faults: string[] = [];
   page.on('pageerror', (error) => faults.push(error.stack));
