@@ -51,6 +51,11 @@ const mods = {
       $.clock.after(1, async () => log.push(await run()));
       return {};
     });
+    on('tool.call', { command: 'echo delegate' }, async ($, e, next) => {
+      await $.agent.spawn({ prompt: 'cue-spawned' });
+      return next(e);
+    });
+    on('tool.run', { command: 'echo last-gate' }, () => ({ deny: 'stopped at the last gate' }));
     on('tool.call', { tool: 'mcp__kit__add' }, ($, e) => ({ result: 'The sum is ' + (e.a + e.b) }));
     on('tool.call', { command: /counted/ }, ($, e, next) => (log.push('counted'), next(e)));
     on('tool.call', { command: /^sleep/ }, async ($, e, next) => {
@@ -218,6 +223,25 @@ await t.test('the session goes on after /clear, and /modhost shows and reloads i
   t.match(await claude.say('/modhost reload'), 'Reloaded');
   t.match(await until(async () => /start$/.exec(await claude.say('/heard'))?.input), /^(\S+: )?start$/);
 });
+
+// This comes after every prompt, since the agent's report starts a turn of its own.
+await t.test(
+  'an event of newer builds is relayed, and an agent that a remote mod starts is guarded',
+  async (t) => {
+    model.scripts['cue-spawned'] = [bash('spawned', 'touch forbidden')];
+    await turn(
+      'cue-delegate',
+      bash('gate', 'echo last-gate'),
+      bash('delegate', 'echo delegate'),
+      async () => {
+        await until(() => model.resultOf('spawned'));
+        return 'done';
+      },
+    );
+    t.match(model.resultOf('gate').text, 'stopped at the last gate');
+    t.match(model.resultOf('spawned').text, 'guard says no to agent');
+  },
+);
 
 await t.test('leaving ends the session on the server', async (t) => {
   await claude.end();
