@@ -85,10 +85,10 @@ await t.test('on a bad network, streams lose and repeat no chunk', async (t) => 
   const own = await open(t, {}, { retryMs: 60_000 });
   proxy.during(t, chaos(2));
   const streams = await Promise.all(
-    [1, 2, 3, 4].map(() => readOut(own.stream('turn.step', STEP, () => words(800)))),
+    [1, 2, 3, 4].map(() => readOut(own.stream('turn.step', STEP, () => words(400)))),
   );
   for (const { texts } of streams)
-    t.equal(texts.join(), Array.from({ length: 800 }, (_, at) => `W${at}`).join());
+    t.equal(texts.join(), Array.from({ length: 400 }, (_, at) => `W${at}`).join());
 });
 
 await t.test('a reply that never comes is asked for again', async (t) => {

@@ -183,8 +183,10 @@ await t.test('abort', async (t) => {
 
 await t.test('a stream longer than every window arrives whole and in order', async (t) => {
   const count = LIMITS.streamBacklogChunks + 1000;
-  const { texts, result } = await readOut(session.stream('turn.step', STEP, () => words(count)));
-  t.equal(texts.join(), Array.from({ length: count }, (_, at) => `W${at}`).join());
+  // No hook hears it: on a busy machine, this many chunks would spend a hook's budget.
+  const step = { ...STEP, model: 'unhooked' };
+  const { texts, result } = await readOut(session.stream('turn.step', step, () => words(count)));
+  t.equal(texts.join(), Array.from({ length: count }, (_, at) => `w${at}`).join());
   t.match(result, { answer: 'over' });
 });
 

@@ -45,7 +45,7 @@ const SAMPLER = `
     return {};
   });
   on('command.run', { command: 'say' }, ($, e) => ($.ui.toast(e.args), {}));
-  on('turn.step', async function* ($, e, next) {
+  on('turn.step', { model: 'm' }, async function* ($, e, next) {
     const stream = next(e);
     for await (const chunk of stream) yield { ...chunk, text: chunk.text.toUpperCase() };
     return await stream.result;
