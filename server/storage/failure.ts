@@ -1,12 +1,17 @@
 import type { CompiledQuery, DatabaseConnection, QueryResult } from 'kysely';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { asData } from '../../policy/shapes.ts';
+
+/** SQLite's code, and PostgreSQL's. */
+const DISK_FULL = new Set<unknown>(['SQLITE_FULL', '53100']);
 
 /** A driver's message may name a file or a host, so it is kept as the cause, which only the log is given. */
 export function databaseFailed(error: unknown): never {
   if (error instanceof ModhostError) throw error;
-  throw Object.assign(new ModhostError('UNAVAILABLE', "The server's database failed or is away."), {
-    cause: error,
-  });
+  const message = DISK_FULL.has(asData(error).code)
+    ? "The server's database cannot be written: its disk is full."
+    : "The server's database failed or is away.";
+  throw Object.assign(new ModhostError('UNAVAILABLE', message), { cause: error });
 }
 
 /** What went wrong, for the operator's eyes. */

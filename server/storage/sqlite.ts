@@ -1,7 +1,7 @@
 import { appendFile, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import Sqlite from 'better-sqlite3';
-import { Kysely, sql, SqliteDialect } from 'kysely';
+import { Kysely, type QueryResult, sql, SqliteDialect } from 'kysely';
 import { ModhostError } from '../../policy/errors.ts';
 import { cannotOpen, failAsRefusal } from './failure.ts';
 import { migrate, readFormat } from './migrations.ts';
@@ -18,11 +18,24 @@ async function openPrivately(file: string, options?: Sqlite.Options): Promise<Sq
   return new Sqlite(file, options);
 }
 
+function dialectOf(database: Sqlite.Database): SqliteDialect {
+  return new SqliteDialect({
+    database,
+    onCreateConnection(connection): Promise<void> {
+      const execute = connection.executeQuery.bind(connection);
+      // On a full disk SQLite rolls back by itself. A second rollback would fail, and hide that cause.
+      connection.executeQuery = async (query): Promise<QueryResult<never>> =>
+        query.sql === 'rollback' && !database.inTransaction ? { rows: [] } : execute(query);
+      return failAsRefusal(connection);
+    },
+  });
+}
+
 export async function openSqlite(file: string): Promise<Kysely<Tables>> {
   let database: Sqlite.Database | undefined;
   try {
     database = await openPrivately(file);
-    const dialect = new SqliteDialect({ database, onCreateConnection: failAsRefusal });
+    const dialect = dialectOf(database);
     const db = new Kysely<Tables>({ dialect });
     // Before anything that writes, as setting the journal mode does.
     await readFormat(db);
