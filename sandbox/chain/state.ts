@@ -13,6 +13,8 @@ export const stateKey = ({ plugin, key, id }: Address): string =>
 /** A session's `$.state`. It lives beside the chain, and each write is handed on to be kept. */
 export class StateTable {
   readonly #entries = new Map<string, StateEntry & { chars: number }>();
+  /** The last write to each key that was kept, which stands again if a later one is not. */
+  readonly #kept = new Map<string, StateEntry>();
   readonly #charsByMod = new Map<string, number>();
   /** What each event, with the calls that it led to, has read. That stays as it was first seen. */
   readonly #seen = new WeakMap<Root, Map<string, StateEntry>>();
@@ -20,7 +22,10 @@ export class StateTable {
 
   constructor(saved: readonly StateEntry[], onWrite: (entry: StateEntry) => Promise<void>) {
     this.#onWrite = onWrite;
-    for (const entry of saved) this.#put(entry, toJson(entry.value).length);
+    for (const entry of saved) {
+      this.#put(entry, toJson(entry.value).length);
+      this.#kept.set(stateKey(entry), entry);
+    }
   }
 
   #current({ plugin, key, id }: Address): StateEntry {
@@ -84,7 +89,25 @@ export class StateTable {
     }
     const entry = { plugin, key, id, value: JSON.parse(json), version: version + 1 };
     this.#put(entry, json.length);
-    await this.#onWrite(entry);
+    try {
+      await this.#onWrite(entry);
+    } catch (error) {
+      this.#undo(entry);
+      throw error;
+    }
+    this.#kept.set(stateKey(entry), entry);
     return { isSet: true, version: entry.version };
+  }
+
+  #undo(entry: StateEntry): void {
+    const key = stateKey(entry);
+    const current = this.#entries.get(key);
+    // A later write has taken its place, and will stand or fall by itself.
+    if (current?.version !== entry.version) return;
+    const kept = this.#kept.get(key);
+    const chars = kept ? toJson(kept.value).length + key.length : 0;
+    this.#charsByMod.set(entry.plugin, (this.#charsByMod.get(entry.plugin) ?? 0) - current.chars + chars);
+    if (kept) this.#entries.set(key, { ...kept, chars });
+    else this.#entries.delete(key);
   }
 }
