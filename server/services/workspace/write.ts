@@ -29,6 +29,22 @@ async function dateAfter(file: FileHandle, before: BigIntStats): Promise<void> {
   if (mtimeMs < earliest && earliest < mtimeMs + MAX_LEAD_MS) await file.utimes(atime, earliest / 1000);
 }
 
+async function writeRange(file: FileHandle, bytes: Uint8Array, from: number, to: number): Promise<void> {
+  for (let at = from; at < to;) at += (await file.write(bytes, at, to - at, at)).bytesWritten;
+}
+
+/** The part that needs new room goes first, so that a full disk leaves the old contents whole. */
+async function overwrite(file: FileHandle, bytes: Uint8Array, oldSize: number): Promise<void> {
+  try {
+    await writeRange(file, bytes, oldSize, bytes.length);
+  } catch (error) {
+    await file.truncate(oldSize);
+    throw error;
+  }
+  await writeRange(file, bytes, 0, Math.min(oldSize, bytes.length));
+  await file.truncate(bytes.length);
+}
+
 /** Writes in place, so that a file keeps its mode and a process that has it open sees the change. */
 export async function writeFile(
   { root, cwd, quota }: { root: Folder; cwd: string; quota: Pick<Quota, 'reserve'> },
@@ -50,8 +66,7 @@ export async function writeFile(
   const flags = constants.O_WRONLY | constants.O_CREAT | (ifVersion === 0 ? constants.O_EXCL : 0);
   await using file = await walk.folder.openFile(name, flags).catch(ignoring('EEXIST'));
   if (!file) return { isSet: false, version: versionOf(await walk.folder.lstat(name)) };
-  await file.truncate();
-  await file.writeFile(bytes);
+  await overwrite(file, bytes, Number(stats?.size ?? 0));
   if (stats) await dateAfter(file, stats);
   return { isSet: true, version: versionOf(await file.stat({ bigint: true })) };
 }
