@@ -52,6 +52,7 @@ export function keepHouse(
   const chores = Promise.all([
     repeat('sleep', paceFor(sessionIdleMs), () => tendSessions(host, sessionIdleMs)),
     repeat('expiry', paceFor(sessionExpiryMs), () => expireSessions(host, sessionExpiryMs)),
+    repeat('removals', paceFor(sessionIdleMs), () => host.sessions.finishRemovals()),
     repeat('tenants', USUAL_MS, () => tendTenants(host)),
     repeat(
       'retention',

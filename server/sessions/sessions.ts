@@ -44,6 +44,8 @@ export class Sessions {
   readonly #endings = new WeakMap<Session, Dispatch>();
   /** Kept a while, so that a reader who comes late still learns of the end. */
   readonly #ended = new LRUCache<string, Session>({ max: 256, ttl: LIMITS.finalStepMs, ttlAutopurge: true });
+  /** Those that have ended, and that the database has yet to delete. Nothing may wake them meanwhile. */
+  readonly #undeleted = new Map<string, SessionServices>();
 
   constructor(setting: SessionsSetting) {
     this.#setting = { ...setting, sessions: this };
@@ -75,7 +77,7 @@ export class Sessions {
 
   /** Throws `HeldElsewhere` for a session that another node has. */
   async find(id: string, mayUse: MayUse): Promise<Session | undefined> {
-    const here = this.held(id) ?? this.#ended.get(id);
+    const here = this.held(id) ?? this.#ended.get(id) ?? this.#undeleted.get(id)?.session;
     if (here) return mayUse(here.tenant.id, here.terms.user) ? here : undefined;
     const place = await locateSession(this.#setting.db, id);
     return place && mayUse(place.tenant, place.user) ? this.#take(id) : undefined;
@@ -102,6 +104,11 @@ export class Sessions {
       this.#ended.set(session.terms.id, session);
       await this.#erase(services, reason);
     });
+  }
+
+  /** Tries again to delete the sessions that ended while the database could not be written. */
+  async finishRemovals(): Promise<void> {
+    for (const services of this.#undeleted.values()) await this.#delete(services);
   }
 
   /** Saves a session and lets go of it, for any node to wake. */
@@ -153,7 +160,20 @@ export class Sessions {
   async #erase(services: SessionServices, reason: string): Promise<void> {
     await services.session.close(reason);
     await services.close();
-    await services.keeper.remove();
+    await this.#delete(services);
+  }
+
+  async #delete(services: SessionServices): Promise<void> {
+    const { id } = services.session.terms;
+    try {
+      await services.keeper.remove();
+    } catch (error) {
+      // With no cause, the database answered: the session is no longer this node's.
+      if (error instanceof ModhostError && error.cause) this.#undeleted.set(id, services);
+      else this.#undeleted.delete(id);
+      throw error;
+    }
+    this.#undeleted.delete(id);
     services.session.tenant.allowance.grow('sessions', -1);
     await services.removeWorkspaces();
   }
@@ -229,6 +249,7 @@ export class Sessions {
     return this.#turns.take(id, async () => {
       for (let tries = 0; tries < TRIES; tries++) {
         if (this.#held.has(id)) return this.held(id);
+        if (this.#undeleted.has(id)) return undefined;
         const place = await locateSession(db, id);
         if (!place) return undefined;
         const peer =
