@@ -103,7 +103,10 @@ export function engineExportAt(file: SourceFile, node: Node): string | undefined
 
 /** The name under which a function receives an argument, if it takes it. `what` is for the messages. */
 export function receiverOf({ file, node }: ModFunction, index: number, what: string): Identifier | undefined {
-  const [use] = file.scopeOf(node)?.set.get('arguments')?.references ?? [];
+  const scope = file.scopeOf(node);
+  const own = scope?.set.get('arguments');
+  // eslint-scope leaves an `arguments` in a parameter's default unresolved.
+  const use = own && (own.references[0] ?? scope?.through.find((it) => it.identifier.name === 'arguments'));
   if (use)
     throw file.refusal(use.identifier as Node, `a function that receives ${what} may not use "arguments"`);
   const parameter = node.params.find(
