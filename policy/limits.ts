@@ -202,6 +202,8 @@ export const LIMITS = {
   /** What one session keeps of its ended dispatches. */
   finalStepChars: 16 * MiB,
   openDispatches: 1024,
+  /** The server holds a call's input until it is answered, and one step may list them all. */
+  openCallChars: 96 * MiB,
   /** How long a client that has stopped reading the feed still counts as there. */
   clientAbsenceMs: MINUTE,
   streamBacklogChunks: 4096,

@@ -13,6 +13,7 @@ export const DEFAULT_QUOTAS = {
   longTurns: 64,
   timers: 100_000,
   outboundCallsPerMinute: 60_000,
+  openCallChars: 512 * MiB,
   logCharsPerMinute: 64 * MiB,
   workspaceBytes: 16_384 * MiB,
   storedBytes: 4096 * MiB,

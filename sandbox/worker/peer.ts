@@ -11,6 +11,8 @@ export interface Exchange {
   signal: AbortSignal;
   /** Set when the caller reads a stream. */
   emit?: Emit;
+  /** How long the call was as it came. */
+  chars?: number;
 }
 
 type Frame =
@@ -125,7 +127,7 @@ export class Peer {
     switch (frame.type) {
       case 'call':
         if (this.#incoming.has(frame.id)) throw new Error('a call id was used twice');
-        return void this.#serve(frame);
+        return void this.#serve(frame, line.length);
       case 'notice':
         return this.#events.onNotice(frame.method, frame.params);
       case 'cancel':
@@ -167,7 +169,10 @@ export class Peer {
     call?.room?.reject(reason);
   }
 
-  async #serve({ id: callId, method, params, isStream }: Frame & { type: 'call' }): Promise<void> {
+  async #serve(
+    { id: callId, method, params, isStream }: Frame & { type: 'call' },
+    chars: number,
+  ): Promise<void> {
     const call: Incoming = { stop: new AbortController(), unacknowledged: 0 };
     const { signal } = call.stop;
     const emit: Emit = async (value) => {
@@ -179,7 +184,11 @@ export class Peer {
     };
     this.#incoming.set(callId, call);
     try {
-      const value = await this.#events.onCall(method, params, { signal, emit: isStream ? emit : undefined });
+      const value = await this.#events.onCall(method, params, {
+        signal,
+        emit: isStream ? emit : undefined,
+        chars,
+      });
       this.#send({ type: 'result', id: callId, value });
     } catch (error) {
       this.#send({ type: 'error', id: callId, error: toErrorBody(error) });

@@ -1,4 +1,6 @@
 import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Exchange } from '../../sandbox/worker/peer.ts';
 import { unregister } from '../services/registrations.ts';
 import { serveCall } from '../services/router.ts';
 import type { SessionServices } from '../services/session-services.ts';
@@ -13,15 +15,37 @@ const gone = (what: string): never => {
 /** How the server answers a session's worker. */
 export function attend(services: SessionServices): Pick<Occupant, 'serves' | 'onNews'> {
   const { session } = services;
+  let openChars = 0;
+
+  /** An isolate can send one string many times over, and each copy takes the memory that all tenants share. */
+  async function hold({ chars = 0 }: Exchange, serve: () => unknown): Promise<unknown> {
+    if (openChars + chars > LIMITS.openCallChars) {
+      const message = `the session's open calls would be over the limit of ${LIMITS.openCallChars} characters`;
+      throw new ModhostError('LIMIT_EXCEEDED', message);
+    }
+    session.tenant.allowance.holdCall(chars);
+    openChars += chars;
+    try {
+      return await serve();
+    } finally {
+      session.tenant.allowance.holdCall(-chars);
+      openChars -= chars;
+    }
+  }
+
   return {
     onNews: (news) => takeNews(session, news),
     serves: {
       answer: (question, exchange) =>
-        question.call ? serveCall(services, question, exchange) : answerAsCore(session, question, exchange),
+        hold(exchange, () =>
+          question.call ? serveCall(services, question, exchange) : answerAsCore(session, question, exchange),
+        ),
       compiled: ({ digest }) => session.roster.withDigest(digest)?.compiled ?? gone('That version'),
       unregister: ({ mod, method, name }) => unregister(session, mod, method, name),
-      saveState: ({ entry }) =>
-        session.roster.versionOf(entry.plugin) ? services.keeper.saveState(entry) : gone('That mod'),
+      saveState: ({ entry }, exchange) =>
+        session.roster.versionOf(entry.plugin)
+          ? hold(exchange, () => services.keeper.saveState(entry))
+          : gone('That mod'),
     },
   };
 }

@@ -27,6 +27,7 @@ export class Allowance {
   readonly #logs = { feed: new Bucket(MINUTE_MS), audit: new Bucket(MINUTE_MS) };
   readonly #cpu = new Bucket(MINUTE_MS);
   readonly #outbound = new Bucket(MINUTE_MS);
+  #openCallChars = 0;
   #wasAsked = false;
 
   /** Whether its totals may have changed, or held it back, since this was last asked. */
@@ -73,6 +74,12 @@ export class Allowance {
     this.#require('outboundCallsPerMinute', this.#outbound.take(1, this.quotas.outboundCallsPerMinute));
   }
 
+  /** Counts a call in, or throws. A negative amount counts it out. */
+  holdCall(chars: number): void {
+    this.#require('openCallChars', chars <= 0 || this.#openCallChars + chars <= this.quotas.openCallChars);
+    this.#openCallChars += chars;
+  }
+
   /** Counts a change in, or throws. Shrinking always passes. */
   grow(stock: keyof Stocks, amount: number): void {
     this.#require(stock, amount <= 0 || this.stocks[stock] + amount <= this.quotas[stock]);
@@ -98,6 +105,7 @@ export class Allowance {
       longTurns: this.#sum(({ reading }) => reading.longTurns.length),
       timers: this.timers,
       outboundCallsPerMinute: this.#outbound.spent(quotas.outboundCallsPerMinute),
+      openCallChars: this.#openCallChars,
       logCharsPerMinute: Math.max(
         ...Object.values(this.#logs).map((log) => log.spent(quotas.logCharsPerMinute)),
       ),

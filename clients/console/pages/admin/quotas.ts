@@ -18,6 +18,7 @@ const WORDINGS: Record<QuotaName, Wording> = {
   longTurns: { title: 'Long turns at once', format: count },
   timers: { title: 'Timers', format: count },
   outboundCallsPerMinute: { title: 'Outbound calls a minute', format: count },
+  openCallChars: { title: 'Characters in open calls', format: count },
   logCharsPerMinute: { title: 'Log characters a minute', format: count },
   workspaceBytes: { title: 'Workspace files', unit: ' (bytes)', format: bytes },
   storedBytes: { title: 'Stored data', unit: ' (bytes)', format: bytes },
