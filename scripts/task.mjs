@@ -1,7 +1,7 @@
 // Every npm script starts here, on whatever Node is installed: find a fit Node, install, build, run.
 import { spawn, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -57,6 +57,11 @@ function handOver(words, cwd) {
   child.on('exit', (code) => process.exit(code ?? 1));
 }
 
+const soaks = () =>
+  readdirSync(join(root, 'tests', 'abuse'))
+    .filter((name) => name.endsWith('.soak.ts'))
+    .map((name) => `tests/abuse/${name}`);
+
 const cli = join(root, 'dist', 'cli.js');
 const tasks = {
   build() {},
@@ -64,6 +69,8 @@ const tasks = {
   modhost: () => handOver([cli, ...args], env.INIT_CWD ?? root),
   test: () => handOver(['scripts/test.ts', ...args], root),
   bench: () => handOver(['--no-node-snapshot', 'bench/run.ts', ...args], root),
+  soak: () =>
+    handOver(['scripts/test.ts', '--jobs=1', '--timeout=3600', ...(args.length > 0 ? args : soaks())], root),
   format: () => prepare('oxfmt'),
   check() {
     prepare('oxlint', '--type-aware');

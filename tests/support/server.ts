@@ -103,10 +103,13 @@ export function clientOf(url, key = OPERATOR_KEY) {
   return { url, key, request, expectOk, sessionAt, open };
 }
 
-/** `mods` maps names to what `modFiles` takes. `data` is for starting again on an earlier server's folder. */
+/**
+ * `mods` maps names to what `modFiles` takes. `data` is for starting again on an earlier server's folder.
+ * `wrapper` is a command that ends by executing its arguments.
+ */
 export async function startServer(
   t,
-  { mods = {}, policy, args = [], env = {}, data = newFolder() }: any = {},
+  { mods = {}, policy, args = [], env = {}, data = newFolder(), wrapper = [] }: any = {},
 ) {
   const pluginDir = newFolder();
   for (const [name, source] of Object.entries(mods))
@@ -114,13 +117,10 @@ export async function startServer(
   const policyFile =
     policy && join(writeFiles(newFolder(), { 'policy.json': JSON.stringify(policy) }), 'policy.json');
   const words = [CLI, 'serve', '--port', '0', '--data', data, '--plugin-dir', pluginDir];
-  const child = spawn(
-    process.execPath,
-    [...words, ...(policyFile ? ['--policy', policyFile] : []), ...args],
-    {
-      env: { PATH: process.env.PATH, MODHOST_OPERATOR_KEY: OPERATOR_KEY, ...env },
-    },
-  );
+  const [program, ...rest] = [...wrapper, process.execPath, ...words];
+  const child = spawn(program, [...rest, ...(policyFile ? ['--policy', policyFile] : []), ...args], {
+    env: { PATH: process.env.PATH, MODHOST_OPERATOR_KEY: OPERATOR_KEY, ...env },
+  });
   const exited = once(child, 'exit');
   const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
   t.teardown(() => stop('SIGKILL'));

@@ -1,0 +1,120 @@
+// Sessions open, work, sleep, wake and end for SOAK_MINUTES, while their mods are pushed anew. Nothing may pile up.
+import assert from 'node:assert/strict';
+import { setTimeout as sleep } from 'node:timers/promises';
+import t from 'tap';
+import { startServer } from '../support/server.ts';
+import { modWithState } from '../support/state-mod.ts';
+import { newTenant } from '../support/tenant.ts';
+import { driftOf } from './drift.ts';
+import { cpuSecondsOf, ON_LINUX, usageOf, workersOf } from './processes.ts';
+import { startSite } from './site.ts';
+
+const MINUTES = Number(process.env.SOAK_MINUTES ?? 15);
+const USERS = Number(process.env.SOAK_USERS ?? 8);
+const IDLE_MS = 1000;
+const EVENT_PAUSE_MS = 60;
+const PUSH_PAUSE_MS = 10_000;
+const SAMPLES = 180;
+
+const guard = (edition) => `
+  on('tool.call', { command: /^rm / }, () => ({ deny: 'edition ${edition}' }));
+  on('tool.call', async ($, e, next) => ({ result: 'seen ' + (await next(e)).result }));`;
+
+const worker = `
+  let calls = 0;
+  on('tool.call', { tool: 'Calls' }, () => ({ result: ++calls }));
+  on('tool.call', { tool: 'Work' }, async ($, e, next) => {
+    const count = ((await $.state.get({ plugin: 'worker', key: 'count' })).value ?? 0) + 1;
+    await Promise.all([$.state.set({ plugin: 'worker', key: 'count' }, count), $.store.set('last', count), $.fs.write('note', 'n' + count)]);
+    await $.clock.sleep(1);
+    console.log('worked', count);
+    return { result: (await $.http.fetch(e.url)).text + ' ' + (await $.fs.read('note')) };
+  });
+  on('tool.call', { tool: 'Throw' }, () => { throw new Error('on purpose'); });`;
+
+const tally = { sessions: 0, events: 0, wakes: 0, pushes: 0 };
+
+async function lifeOfOneSession(tenant, user, url) {
+  const session = await tenant.open({ user });
+  async function resultOf(input) {
+    await sleep(EVENT_PAUSE_MS);
+    tally.events++;
+    return (await session.finish(await session.raise('tool.call', input))).result;
+  }
+  async function work(count) {
+    const hangUp = new AbortController();
+    const headers = { authorization: `Bearer ${tenant.key}`, accept: 'text/event-stream' };
+    await fetch(`${tenant.url}${session.path}/feed?watch=true`, { headers, signal: hangUp.signal });
+    for (let round = 0; round < 6; round++)
+      assert.deepEqual(await resultOf({ tool: 'Bash' }), { result: 'seen ran' });
+    assert.match((await resultOf({ tool: 'Bash', command: 'rm -r x' })).deny, /^edition/);
+    assert.deepEqual(await resultOf({ tool: 'Throw' }), { result: 'seen ran' });
+    assert.deepEqual(await resultOf({ tool: 'Work', url }), { result: `seen page n${count}` });
+    const { dispatch } = await session.raise('tool.call', { tool: 'Bash' });
+    await tenant.expectOk('DELETE', `${session.path}/dispatches/${dispatch}`);
+    hangUp.abort();
+    return resultOf({ tool: 'Calls' });
+  }
+
+  await work(1);
+  await sleep(2.5 * IDLE_MS);
+  // Module state starts afresh only if the session slept.
+  if ((await work(2)).result === 'seen 1') tally.wakes++;
+  await tenant.expectOk('DELETE', session.path);
+  tally.sessions++;
+}
+
+t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_LINUX, async (t) => {
+  const site = await startSite(t, (_request, response) => response.end('page'));
+  const server = await startServer(t, { args: [...site.args, '--session-idle-ms', String(IDLE_MS)] });
+  const policy = { prependPlugins: ['guard'], mods: { worker: { grants: { http: [site.host] } } } };
+  const tenants = await Promise.all(
+    ['east', 'west'].map((name) =>
+      newTenant(server, name, {
+        mods: { guard: guard(0), worker: modWithState('worker', 'count', worker) },
+        policy,
+      }),
+    ),
+  );
+
+  const began = performance.now();
+  const isOver = () => performance.now() - began > MINUTES * 60_000;
+  const repeat = async (step) => {
+    while (!isOver()) await step();
+  };
+  const samples = { server: [] as any[], workers: [] as any[] };
+  await Promise.all([
+    ...Array.from({ length: USERS }, async (_, at) => {
+      await sleep(at * 500);
+      await repeat(() => lifeOfOneSession(tenants[at % 2], `user-${at}`, `http://${site.host}/`));
+    }),
+    repeat(async () => {
+      await sleep(PUSH_PAUSE_MS);
+      await tenants[++tally.pushes % 2]!.push('guard', guard(tally.pushes));
+    }),
+    repeat(async () => {
+      samples.server.push(usageOf([server.child.pid]));
+      samples.workers.push(usageOf(workersOf(server)));
+      await sleep((MINUTES * 60_000) / SAMPLES);
+    }),
+  ]);
+
+  const cpuSeconds = [server.child.pid, ...workersOf(server)].reduce(
+    (sum, pid) => sum + cpuSecondsOf(pid),
+    0,
+  );
+  t.comment(`${JSON.stringify(tally)} on ${(cpuSeconds / (MINUTES * 60)).toFixed(2)} cores`);
+  t.ok(tally.wakes > tally.sessions / 2, 'most sessions slept and woke');
+  for (const [part, taken] of Object.entries(samples)) {
+    t.comment(`${part}, MiB: ${taken.flatMap(({ memoryMiB }, at) => (at % 6 ? [] : memoryMiB)).join(' ')}`);
+    for (const { measure, middle, last, isFlat } of driftOf(taken)) {
+      t.comment(`${part}, ${measure}: ${middle} in the middle third, ${last} in the last`);
+      t.ok(isFlat && last > 0, `${part}: ${measure} stays flat`);
+    }
+  }
+  t.strictSame(
+    server.output.filter((line) => line.includes('"level":50')),
+    [],
+    'the server logged no error',
+  );
+});
