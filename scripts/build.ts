@@ -1,8 +1,8 @@
 import { execFile } from 'node:child_process';
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { promisify } from 'node:util';
-import { build, type BuildOptions, type OutputFile } from 'esbuild';
+import { build, type BuildOptions, type Metafile, type OutputFile } from 'esbuild';
 import { GUEST_OPTIONS } from './guest-options.ts';
 
 const shared: BuildOptions = { bundle: true, outdir: 'dist', write: false, logLevel: 'warning' };
@@ -55,16 +55,17 @@ const webConsole: BuildOptions = {
   ...shared,
   entryPoints: ['main.tsx', 'style.css', 'index.html', 'icon.svg'].map((name) => `clients/console/${name}`),
   outdir: 'dist/console',
-  loader: { '.html': 'copy', '.svg': 'copy' },
+  loader: { '.html': 'copy', '.svg': 'copy', '.woff2': 'dataurl' },
   format: 'esm',
   minify: true,
+  metafile: true,
 };
 
 const TSC = 'node_modules/typescript/bin/tsc';
 const clientTypes = promisify(execFile)(process.execPath, [TSC, '-p', 'clients/sdk', '--noCheck']);
 
 // A running server starts workers from these files, so each is replaced whole or not at all.
-async function replace({ path, text }: OutputFile): Promise<void> {
+async function replace({ path, text }: Pick<OutputFile, 'path' | 'text'>): Promise<void> {
   if (text === (await readFile(path, 'utf8').catch(() => undefined))) return;
   await mkdir(dirname(path), { recursive: true });
   const draft = `${path}.${process.pid}`;
@@ -72,9 +73,22 @@ async function replace({ path, text }: OutputFile): Promise<void> {
   await rename(draft, path);
 }
 
-for (const { outputFiles = [] } of await Promise.all(
+/** The console carries other people's code and fonts, whose licences go with it. */
+async function writeLicences({ inputs }: Metafile): Promise<void> {
+  const folders = new Set(
+    Object.keys(inputs).flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []),
+  );
+  const licences = [...folders].map(async (folder) => {
+    const file = (await readdir(folder)).find((name) => /^licen[cs]e/i.test(name));
+    return `${folder.split('node_modules/').at(-1)}\n\n${await readFile(`${folder}/${file}`, 'utf8')}`;
+  });
+  await replace({ path: 'dist/console/LICENSES.txt', text: (await Promise.all(licences)).join('\n\n') });
+}
+
+for (const { outputFiles = [], metafile } of await Promise.all(
   [host, guest, client, bridge, webConsole].map((options) => build(options)),
 )) {
   await Promise.all(outputFiles.map(replace));
+  if (metafile) await writeLicences(metafile);
 }
 await clientTypes;

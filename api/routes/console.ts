@@ -11,12 +11,13 @@ const FILES = {
 };
 
 // The page shows what strangers' mods say, to someone who holds a key. It may run only its own script and
-// speak only to this server, and no string can be made into markup. `data:` is for the pictures that mods draw.
+// speak only to this server, and no string can be made into markup. `data:` is for its fonts and mods' pictures.
 const CONTENT_POLICY = [
   "default-src 'none'",
   "script-src 'self'",
   "style-src 'self'",
   "img-src 'self' data:",
+  'font-src data:',
   "connect-src 'self'",
   "base-uri 'none'",
   "form-action 'none'",

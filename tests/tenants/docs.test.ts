@@ -14,9 +14,15 @@ t.test('each boundary names a test, and that test exists', async (t) => {
   const text = page('security.md');
   const rows = text.split('\n').filter((line) => /^\| (?!What holds|---)/.test(line));
   t.ok(rows.length > 0);
-  t.strictSame(rows.filter((row) => !/\]\(\.\.\/tests\/\S+\.test\.ts\)/.test(row)), []);
+  t.strictSame(
+    rows.filter((row) => !/\]\(\.\.\/tests\/\S+\.test\.ts\)/.test(row)),
+    [],
+  );
   const named = text.match(/\btests\/[\w./-]+/g)!;
-  t.strictSame(named.filter((path) => !existsSync(join(ROOT, path))), []);
+  t.strictSame(
+    named.filter((path) => !existsSync(join(ROOT, path))),
+    [],
+  );
 });
 
 t.test('the table of quotas has each default', async (t) => {
@@ -39,5 +45,8 @@ t.test('each command that works on a server is described, with its flags', async
     ...[command, ...command.commands].flatMap(({ options }) => options.map(({ long }) => long!)),
   ]);
   const text = page('cli.md');
-  t.strictSame(words.filter((word) => !text.includes(word)), []);
+  t.strictSame(
+    words.filter((word) => !text.includes(word)),
+    [],
+  );
 });
