@@ -36,7 +36,10 @@ console.log('| Measure | modhost | Beside | Result | Target | Met |\n| --- | ---
 for (const name of names) {
   await using cleanUps = new AsyncDisposableStack();
   const rows = await (MEASURES[name] as Measure)({
-    teardown: (cleanUp) => cleanUps.defer(async () => void (await cleanUp())),
+    teardown: (cleanUp) =>
+      cleanUps.defer(async () => {
+        await cleanUp();
+      }),
   });
   for (const { measure, modhost, beside, result, target, isMet } of rows)
     console.log(`| ${[measure, modhost, beside, result, target, isMet ? 'yes' : '**no**'].join(' | ')} |`);

@@ -42,12 +42,14 @@ const VERDICTS: Record<string, (result: Data) => unknown> = {
   'classic.PermissionRequest': ({ decision }) => asData(decision).behavior,
 };
 
+export const isVerdict = (event: string): boolean => Object.hasOwn(VERDICTS, event);
+
 const strictnessOf = (event: string, result: unknown): number =>
   Math.max(0, STRICTNESS.indexOf(ownValue(VERDICTS, event)?.(asData(result)) as string));
 
 /** Whether a `user` mod's answer could be loosening a verdict, so that what is beneath must be heard. */
 export function needsSecondOpinion(event: string, answer: unknown, guard: GuardSettings): boolean {
-  if (!Object.hasOwn(VERDICTS, event) || strictnessOf(event, answer) === 2) return false;
+  if (!isVerdict(event) || strictnessOf(event, answer) === 2) return false;
   return guard.isStrict || !guard.allowModsToOverrideDenyRules;
 }
 

@@ -7,6 +7,9 @@ import type { Data } from '../policy/shapes.ts';
  */
 export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'for-await': false };
 
+/** The loader adds this as a second argument to a call of `next` whose answer its hook only returns. */
+export const TAIL_MARK = 'modhost:tail';
+
 /** A mod's files by their POSIX path from its root. */
 export type ModFiles = ReadonlyMap<string, Uint8Array>;
 

@@ -126,6 +126,10 @@ export function decode(text: string, rules: EncodeRules): unknown {
   return isDeeperThan(value, rules.maxDepth) ? tooDeep(rules) : value;
 }
 
+/** For what the host has encoded, and so has measured. */
+export const decodeTrusted = (text: string): unknown =>
+  text.startsWith(TAGGED) ? decode(text, FROM_HOST) : JSON.parse(text);
+
 /** JSON text for a client, which has no tags: a bigint becomes its digits, and a cycle is cut with null. */
 export function toJson(value: unknown): string {
   try {

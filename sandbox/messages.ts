@@ -61,8 +61,11 @@ export type HostMessage =
   | { type: 'retain'; handles: number[]; before: number };
 
 export type GuestRequest =
-  /** `input` is left out when the hook passes on the very event that it got. */
-  | { type: 'next'; input?: unknown; tier?: string }
+  /**
+   * `input` is left out when the hook passes on the very event that it got. With `isTail`, the task ends as
+   * the call does, and the guest hears no more of either.
+   */
+  | { type: 'next'; input?: unknown; tier?: string; isTail?: boolean }
   | { type: 'call'; method: string; args: unknown[] }
   | { type: 'pull'; stream: number }
   | { type: 'yield'; chunk: unknown }

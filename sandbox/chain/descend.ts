@@ -25,7 +25,7 @@ export function runChain(
   options: RaiseOptions,
 ): Promise<unknown> {
   const { signal, emit, holders = [], trace = [] } = options;
-  return descend({ dispatch, context, input, signal, emit, holders, trace, index: 0 }, 0, 0);
+  return descend({ dispatch, context, input, signal, emit, holders, trace, index: 0, isTail: true }, 0, 0);
 }
 
 function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: Origin): TraceEntry {

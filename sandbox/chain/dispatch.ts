@@ -113,6 +113,9 @@ export interface TraceEntry {
   shadow?: { would: string; changed: string[] };
 }
 
+/** What core answers on a descent that `isTail`, when the client is to run it and keep the real answer. */
+export const HANDED_OVER: Data = Object.freeze({});
+
 /** One way down a chain. Each call of `next` starts another from the link beneath. */
 export interface Descent {
   readonly dispatch: Dispatch;
@@ -120,6 +123,8 @@ export interface Descent {
   readonly input: Data;
   readonly signal: AbortSignal;
   readonly emit?: Emit;
+  /** No link above needs the answer, even if it is a rejection. */
+  readonly isTail?: boolean;
   /** How many links lie above. */
   readonly index: number;
   /** The mods that made the call or changed it. */

@@ -188,8 +188,8 @@ export class Engine implements ModSite {
     return this.track(runChain(dispatch, input, context, options));
   }
 
-  reachWorld({ dispatch, input, context, signal, emit, index }: Descent): Promise<unknown> {
-    return this.world.answer({ event: dispatch.event, input, context, signal, emit, isTail: index === 0 });
+  reachWorld({ dispatch, input, context, signal, emit }: Descent): Promise<unknown> {
+    return this.world.answer({ event: dispatch.event, input, context, signal, emit });
   }
 
   close(): void {

@@ -6,7 +6,7 @@ import {
   refusalReason,
   refuses,
 } from '../../policy/failures.ts';
-import { holdVerdict, needsSecondOpinion } from '../../policy/guard.ts';
+import { holdVerdict, isVerdict, needsSecondOpinion } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { Flow } from '../flow.ts';
@@ -14,7 +14,7 @@ import type { OwnedRequest, Serving } from '../isolate/guest.ts';
 import { TaskFailure } from '../isolate/task.ts';
 import type { EventWork, HookError, Work } from '../messages.ts';
 import { Attempt } from './attempt.ts';
-import type { Descent, TraceEntry } from './dispatch.ts';
+import { type Descent, HANDED_OVER, type TraceEntry } from './dispatch.ts';
 import { Onward, settleInput } from './onward.ts';
 import { acceptResult, BadResult, isFunctionInResult } from './results.ts';
 import { throwIfStopped } from './unwanted.ts';
@@ -160,7 +160,7 @@ export class Link {
   }
 
   #accept(result: unknown): unknown {
-    return acceptResult(result, this.#seat.mod, this.#descent, this.#calls);
+    return result === HANDED_OVER ? result : acceptResult(result, this.#seat.mod, this.#descent, this.#calls);
   }
 
   /** The first matching registration that has a handler, whichever hook failed. */
@@ -225,7 +225,7 @@ export class Link {
 
   /** Nothing runs twice: the last call of `next` stands, and only if there was none is one made. */
   #pass(): Promise<unknown> {
-    return (this.#last ?? this.#go(this.#descent.input)).finish(this.#descent.emit);
+    return (this.#last ?? this.#go(this.#descent.input, true)).finish(this.#descent.emit);
   }
 
   #report(cause: TaskFailure, outcome: FailureOutcome): void {
@@ -242,10 +242,14 @@ export class Link {
     });
   }
 
-  #go(input: Data, tier?: string): Onward {
-    const { signal } = this.#descent;
+  /** `isReturned` says that the link will only return what this call gives. */
+  #go(input: Data, isReturned = false, tier?: string): Onward {
+    const { signal, emit, dispatch } = this.#descent;
     throwIfStopped(signal);
-    const call = new Onward(this.#seat.mod, this.#descent, input, tier, this.#beneath);
+    const { mod } = this.#seat;
+    const isTail =
+      isReturned && !this.#last && !emit && !(mod.spec.tier === 'user' && isVerdict(dispatch.event));
+    const call = new Onward(mod, this.#descent, input, { tier, isTail }, this.#beneath);
     if (signal.aborted) call.abandon(signal.reason);
     for (const earlier of this.#calls) if (earlier.isLeft) earlier.abandon();
     this.#calls.push(call);
@@ -259,7 +263,9 @@ export class Link {
     if (request.type !== 'next') throw new ModhostError('BAD_INPUT', `a hook cannot ask for ${request.type}`);
     if (!this.#descent.emit) {
       const call = this.#next(request);
-      return { reply: call.result.then((result) => this.#replyWith(call, result)) };
+      return {
+        reply: request.isTail ? call.result : call.result.then((result) => this.#replyWith(call, result)),
+      };
     }
     try {
       const call = this.#next(request);
@@ -285,7 +291,9 @@ export class Link {
       );
     }
     const input = 'input' in request ? settleInput(this.#descent, request.input) : this.#descent.input;
-    return this.#go(input, request.tier);
+    // A handler would have its say on a failure of core's.
+    const isReturned = request.isTail && !this.#isInHandler && this.#findHandler() === undefined;
+    return this.#go(input, isReturned, request.tier);
   }
 
   #traceOf(call: Onward | undefined): unknown[] {

@@ -73,7 +73,7 @@ export class Onward {
     mod: ChainMod,
     from: Descent,
     input: Data,
-    tier: string | undefined,
+    { tier, isTail = false }: { tier?: string; isTail?: boolean },
     run: (descent: Descent) => Promise<unknown>,
   ) {
     this.input = input;
@@ -86,6 +86,7 @@ export class Onward {
       input,
       signal: this.#stop.signal,
       index: from.index + 1,
+      isTail: isTail && from.isTail,
       holders: isChanged ? [...from.holders, mod.spec.name] : from.holders,
       passedOver: tier === undefined ? from.passedOver : jump(mod, from, tier),
       trace: this.trace,

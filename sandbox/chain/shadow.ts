@@ -15,7 +15,7 @@ export async function runInShadow(
   entry: TraceEntry,
   beneath: (descent: Descent) => Promise<unknown>,
 ): Promise<unknown> {
-  const real = beneath({ ...descent, index: descent.index + 1 });
+  const real = beneath({ ...descent, index: descent.index + 1, isTail: false });
   const { failures } = descent.context.root;
   const changed = new Set<string>();
   let hasCalled = false;

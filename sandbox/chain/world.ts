@@ -37,8 +37,6 @@ export interface CoreRequest {
   context: Context;
   signal: AbortSignal;
   emit?: Emit;
-  /** No link lies above, so nothing waits for the answer. */
-  isTail?: boolean;
 }
 
 export interface StateEntry {

@@ -1,5 +1,5 @@
 import type { ModuleFactory } from '../bundle.ts';
-import { decode, FROM_HOST } from '../codec.ts';
+import { decodeTrusted } from '../codec.ts';
 import type { HostMessage, Work } from '../messages.ts';
 import { Fragment, h } from './drawing/jsx.ts';
 import { installEnvironment } from './environment/install.ts';
@@ -25,12 +25,12 @@ export function start(role: Role, exit: (text: string) => void, randomSeed: stri
 
   return (text, charged, remainingMs, module) => {
     resetTurnAllowance();
-    const message = decode(text, FROM_HOST) as HostMessage;
+    const message = decodeTrusted(text) as HostMessage;
     const task = findTask(charged);
     if (task) task.remainingMs = remainingMs;
     switch (message.type) {
       case 'run':
-        return void runTask(message, (work, started) => role.perform(work, started, module));
+        return runTask(message, (work, started) => role.perform(work, started, module));
       case 'reply':
         return receiveReply(message.id, message.value, message.error);
       case 'abort':

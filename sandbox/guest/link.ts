@@ -1,15 +1,16 @@
 // Runs the hooks that one mod has on one event, each inside the one before.
 import { covers, hookMatches } from '../../policy/patterns.ts';
 import { asData } from '../../policy/shapes.ts';
+import { TAIL_MARK } from '../bundle.ts';
 import { type Emit, type Piece, pour } from '../flow.ts';
 import type { EventWork, GuestRequest, HookError } from '../messages.ts';
 import { isAsyncGenerator } from './async-generators.ts';
 import { deepFreeze } from './deep-freeze.ts';
-import { ask, send } from './port.ts';
+import { ask, isAwaitingReply, post, send } from './port.ts';
 import type { Hook, HookFunction } from './registry.ts';
 import { inScope } from './scope.ts';
 import { drain, emitToHost, hostSource, localSource, type Source, streamOf } from './streams.ts';
-import type { Task } from './tasks.ts';
+import { promised, type Task } from './tasks.ts';
 
 export interface LinkSetting {
   mod: string;
@@ -18,6 +19,8 @@ export interface LinkSetting {
   caught?: { error: HookError; called: boolean };
   /** Turns the host's answer to `next` into what the hook sees. */
   revive?(result: unknown): unknown;
+  /** Nothing here looks at the link's result, so the host may finish the task. */
+  mayLeave?: boolean;
 }
 
 /** What `next` goes on with: the position of the following hook, and the tier named so far. */
@@ -25,7 +28,11 @@ interface Onward {
   from: number;
   e: unknown;
   tier: string | undefined;
+  /** Each hook so far does nothing more but return what it gets. */
+  isTail: boolean;
 }
+
+type NextRequest = GuestRequest & { type: 'next' };
 
 const TIER_DEPTH: (string | undefined)[] = [undefined, 'user', 'append', 'builtin', 'core'];
 
@@ -49,7 +56,7 @@ export class Link {
   run(): unknown {
     const { input, isStream } = this.#work;
     const emit = isStream ? emitToHost(this.#task.id) : undefined;
-    const start = { from: 0, e: input, tier: undefined };
+    const start = { from: 0, e: input, tier: undefined, isTail: this.#setting.mayLeave === true };
     const failure = this.#setting.caught?.error.kind;
     // The host chose a failed hook's handler. Matching again could stall on the RegExp that failed it.
     if (failure !== undefined && failure !== 're-entry') return this.#enter(0, start, emit);
@@ -69,31 +76,40 @@ export class Link {
     return this.#hooks.findIndex((hook, position) => position >= from && this.#matches(hook, e));
   }
 
-  async #enter(position: number, { e, tier }: Onward, emit: Emit | undefined): Promise<unknown> {
+  // No `async` on this path: each is a generator here, in code too cold to have been compiled.
+  #enter(position: number, { e, tier, isTail }: Onward, emit: Emit | undefined): Promise<unknown> {
     const hook = this.#hooks[position] as Hook;
     const run = (this.#setting.caught ? hook.handler : hook.run) as HookFunction;
     const isGenerator = emit !== undefined && isAsyncGenerator(run);
     let isSettled = false;
     let lastRead: unknown;
 
-    const go = (given: unknown, target?: string): unknown => {
-      const deeper = TIER_DEPTH.indexOf(target) > TIER_DEPTH.indexOf(tier) ? target : tier;
-      const onward = { from: position + 1, e: given, tier: deeper };
+    const go = (given: unknown, target?: string, mark?: unknown): unknown => {
+      const deeper =
+        target === undefined || TIER_DEPTH.indexOf(target) < TIER_DEPTH.indexOf(tier) ? tier : target;
+      const onward = {
+        from: position + 1,
+        e: given,
+        tier: deeper,
+        isTail: isTail && (mark === TAIL_MARK || mark === run),
+      };
       const misuse = this.#misuse(isSettled, given);
-      if (!isGenerator) return misuse ? Promise.reject(misuse) : this.#continue(onward, emit);
+      if (!isGenerator) return misuse ? Promise.reject(misuse) : promised(() => this.#continue(onward, emit));
       if (misuse) throw misuse;
       return streamOf(this.#open(onward), (result) => (lastRead = result));
     };
 
-    try {
-      return await inScope({ task: this.#task.id, hook: hook.index }, () => {
-        const returned = run(this.#setting.dollar, e, this.#next(go));
-        if (!isGenerator) return returned;
-        return drain(returned as AsyncIterator<unknown>, emit).then((result) => result ?? lastRead);
-      });
-    } finally {
-      isSettled = true;
-    }
+    const begin = (): unknown => {
+      const returned = run(this.#setting.dollar, e, this.#next(go));
+      if (!isGenerator) return returned;
+      return drain(returned as AsyncIterator<unknown>, emit).then((result) => result ?? lastRead);
+    };
+    const answer = promised(() => inScope({ task: this.#task.id, hook: hook.index }, begin));
+    if (this.#task.isLeft) return answer;
+    return answer.then(
+      (result) => ((isSettled = true), result),
+      (error: unknown) => ((isSettled = true), Promise.reject(error)),
+    );
   }
 
   #misuse(isSettled: boolean, e: unknown): Error | undefined {
@@ -102,34 +118,45 @@ export class Link {
     return e === undefined && !isReplay ? new TypeError('next needs the event: next(e)') : undefined;
   }
 
-  #request({ e, tier }: Onward): GuestRequest {
-    const request: GuestRequest = { type: 'next' };
+  #request({ e, tier }: Onward): NextRequest {
+    const request: NextRequest = { type: 'next' };
     if (e !== this.#work.input) request.input = e;
     if (tier !== undefined) request.tier = tier;
     return request;
   }
 
   /** `next` for a plain hook. On a stream, the chunks go past it. */
-  async #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> {
+  #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> {
     const position = this.#following(onward);
     if (position >= 0) {
-      const result = await this.#enter(position, onward, emit);
-      if (result === undefined && !emit) throw new Error('a hook beneath, of the same mod, returned nothing');
-      return result;
+      return this.#enter(position, onward, emit).then((result) => {
+        if (result === undefined && !emit)
+          throw new Error('a hook beneath, of the same mod, returned nothing');
+        return result;
+      });
     }
     if (emit) {
       const source = this.#open(onward);
       return pour(() => source.pull(), emit);
     }
     const scope = { task: this.#task.id };
-    try {
-      return this.#resultOf(await ask(this.#request(onward), scope).reply);
-    } catch (error) {
-      // A rejection carries no trace, so that is asked for apart.
-      const asked = ask({ type: 'own', name: 'trace', input: {} }, scope).reply;
-      this.#trace = deepFreeze((await asked.catch(() => this.#trace)) as unknown[]);
-      throw error;
+    const request = this.#request(onward);
+    // What the hook has begun and not waited for keeps its chance to run before the event ends.
+    if (onward.isTail && !isAwaitingReply(scope.task)) {
+      request.isTail = true;
+      post(request, scope);
+      this.#task.leave();
+      return new Promise(() => {});
     }
+    return ask(request, scope).reply.then(
+      (reply) => this.#resultOf(reply),
+      async (error: unknown) => {
+        // A rejection carries no trace, so that is asked for apart.
+        const asked = ask({ type: 'own', name: 'trace', input: {} }, scope).reply;
+        this.#trace = deepFreeze((await asked.catch(() => this.#trace)) as unknown[]);
+        throw error;
+      },
+    );
   }
 
   /** `next` for a generator. */
@@ -148,11 +175,11 @@ export class Link {
     return this.#setting.revive ? this.#setting.revive(result) : result;
   }
 
-  #next(go: (e: unknown, tier?: string) => unknown): unknown {
+  #next(go: (e: unknown, tier?: string, mark?: unknown) => unknown): unknown {
     const task = this.#task;
     const { event, origin } = this.#work;
-    const next = Object.assign((e: unknown) => go(e), {
-      to: go,
+    const next = Object.assign((e: unknown, mark?: unknown) => go(e, undefined, mark), {
+      to: (e: unknown, tier?: string) => go(e, tier),
       is: (pattern: string): boolean => covers(pattern, event),
       event,
       origin,

@@ -5,7 +5,7 @@ import { Restyler } from './drawing/restyler.ts';
 import { deepFreeze } from './deep-freeze.ts';
 import { Link, type LinkSetting } from './link.ts';
 import type { Hook, Registry } from './registry.ts';
-import type { Task } from './tasks.ts';
+import { promised, type Task } from './tasks.ts';
 
 /** A loaded mod: its hooks, its `$` and its controls. */
 export class Mod {
@@ -26,7 +26,7 @@ export class Mod {
     if (message.type === 'retain') this.#controls.retain(message.handles, message.before);
   }
 
-  async perform(work: Work, task: Task): Promise<unknown> {
+  perform(work: Work, task: Task): unknown {
     switch (work.kind) {
       case 'hooks':
       case 'handler':
@@ -34,37 +34,40 @@ export class Mod {
       case 'method':
         return this.#dollar.runProvided(work.method, deepFreeze(work.input), task);
       case 'control':
-        await this.#controls.run(work.handle, work.event, deepFreeze(work.input));
-        return undefined;
+        return promised(() => this.#controls.run(work.handle, work.event, deepFreeze(work.input))).then(
+          () => {},
+        );
       default:
         throw new Error(`a mod cannot do work of the kind ${work.kind}`);
     }
   }
 
-  async #runLink(work: Work & { kind: 'hooks' | 'handler' }, task: Task): Promise<unknown> {
+  #runLink(work: Work & { kind: 'hooks' | 'handler' }, task: Task): unknown {
     const hooks = (work.kind === 'hooks' ? work.hooks : [work.hook]).map(
       (index) => this.#registry.hooks[index] as Hook,
     );
     const setting: LinkSetting = { mod: this.#name, dollar: this.#dollar.current };
     if (work.kind === 'handler') setting.caught = { error: work.error, called: work.called };
+    const run = (revive?: LinkSetting['revive']): Promise<unknown> =>
+      promised(() => new Link(work, hooks, task, { ...setting, revive }).run());
 
-    if (work.event === 'engine.create') {
-      const step = new Link(work, hooks, task, { ...setting, revive: this.#dollar.revive });
-      return this.#dollar.describe(await step.run());
-    }
-    if (work.event === 'ui.resolve') {
-      const restyler = new Restyler(this.#name, work.input, this.#controls.owner);
-      const table = await new Link(work, hooks, task, { ...setting, revive: () => restyler.base }).run();
-      return table === undefined ? undefined : restyler.apply(table, work.subject);
-    }
-    if (work.event === 'ui.render')
-      return this.#controls.requireHandlers(await new Link(work, hooks, task, setting).run());
-    const opensOn = work.event === 'session.start' ? 1 : 0;
-    this.#registry.starting += opensOn;
-    try {
-      return await new Link(work, hooks, task, setting).run();
-    } finally {
-      this.#registry.starting -= opensOn;
+    switch (work.event) {
+      case 'engine.create':
+        return run(this.#dollar.revive).then((built) => this.#dollar.describe(built));
+      case 'ui.resolve': {
+        const restyler = new Restyler(this.#name, work.input, this.#controls.owner);
+        return run(() => restyler.base).then((table) =>
+          table === undefined ? undefined : restyler.apply(table, work.subject),
+        );
+      }
+      case 'ui.render':
+        return run().then((tree) => this.#controls.requireHandlers(tree));
+      case 'session.start':
+        this.#registry.starting++;
+        return run().finally(() => this.#registry.starting--);
+      default:
+        setting.mayLeave = work.kind === 'hooks';
+        return new Link(work, hooks, task, setting).run();
     }
   }
 }

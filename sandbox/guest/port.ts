@@ -64,6 +64,9 @@ export function ask(request: GuestRequest, scope = currentScope(), refusesFuncti
   }
 }
 
+export const isAwaitingReply = (task: number): boolean =>
+  waiters.size > 0 && waiters.values().some(({ scope }) => scope.task === task);
+
 /** With no reason, the request's promise never settles. */
 export function cancel(id: number, reason?: unknown): void {
   const waiter = waiters.get(id);

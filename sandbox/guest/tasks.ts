@@ -10,6 +10,8 @@ const running = new Map<number, Task>();
 export class Task {
   readonly id: number;
   readonly budgetMs: number;
+  /** The host will finish it. */
+  isLeft = false;
   #remainingMs: number;
   #readAt = now();
   #controller: AbortController | undefined;
@@ -39,6 +41,11 @@ export class Task {
     return this.#controller.signal;
   }
 
+  leave(): void {
+    this.isLeft = true;
+    running.delete(this.id);
+  }
+
   abort(goesOn = false): void {
     if (!goesOn) running.delete(this.id);
     this.#isAborted = true;
@@ -48,18 +55,33 @@ export class Task {
 
 export const findTask = (id: number): Task | undefined => running.get(id);
 
-export async function runTask(
+export function promised(work: () => unknown): Promise<unknown> {
+  try {
+    return Promise.resolve(work());
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+export function runTask(
   message: HostMessage & { type: 'run' },
   perform: (work: Work, task: Task) => unknown,
-): Promise<void> {
+): void {
   const task = new Task(message.task, message.budgetMs);
   running.set(task.id, task);
   beginTurn({ task: task.id });
-  try {
-    const value = await perform(message.work, task);
-    if (task.isRunning) send({ type: 'done', task: task.id, value }, true);
-  } catch (error) {
-    if (task.isRunning) send({ type: 'fail', task: task.id, ...describeError(error) });
-  }
-  running.delete(task.id);
+  const answer = promised(() => perform(message.work, task));
+  if (task.isLeft) return;
+  const fail = (error: unknown): void => {
+    if (running.delete(task.id)) send({ type: 'fail', task: task.id, ...describeError(error) });
+  };
+  const finish = (value: unknown): void => {
+    try {
+      if (task.isRunning) send({ type: 'done', task: task.id, value }, true);
+      running.delete(task.id);
+    } catch (error) {
+      fail(error);
+    }
+  };
+  void answer.then(finish, fail);
 }

@@ -28,7 +28,7 @@ const matcher = is(
 );
 
 const check = tagged('type', {
-  next: { ...request, tier: optional(text) },
+  next: { ...request, tier: optional(text), isTail: optional(flag) },
   call: { ...request, method: text, args: listOf(anything) },
   pull: { ...request, stream: id },
   yield: request,

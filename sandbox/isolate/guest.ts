@@ -177,10 +177,26 @@ export class Guest<Owner> {
     } catch (error) {
       serving = { reply: Promise.reject(error) };
     }
+    if (task && request.type === 'next' && request.isTail && 'reply' in serving)
+      return this.#endWith(serving.reply, task);
     this.#requests.set(id, serving);
     if ('reply' in serving) void this.#reply(id, serving, task);
     if ('stream' in serving && serving.endsWithTask) task?.streams.push(id);
     if ('unheard' in serving) void serving.unheard.finally(() => this.#requests.delete(id));
+  }
+
+  /** Does what the guest would with the reply. The turn must end first, for it may yet make calls, or spin. */
+  #endWith(reply: Promise<unknown>, task: Task<Owner>): void {
+    const turn = this.#turns.current;
+    task.clock.beginWait();
+    const fail = (error: unknown): void => {
+      const wasRefused = error instanceof ModhostError && isRefusal(error);
+      task.fail(new TaskFailure(wasRefused ? 'refusal' : 'throw', messageOf(error)));
+    };
+    reply.then(
+      (value) => void turn.then(() => task.finish(value)),
+      (error: unknown) => void turn.then(() => fail(error)),
+    );
   }
 
   #serve(request: GuestRequest & { scope: Scope }, task: Task<Owner> | undefined): Serving {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { admitTurn } from './admission.ts';
 import { after } from './clock.ts';
 import type { Isolate } from './isolate.ts';
 import { meter } from './meter.ts';
@@ -26,6 +27,8 @@ export const isEveryIsolateIdle = (): boolean => busyQueues === 0;
 
 /** Gives an isolate one turn at a time, and ends it when a turn will not end. */
 export class TurnQueue {
+  /** Resolves when the turn that is running has ended. */
+  current = Promise.resolve();
   readonly #isolate: Isolate;
   readonly #mod: string;
   readonly #events: TurnEvents;
@@ -66,7 +69,12 @@ export class TurnQueue {
   async #work(): Promise<void> {
     this.#isBusy = true;
     busyQueues++;
-    for (let turn = this.#waiting.shift(); turn; turn = this.#waiting.shift()) await this.#take(turn);
+    while (this.#waiting.length > 0) {
+      const leave = await admitTurn();
+      const turn = this.#waiting.shift();
+      if (turn) await (this.current = this.#take(turn));
+      leave();
+    }
     busyQueues--;
     this.#isBusy = false;
     clearTimeout(this.#stuckTimer);

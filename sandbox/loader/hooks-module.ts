@@ -40,12 +40,12 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
   for (const file of reachedFrom(entry)) scanStateLibrary(tally, file);
   const rewrites = reachedFrom(entry).flatMap((file) => clientsIn(sources, file));
   const clients: Record<string, Bundle> = {};
-  for (const clientPath of new Set(rewrites.map(({ value }) => value))) {
+  for (const clientPath of new Set(rewrites.map((use) => use.path))) {
     const client = await loadEntry(clientPath);
     requireComponent(client);
     clients[clientPath] = await link(client, []);
   }
-  const bundle = await link(entry, rewrites);
+  const bundle = await link(entry, [...rewrites, ...tally.tailMarks]);
   const module = {
     path,
     bundle,

@@ -1,18 +1,18 @@
 // Joins compiled files into one script. esbuild is handed each by a number, so it never sees a path.
 import { decodedMappings, encodedMappings, type SourceMapSegment, TraceMap } from '@jridgewell/trace-mapping';
 import { build, type BuildOptions, type Plugin, transform } from 'esbuild';
-import type { Node } from 'estree';
 import { type Bundle, describeFinding, type Finding, LOWER_ASYNC } from '../bundle.ts';
 import { mendLowering } from './lowering.ts';
 import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
 import { META_NAME, type SourceFile } from './source-file.ts';
 import { reachedFrom } from './sources.ts';
 
-/** A string literal that gets another value. */
+/** Code in place of a stretch of one line. */
 export interface Rewrite {
   file: SourceFile;
-  node: Node;
-  value: string;
+  range: [number, number];
+  start: { line: number; column: number };
+  code: string;
 }
 
 // What stands between these is esbuild's print of whole modules, so no text of a mod's can close them.
@@ -36,15 +36,11 @@ const mapComment = (map: string): string =>
 function rewritten(file: SourceFile, rewrites: Rewrite[]): { code: string; mappings: string } {
   const lines = [...decodedMappings(file.trace)];
   let { code } = file;
-  const places = rewrites.flatMap(({ node: { range, loc }, value }) =>
-    range && loc ? { range, loc, value } : [],
-  );
-  for (const { range, loc, value } of places.toSorted((a, b) => b.range[0] - a.range[0])) {
-    const literal = JSON.stringify(value);
-    const growth = literal.length - (range[1] - range[0]);
-    code = code.slice(0, range[0]) + literal + code.slice(range[1]);
-    lines[loc.start.line - 1] = (lines[loc.start.line - 1] ?? []).map((segment) =>
-      segment[0] > loc.start.column ? (segment.with(0, segment[0] + growth) as SourceMapSegment) : segment,
+  for (const { range, start, code: fresh } of rewrites.toSorted((a, b) => b.range[0] - a.range[0])) {
+    const growth = fresh.length - (range[1] - range[0]);
+    code = code.slice(0, range[0]) + fresh + code.slice(range[1]);
+    lines[start.line - 1] = (lines[start.line - 1] ?? []).map((segment) =>
+      segment[0] > start.column ? (segment.with(0, segment[0] + growth) as SourceMapSegment) : segment,
     );
   }
   return {

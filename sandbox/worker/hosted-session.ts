@@ -10,6 +10,7 @@ import { Engine } from '../chain/engine.ts';
 import type { Mod } from '../chain/mod.ts';
 import type { ModSpec } from '../chain/world.ts';
 import { LiveDrawings } from '../ui/live.ts';
+import { LocalCore } from './local-core.ts';
 import { outcomeOf } from './outcomes.ts';
 import type { Exchange, Peer } from './peer.ts';
 import type { ModOrder, ModReport, OpenParams, Outcome, RaiseParams, ServerCalls } from './protocol.ts';
@@ -51,12 +52,13 @@ export class HostedSession {
   raise(params: RaiseParams, exchange: Exchange): Promise<Outcome> {
     const { event, input } = params;
     const context = this.#contextOf(params);
-    return outcomeOf(context.root, async (trace) => {
+    const core = new LocalCore(params, (descent) => this.#engine.reachWorld(descent));
+    return outcomeOf(context.root, (trace) => {
       const options = { ...exchange, trace };
       if (event === 'ui.render') return this.#drawings.render(input, context, options);
       if (isControlEvent(event)) return this.#drawings.act(event, input, context, options);
-      return this.#engine.raise(event, input, context, options);
-    });
+      return this.#engine.raise(event, input, context, options, { core: core.answer });
+    }).then((outcome) => core.describe(outcome));
   }
 
   isBusy(): boolean {

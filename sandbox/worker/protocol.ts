@@ -2,6 +2,7 @@
 import { ERRORS, type ErrorBody } from '../../policy/errors.ts';
 import type { Failure } from '../../policy/failures.ts';
 import {
+  anyOf,
   anything,
   type Check,
   type Data,
@@ -40,6 +41,8 @@ export interface RaiseParams {
   dispatch?: string;
   event: string;
   input: Data;
+  /** What the worker may answer for core: a given result, the event's default, or a hand-over. Otherwise it asks. */
+  core?: { result: unknown } | 'default' | 'tail';
   /** The token of the question that the client was answering when it raised this. */
   within?: number;
   /** How deep the call was that raised it from another session. */
@@ -84,6 +87,10 @@ export interface TraceRow {
 export interface Outcome {
   result?: unknown;
   error?: ErrorBody;
+  /** The result is core's own, untouched: the given one, or with `tail`, the one that the client will keep. */
+  isCores?: boolean;
+  /** The inputs that the worker answered for core. `null` is the event's own. */
+  reached?: (Data | null)[];
   failures: Failure[];
   trace: TraceRow[];
 }
@@ -96,8 +103,6 @@ export interface Question {
   input: Data;
   call?: { mod: string; method: string; holders: string[] };
   depth: number;
-  /** No mod waits for the answer. */
-  isTail: boolean;
 }
 
 export interface ModReport {
@@ -119,6 +124,8 @@ export type News =
 const site = { surface: text, component: text, requestId: text };
 
 export const checkOutcome = object({
+  isCores: optional(flag),
+  reached: optional(listOf(anyOf('an object or null', oneOf(null), object()))),
   error: optional(object({ code: oneOf(...Object.keys(ERRORS)), message: text })),
   failures: listOf(
     object({ mod: text, kind: text, message: text, outcome: oneOf('skipped', 'kept', 'caught', 'refused') }),
@@ -189,7 +196,6 @@ export const WORKER_CALLS: Record<keyof WorkerCalls, Check> = {
     event: text,
     input: object(),
     depth: whole(),
-    isTail: flag,
     call: optional(object({ mod: text, method: text, holders: texts })),
   }),
   compiled: object({ digest: text }),

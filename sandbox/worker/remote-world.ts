@@ -57,7 +57,7 @@ export class RemoteWorld implements World {
   }
 
   async answer(request: CoreRequest): Promise<unknown> {
-    const { event, input, call, context, signal, emit, isTail = false } = request;
+    const { event, input, call, context, signal, emit } = request;
     if (call && event === 'clock.now') return { value: Date.now() };
     if (call && event.startsWith('clock.')) {
       return sleep(Math.min(input.ms as number, MAX_TIMER_MS), { value: undefined }, { signal });
@@ -72,7 +72,6 @@ export class RemoteWorld implements World {
       input,
       call,
       depth: context.depth,
-      isTail,
     };
     this.asked.set(token, context);
     try {

@@ -19,6 +19,10 @@ const EFFECTS: Record<string, (session: Session, input: Data) => void> = {
   },
 };
 
+/** Whether the server or the worker does more with an event than pass it to core. */
+export const isServersOwn = (event: string): boolean =>
+  event.startsWith('ui.') || Object.hasOwn(EFFECTS, event);
+
 /** Answers an event of the client's that has passed every mod. */
 export async function answerAsCore(
   session: Session,
@@ -29,12 +33,11 @@ export async function answerAsCore(
   const dispatch = session.dispatches.open.get(question.dispatch ?? '');
   if (dispatch?.event !== event) throw new ModhostError('ABORTED', 'The dispatch has ended.');
   const rule = ruleOf(event);
-  const { core, tail } = dispatch.raising;
+  const { core } = dispatch.raising;
   dispatch.coreInput = input;
 
   let result: unknown;
   if (core === 'ask' || (core === undefined && !rule.answer)) {
-    if (tail && question.isTail) return dispatch.handOver(input);
     const terms = {
       kind: 'core' as const,
       event,

@@ -2,6 +2,7 @@ import { type ErrorBody, ModhostError } from '../../policy/errors.ts';
 import { type Failure, isDenial } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
+import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
 import type { RequestIds } from '../log.ts';
@@ -46,9 +47,10 @@ export class Dispatch implements Listing {
   readonly requests = new Set<ClientRequest>();
   /** The inputs that got to a default or given core. */
   readonly reached: Data[] = [];
-  readonly stop = new AbortController();
   readonly ended: Promise<Ending>;
   ending: Ending | undefined;
+  /** When the client last asked after it. */
+  askedAt = Date.now();
   /** The last input that got past the mods. */
   coreInput: Data | undefined;
   /** What it ran under. */
@@ -58,7 +60,7 @@ export class Dispatch implements Listing {
   cause: RequestIds | undefined;
   readonly #isStream: boolean;
   readonly #end = Promise.withResolvers<Ending>();
-  readonly #idleTimer: NodeJS.Timeout;
+  #stop: AbortController | undefined;
   #seq = 0;
   #hasNews = false;
   /** Kept until a later POST shows that the client has the step that they went out with. */
@@ -71,8 +73,12 @@ export class Dispatch implements Listing {
     this.raising = raising;
     this.ended = this.#end.promise;
     this.#isStream = isStream;
-    const giveUp = (): void => this.abort(`The client left it alone for ${LIMITS.dispatchIdleMs} ms.`);
-    this.#idleTimer = setTimeout(giveUp, LIMITS.dispatchIdleMs).unref();
+  }
+
+  get exchange(): Exchange {
+    this.#stop ??= new AbortController();
+    if (this.ending) this.#stop.abort(new ModhostError('ABORTED', 'The dispatch has ended.'));
+    return { signal: this.#stop.signal, emit: this.#isStream ? this.#emit : undefined };
   }
 
   get hasReachedCore(): boolean {
@@ -85,7 +91,7 @@ export class Dispatch implements Listing {
     this.#hasNews = true;
   }
 
-  readonly emit = async (chunk: unknown): Promise<void> => {
+  readonly #emit = async (chunk: unknown): Promise<void> => {
     while (this.#chunks.length >= LIMITS.streamWindowChunks && !this.ending) {
       await (this.#room ??= Promise.withResolvers()).promise;
     }
@@ -99,16 +105,9 @@ export class Dispatch implements Listing {
     if (this.ending) return;
     this.ending = ending;
     this.#hasNews = true;
-    clearTimeout(this.#idleTimer);
     this.#end.resolve(ending);
     this.#makeRoom();
     this.#release?.();
-  }
-
-  /** Ends it by leaving core to the client, whose answer no mod waits for. */
-  handOver(input: Data): never {
-    this.end({ status: 'continue', input, failures: [], trace: [] });
-    throw new ModhostError('ABORTED', 'The client keeps the answer.');
   }
 
   /** How it ended, in one word that gives away no payload. */
@@ -123,7 +122,7 @@ export class Dispatch implements Listing {
   abort(message: string): void {
     if (this.ending) return;
     this.end({ status: 'error', error: { code: 'ABORTED', message }, failures: [], trace: [] });
-    this.stop.abort(new ModhostError('ABORTED', message));
+    this.#stop?.abort(new ModhostError('ABORTED', message));
   }
 
   /** The step after `after`. Waits for one, until a newer call takes its place or the poll's time is up. */
@@ -132,7 +131,7 @@ export class Dispatch implements Listing {
     this.#chunks = this.#chunks.filter(({ seq }) => seq === undefined || seq > after);
     this.#makeRoom();
     if (this.ending) return Promise.resolve(this.#snapshot());
-    this.#idleTimer.refresh();
+    this.askedAt = Date.now();
     if (this.#hasNews || after < this.#seq) return Promise.resolve(this.#snapshot());
     return new Promise((resolve) => {
       const timer = setTimeout(() => this.#release?.(), LIMITS.pollMs);

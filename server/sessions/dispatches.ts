@@ -42,5 +42,9 @@ export class Dispatches {
 
   forgetStale(): void {
     this.#ended.purgeStale();
+    for (const dispatch of this.open.values()) {
+      if (Date.now() - dispatch.askedAt > LIMITS.dispatchIdleMs)
+        dispatch.abort(`The client left it alone for ${LIMITS.dispatchIdleMs} ms.`);
+    }
   }
 }

@@ -31,6 +31,11 @@ export type Lineup = ReadonlyMap<string, { version?: string; digest: string; tie
 /** With a `ban`, a setting keeps the mod from running. */
 type Seat = Partial<InstalledMod> & { name: string; tier: ModTier; ban?: string };
 
+const mayHook = ({ name, tier, hooks }: ModReport, event: string, input: Data): boolean =>
+  hooks.some(
+    ({ pattern, matcher }) => selects(pattern, event, tier) && hookMatches(matcher, name, event, input),
+  );
+
 /** Which mods a session is meant to run, and what its worker last said of them. */
 export class Roster {
   reports: readonly ModReport[] = [];
@@ -175,15 +180,13 @@ export class Roster {
     );
   }
 
-  /** The running mods that might hook an event. */
+  isHeard(event: string, input: Data): boolean {
+    return this.reports.some((mod) => mayHook(mod, event, input));
+  }
+
+  /** The running mods that might have a say in an event. */
   hearing(event: string, input: Data): ModReport[] {
-    return this.reports.filter(
-      ({ name, tier, hooks }) =>
-        !this.isShadow(name) &&
-        hooks.some(
-          ({ pattern, matcher }) => selects(pattern, event, tier) && hookMatches(matcher, name, event, input),
-        ),
-    );
+    return this.reports.filter((mod) => !this.isShadow(mod.name) && mayHook(mod, event, input));
   }
 
   describe(): ModView[] {

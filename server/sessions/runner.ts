@@ -60,6 +60,11 @@ export class Runner implements Occupant {
     return this.#worker !== undefined;
   }
 
+  /** Whether the worker's last report of the mods is the truth. */
+  get isCurrent(): boolean {
+    return this.isAwake && !this.isLoading && !this.isBehind;
+  }
+
   get isLoading(): boolean {
     return this.#pendingChanges > 0;
   }

@@ -2,21 +2,19 @@ import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { overQuota } from '../../policy/quotas.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
-import type { Outcome } from '../../sandbox/worker/protocol.ts';
-import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Audit } from '../audit/audit.ts';
-import { clipped, recordDecision } from '../audit/decisions.ts';
 import type { Call } from '../hooks/calls.ts';
 import type { Log } from '../log.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import { Additions } from './additions.ts';
-import { Dispatch, type Ending, type Raising } from './dispatch.ts';
+import { conduct, conductStart } from './conduct.ts';
+import { Dispatch, type Raising } from './dispatch.ts';
 import { Dispatches } from './dispatches.ts';
 import { Feed } from './feed.ts';
 import { Presence, type Visitor } from './presence.ts';
-import { complete, endingOfLoss, ruleOf } from './raising.ts';
+import { complete, ruleOf } from './raising.ts';
 import { notHeld, type SessionRecord } from './records.ts';
 import { Requests } from './requests.ts';
 import { Roster } from './roster.ts';
@@ -64,7 +62,7 @@ export class Session {
   /** This node is letting go of it. */
   isLeaving = false;
   isClosedToEvents = false;
-  readonly #setting: SessionSetting;
+  readonly setting: SessionSetting;
   #announced: unknown;
   #isAnnouncing = false;
   #mutedUntil = 0;
@@ -81,7 +79,7 @@ export class Session {
     this.tenant = tenant;
     this.createdAt = new Date(createdAt).toISOString();
     this.activeAt = activeAt;
-    this.#setting = setting;
+    this.setting = setting;
     this.roster = new Roster(tenant, sideloads, terms.disableAllHooks === true);
     this.runner = new Runner({
       session: id,
@@ -113,7 +111,8 @@ export class Session {
   async open(): Promise<Dispatch> {
     await this.runner.open();
     const start = (this.start = new Dispatch('session.start', { input: {} }, false));
-    this.#run(start, undefined, (exchange) => this.runner.start(start.id, exchange));
+    this.dispatches.add(start, undefined);
+    conductStart(this, start);
     return start;
   }
 
@@ -147,19 +146,12 @@ export class Session {
     if (this.isLeaving) throw notHeld();
     this.activeAt = Date.now();
     const raising = complete(event, given, this.terms);
-    const within = raising.within === undefined ? undefined : this.requests.find(raising.within)?.token;
-    if (raising.within !== undefined && within === undefined) {
+    const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
+    if (raising.within !== undefined && !request)
       throw new ModhostError('GONE', 'The request named by "within" is not open.');
-    }
     const dispatch = new Dispatch(event, raising, ruleOf(event).chunk !== undefined);
-    this.#run(dispatch, key, async (exchange) => {
-      if (within === undefined && event !== 'session.end') await this.start?.ended;
-      return this.runner.raise(
-        { dispatch: dispatch.id, event, input: raising.input, within, depth },
-        exchange,
-        () => this.#noteLineup(dispatch),
-      );
-    });
+    this.dispatches.add(dispatch, key);
+    conduct(this, dispatch, { request, depth });
     return dispatch;
   }
 
@@ -221,82 +213,14 @@ export class Session {
     const { allowance, id } = this.tenant;
     if (this.isClosedToEvents) throw new ModhostError('UNAVAILABLE', 'The server is shutting down.');
     allowance.requireEvent();
-    this.#setting.audit.requireRoom(id);
+    this.setting.audit.requireRoom(id);
     if (!this.runner.isAwake) allowance.requireIsolates(this.roster.isolates);
-  }
-
-  /** Throws for an event that a guard should judge, if that guard is not running. */
-  #noteLineup(dispatch: Dispatch): void {
-    const { event, raising } = dispatch;
-    const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
-    const outer = request && this.dispatches.open.values().find(({ requests }) => requests.has(request));
-    dispatch.lineup = (outer ?? this.roster).lineup;
-    dispatch.policyRevision = this.tenant.policyRevision;
-    const [absent] = this.runner.isBehind && !request && ruleOf(event).refusal ? this.roster.absent : [];
-    if (absent) throw new ModhostError('UNAVAILABLE', `The mod ${absent.name} is not running.`);
   }
 
   #join(earlier: Dispatch, event: string, given: Raising): Dispatch {
     const { input } = earlier.raising;
     if (earlier.event === event && isSame({ ...input, ...given.input }, input)) return earlier;
     throw new ModhostError('CONFLICT', 'This Idempotency-Key was used for another event or input.');
-  }
-
-  #run(dispatch: Dispatch, key: string | undefined, ask: (exchange: Exchange) => Promise<Outcome>): void {
-    const began = performance.now();
-    this.dispatches.add(dispatch, key);
-    dispatch.lineup = this.roster.lineup;
-    dispatch.policyRevision = this.tenant.policyRevision;
-    const { hideSecrets } = this.tenant;
-    ask({ signal: dispatch.stop.signal, emit: dispatch.emit }).then(
-      ({ result, error, failures, trace }) => {
-        for (const failure of error ? [error, ...failures] : failures)
-          failure.message = hideSecrets(failure.message);
-        dispatch.end(
-          error ? { status: 'error', error, failures, trace } : { status: 'done', result, failures, trace },
-        );
-      },
-      (error: unknown) => {
-        const { roster, tenant } = this;
-        const hearing = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
-        dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));
-      },
-    );
-    void dispatch.ended.then((ending) => this.#noteEnding(dispatch, ending, performance.now() - began));
-  }
-
-  #noteEnding(dispatch: Dispatch, ending: Ending, elapsedMs: number): void {
-    const { id, event, outcome } = dispatch;
-    const { status, failures, trace } = ending;
-    const ms = Math.round(elapsedMs * 100) / 100;
-    this.activeAt = Date.now();
-    recordDecision(this.#setting.audit, this, dispatch, ending, ms);
-    this.requests.inherit(dispatch);
-    this.feed.add('dispatch', {
-      dispatch: id,
-      event,
-      tool: clipped(dispatch.raising.input.tool, this.tenant),
-      status,
-      outcome,
-      ms,
-      trace,
-      failures,
-    });
-    for (const { mod, kind, outcome: result } of failures) {
-      this.#setting.log.warn(
-        {
-          ...dispatch.cause,
-          tenant: this.tenant.name,
-          session: this.terms.id,
-          dispatch: id,
-          event,
-          mod,
-          kind,
-          outcome: result,
-        },
-        'A hook failed',
-      );
-    }
   }
 
   #notePresence({ clientId, surface }: Visitor, isHere: boolean): void {

@@ -99,7 +99,7 @@ const load = sessions.map(async (session) => {
   }
 });
 
-async function everySessionGoesOn(after) {
+async function everySessionGoesOn(t, after) {
   const before = sessions.map(({ acknowledged }) => acknowledged.length);
   const hasGoneOn = () => sessions.every(({ acknowledged }, n) => acknowledged.length >= before[n] + 4);
   await t.resolves(until(hasGoneOn, 60_000), `every session goes on ${after}`);
@@ -110,41 +110,43 @@ async function holderOf({ id }) {
   return nodes.findIndex((node) => node.url === url);
 }
 
-await everySessionGoesOn('at first');
+t.test('nothing is lost, repeated or let through', async (t) => {
+  await everySessionGoesOn(t, 'at first');
 
-const killed = await holderOf(sessions[0]);
-await nodes[killed].stop('SIGKILL');
-await everySessionGoesOn('after a kill -9');
-nodes[killed] = await cluster.startNode();
+  const killed = await holderOf(sessions[0]);
+  await nodes[killed].stop('SIGKILL');
+  await everySessionGoesOn(t, 'after a kill -9');
+  nodes[killed] = await cluster.startNode();
 
-const paused = nodes[await holderOf(sessions[1])];
-paused.child.kill('SIGSTOP');
-await everySessionGoesOn('while a node is paused');
-paused.child.kill('SIGCONT');
-await until(() => isReady(paused));
-await everySessionGoesOn('after it resumes');
+  const paused = nodes[await holderOf(sessions[1])];
+  paused.child.kill('SIGSTOP');
+  await everySessionGoesOn(t, 'while a node is paused');
+  paused.child.kill('SIGCONT');
+  await until(() => isReady(paused));
+  await everySessionGoesOn(t, 'after it resumes');
 
-for (const [at, node] of [...nodes].entries()) {
-  t.same(await node.stop(), [0, null], `node ${at} drains and ends`);
-  nodes[at] = await cluster.startNode();
-}
-await everySessionGoesOn('after a rolling restart');
+  for (const [at, node] of [...nodes].entries()) {
+    t.same(await node.stop(), [0, null], `node ${at} drains and ends`);
+    nodes[at] = await cluster.startNode();
+  }
+  await everySessionGoesOn(t, 'after a rolling restart');
 
-await postgres.stop();
-await sleep(1000);
-await postgres.start();
-await everySessionGoesOn('after a database restart');
+  await postgres.stop();
+  await sleep(1000);
+  await postgres.start();
+  await everySessionGoesOn(t, 'after a database restart');
 
-isOver = true;
-await Promise.all(load);
-for (const { id, acknowledged: ids } of sessions) {
-  const { result } = await eventually(() => nodes[0].sessionAt(id).callTool({ tool: 'Missing', ids }));
-  t.same(result, { result: [] }, `none of ${ids.length} acknowledged writes is lost`);
-}
-t.same(
-  [...toolRequests].filter(([, ids]) => ids.size > 1),
-  [],
-  `none of ${toolRequests.size} tool requests is issued twice`,
-);
-t.same([...commandsRun], ['ls'], 'no call that the guard denies gets through');
-t.same(oddities, [], 'every call is answered, refused, or reported as lost');
+  isOver = true;
+  await Promise.all(load);
+  for (const { id, acknowledged: ids } of sessions) {
+    const { result } = await eventually(() => nodes[0].sessionAt(id).callTool({ tool: 'Missing', ids }));
+    t.same(result, { result: [] }, `none of ${ids.length} acknowledged writes is lost`);
+  }
+  t.same(
+    [...toolRequests].filter(([, ids]) => ids.size > 1),
+    [],
+    `none of ${toolRequests.size} tool requests is issued twice`,
+  );
+  t.same([...commandsRun], ['ls'], 'no call that the guard denies gets through');
+  t.same(oddities, [], 'every call is answered, refused, or reported as lost');
+});

@@ -7,25 +7,104 @@ import t from 'tap';
 import { Store } from '../../server/services/store.ts';
 import { openDatabase } from '../../server/storage/database.ts';
 import { migrate, MIGRATIONS, readFormat } from '../../server/storage/migrations.ts';
+import { startPostgres } from '../support/postgres.ts';
+import { newFolder } from '../support/server.ts';
 
 const OWNER = { tenant: 't', user: 'u', mod: 'm' };
 const moduleUrl = (path) => JSON.stringify(new URL(`../../server/${path}`, import.meta.url));
 
-/** Another process that runs `body` with a `store` on the same file. */
-function withStore(file, body) {
+const postgres = await startPostgres(t);
+const NEW_PLACES = {
+  SQLite: async () => ({ file: `${newFolder()}/db` }),
+  PostgreSQL: async () => ({ url: await postgres.newDatabase() }),
+};
+
+/** Another process that runs `body` with a `store` on the same database. */
+function withStore(place, body) {
   const source = `
     import { openDatabase } from ${moduleUrl('storage/database.ts')};
     import { Store } from ${moduleUrl('services/store.ts')};
-    const store = new Store(await openDatabase({ file: ${JSON.stringify(file)} }));
+    const db = await openDatabase(${JSON.stringify(place)});
+    const store = new Store(db);
     const owner = ${JSON.stringify(OWNER)};
-    ${body}`;
+    ${body}
+    await db.destroy();`;
   return spawn(process.execPath, ['--input-type=module', '-e', source], {
     env: {},
     stdio: ['ignore', 'pipe', 'inherit'],
   });
 }
 
-t.test('a new database is private, in WAL mode and at the newest format', async (t) => {
+const addTable = (db) => db.schema.createTable('extra').addColumn('id', 'integer').execute();
+
+for (const [name, newPlace] of Object.entries(NEW_PLACES)) {
+  t.test(`${name}: a migration that fails leaves nothing behind, and can run again`, async (t) => {
+    const db = await openDatabase(await newPlace());
+    const broken = async (db) => {
+      await addTable(db);
+      throw new Error('halfway');
+    };
+    await t.rejects(migrate(db, [...MIGRATIONS, broken]), { message: 'halfway' });
+    t.equal(await readFormat(db), MIGRATIONS.length);
+    await migrate(db, [...MIGRATIONS, addTable]);
+    t.same(await db.selectFrom('extra').selectAll().execute(), []);
+    await db.destroy();
+  });
+
+  t.test(`${name}: a database from a newer release is refused`, async (t) => {
+    const place = await newPlace();
+    const db = await openDatabase(place);
+    await migrate(db, [...MIGRATIONS, addTable]);
+    await db.destroy();
+    await t.rejects(openDatabase(place), { code: 'BAD_CONFIG', message: /newer release/ });
+  });
+
+  t.test(`${name}: every write that resolved survives kill -9`, async (t) => {
+    const place = await newPlace();
+    const writer = withStore(
+      place,
+      `for (let n = 1; n <= 100000; n++) {
+        await store.set(owner, { key: 'k' + n, value: n });
+        await new Promise((done) => process.stdout.write(n + '\\n', done));
+      }`,
+    );
+    const exit = once(writer, 'exit');
+    let acknowledged = 0;
+    for await (const line of createInterface(writer.stdout)) {
+      acknowledged = Number(line);
+      if (acknowledged === 300) writer.kill('SIGKILL');
+    }
+    t.same(await exit, [null, 'SIGKILL']);
+    const db = await openDatabase(place);
+    const keys = await new Store(db).keys(OWNER);
+    t.same(
+      keys.slice(0, acknowledged),
+      Array.from({ length: acknowledged }, (_, n) => `k${n + 1}`),
+    );
+    await db.destroy();
+  });
+
+  t.test(`${name}: two processes that each add 1 with ifVersion 500 times end at 1,000`, async (t) => {
+    const place = await newPlace();
+    const db = await openDatabase(place);
+    const count = `for (let added = 0, tries = 0; added < 500 && tries < 100000; tries++) {
+      const { value = 0, version } = await store.get(owner, { key: 'n', isVersioned: true });
+      if ((await store.set(owner, { key: 'n', value: value + 1, ifVersion: version })).isSet) added++;
+    }`;
+    await Promise.all([once(withStore(place, count), 'exit'), once(withStore(place, count), 'exit')]);
+    t.equal(await new Store(db).get(OWNER, { key: 'n' }), 1000);
+    await db.destroy();
+  });
+}
+
+t.test('PostgreSQL: one that cannot be reached is named, without its password', async (t) => {
+  const url = (await postgres.newDatabase()).replace('modhost@', 'modhost:hunter2@') + '_absent';
+  const error = await openDatabase({ url }).catch((failure) => failure);
+  t.match(error, { code: 'UNAVAILABLE', message: /_absent" does not exist/ });
+  t.notMatch(error.message, /hunter2/);
+});
+
+t.test('SQLite: a new database is private, in WAL mode and at the newest format', async (t) => {
   const file = `${t.testdir()}/data/modhost.db`;
   const db = await openDatabase({ file });
   t.equal(await readFormat(db), MIGRATIONS.length);
@@ -33,21 +112,7 @@ t.test('a new database is private, in WAL mode and at the newest format', async 
   await db.destroy();
 });
 
-t.test('a migration that fails leaves nothing behind, and can run again', async (t) => {
-  const db = await openDatabase({ file: `${t.testdir()}/db` });
-  const addTable = (db) => db.schema.createTable('extra').addColumn('id', 'integer').execute();
-  const broken = async (db) => {
-    await addTable(db);
-    throw new Error('halfway');
-  };
-  await t.rejects(migrate(db, [...MIGRATIONS, broken]), { message: 'halfway' });
-  t.equal(await readFormat(db), MIGRATIONS.length);
-  await migrate(db, [...MIGRATIONS, addTable]);
-  t.same(await db.selectFrom('extra').selectAll().execute(), []);
-  await db.destroy();
-});
-
-t.test('a database from a newer release is refused untouched', async (t) => {
+t.test('SQLite: a database from a newer release is refused untouched', async (t) => {
   const file = `${t.testdir()}/db`;
   const newer = new Sqlite(file);
   newer.exec(
@@ -59,45 +124,8 @@ t.test('a database from a newer release is refused untouched', async (t) => {
   t.ok(readFileSync(file).equals(before));
 });
 
-t.test('a file that cannot be the database is named', async (t) => {
+t.test('SQLite: a file that cannot be the database is named', async (t) => {
   const folder = t.testdir({ notes: 'not a database '.repeat(100) });
   await t.rejects(openDatabase({ file: `${folder}/notes` }), { code: 'BAD_CONFIG', message: /notes/ });
   await t.rejects(openDatabase({ file: folder }), { code: 'UNAVAILABLE', message: /EISDIR/ });
-});
-
-t.test('every write that resolved survives kill -9', async (t) => {
-  const file = `${t.testdir()}/db`;
-  const writer = withStore(
-    file,
-    `for (let n = 1; n <= 100000; n++) {
-      await store.set(owner, { key: 'k' + n, value: n });
-      await new Promise((done) => process.stdout.write(n + '\\n', done));
-    }`,
-  );
-  const exit = once(writer, 'exit');
-  let acknowledged = 0;
-  for await (const line of createInterface(writer.stdout)) {
-    acknowledged = Number(line);
-    if (acknowledged === 300) writer.kill('SIGKILL');
-  }
-  t.same(await exit, [null, 'SIGKILL']);
-  const db = await openDatabase({ file });
-  const keys = await new Store(db).keys(OWNER);
-  t.same(
-    keys.slice(0, acknowledged),
-    Array.from({ length: acknowledged }, (_, n) => `k${n + 1}`),
-  );
-  await db.destroy();
-});
-
-t.test('two processes that each add 1 with ifVersion 500 times end at 1,000', async (t) => {
-  const file = `${t.testdir()}/db`;
-  const db = await openDatabase({ file });
-  const count = `for (let added = 0, tries = 0; added < 500 && tries < 100000; tries++) {
-    const { value = 0, version } = await store.get(owner, { key: 'n', isVersioned: true });
-    if ((await store.set(owner, { key: 'n', value: value + 1, ifVersion: version })).isSet) added++;
-  }`;
-  await Promise.all([once(withStore(file, count), 'exit'), once(withStore(file, count), 'exit')]);
-  t.equal(await new Store(db).get(OWNER, { key: 'n' }), 1000);
-  await db.destroy();
 });

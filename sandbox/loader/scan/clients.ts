@@ -7,6 +7,8 @@ import { isRelative, type Sources } from '../sources.ts';
 import { ownExports, starSources } from './bindings.ts';
 import { type Call, keyOf, literalText, memberName } from './syntax.ts';
 
+type ClientUse = Rewrite & { path: string };
+
 function nameAt(file: SourceFile, node: Node | undefined): string | undefined {
   if (node?.type === 'Identifier') return file.nameOf(node);
   return node && (memberName(node) ?? literalText(node));
@@ -20,7 +22,7 @@ function clientProps(file: SourceFile, call: Call): Node | undefined {
   return isElement && nameAt(file, first) === 'Client' ? (second ?? call) : undefined;
 }
 
-function rewriteOf(sources: Sources, file: SourceFile, props: Node): Rewrite {
+function rewriteOf(sources: Sources, file: SourceFile, props: Node): ClientUse {
   const properties = props.type === 'ObjectExpression' ? props.properties : [];
   const last = properties.findLast(
     (it) => it.type === 'SpreadElement' || (keyOf(it) ?? 'module') === 'module',
@@ -39,11 +41,13 @@ function rewriteOf(sources: Sources, file: SourceFile, props: Node): Rewrite {
       `a Client's module is a path that starts with ./ or ../ and ends in one of ${SOURCE_SUFFIXES.join(' ')}, which "${specifier}" is not`,
     );
   }
-  return { file, node, value: sources.resolve(file, node, specifier) };
+  const path = sources.resolve(file, node, specifier);
+  const { range, loc } = node as { range: Rewrite['range']; loc: { start: Rewrite['start'] } };
+  return { file, range, start: loc.start, code: JSON.stringify(path), path };
 }
 
 /** Each Client's `module` in a file, with its path from the mod's root as the new value. */
-export function clientsIn(sources: Sources, file: SourceFile): Rewrite[] {
+export function clientsIn(sources: Sources, file: SourceFile): ClientUse[] {
   return [...file.nodes()].flatMap((node) => {
     const props = node.type === 'CallExpression' && clientProps(file, node);
     return props ? rewriteOf(sources, file, props) : [];

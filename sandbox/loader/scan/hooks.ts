@@ -20,6 +20,7 @@ import {
   memberName,
   mentionsOf,
 } from './syntax.ts';
+import { tailMarks } from './tails.ts';
 import { Tally } from './tally.ts';
 
 const PASS_VALUES_ON = [
@@ -65,6 +66,7 @@ function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): 
   if (problem) throw file.refusal(node, problem);
   followDollar(tally, hook, 0);
   followNext(tally, hook, pattern === 'engine.create');
+  if (tally.isNew('tails', hook.node)) tally.tailMarks.push(...tailMarks(hook));
 }
 
 function patternOf(file: SourceFile, call: Call): string {

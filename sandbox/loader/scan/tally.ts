@@ -1,5 +1,6 @@
 import type { Node } from 'estree';
 import type { Finding, HooksModule, StateName, Uses } from '../../bundle.ts';
+import type { Rewrite } from '../link.ts';
 
 export interface StateUse extends StateName {
   access: 'reads' | 'writes';
@@ -18,6 +19,7 @@ export class Tally {
   readonly state: StateUse[] = [];
   /** Hooks that only a built-in mod may have, which a test can seat a mod as. */
   readonly builtinOnly: Finding[] = [];
+  readonly tailMarks: Rewrite[] = [];
   readonly #followed = new Map<string, Set<Node>>();
 
   /** True the first time that a node is met in a role, so that recursion ends and nothing counts twice. */

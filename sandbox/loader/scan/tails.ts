@@ -1,0 +1,73 @@
+// Finds the calls of `next` whose answer the hook does nothing with but return. Such a call is marked, and the
+// answer then need not go back into the isolate. In any doubt a call is left as it is, which only costs time.
+import type { Identifier, Node } from 'estree';
+import { TAIL_MARK } from '../../bundle.ts';
+import type { Rewrite } from '../link.ts';
+import type { ModFunction } from './bindings.ts';
+import { accessOn, type Call, callOf, hasSpread, isReturnedBy, memberName, mentionsOf } from './syntax.ts';
+
+/** Nothing of theirs runs after a `return`, unlike a `try`, or a `for…of`, which closes its iterator. */
+const PLAIN_STATEMENTS = new Set([
+  'ReturnStatement',
+  'BlockStatement',
+  'IfStatement',
+  'SwitchCase',
+  'SwitchStatement',
+]);
+const PLAIN_READS = new Set(['origin', 'event', 'is', 'budget', 'trace', 'to']);
+
+const declaresUsing = (node: Node): boolean =>
+  node.type === 'BlockStatement' &&
+  node.body.some((it) => it.type === 'VariableDeclaration' && it.kind.includes('using'));
+
+function isTail({ file, node: hook }: ModFunction, call: Call): boolean {
+  let value: Node = call;
+  for (let parent = file.parentOf(value); ; parent = file.parentOf((value = parent))) {
+    const isPassedOn =
+      parent.type === 'AwaitExpression' ||
+      (parent.type === 'ConditionalExpression' && parent.test !== value) ||
+      (parent.type === 'LogicalExpression' && parent.right === value);
+    if (!isPassedOn) break;
+  }
+  if (!isReturnedBy(file, value, hook)) return false;
+  for (let around = file.parentOf(value); around !== hook; around = file.parentOf(around))
+    if (!PLAIN_STATEMENTS.has(around.type) || declaresUsing(around)) return false;
+  return true;
+}
+
+/**
+ * What tells the engine that a call is the hook's own. A function with a name may also be called by other
+ * code that waits for it, so it passes itself, and the engine compares that with the hook that it ran.
+ */
+function markOf({ file, node }: ModFunction): string | undefined {
+  const parent = file.parentOf(node);
+  if (node.type === 'FunctionDeclaration') return node.id?.name;
+  if (parent.type === 'VariableDeclarator') return (parent.id as Identifier).name;
+  const isNamed = node.type === 'FunctionExpression' && node.id;
+  return parent.type === 'CallExpression' && !isNamed ? JSON.stringify(TAIL_MARK) : undefined;
+}
+
+export function tailMarks(hook: ModFunction): Rewrite[] {
+  const { file, node } = hook;
+  const [next, mark] = [node.params[2], markOf(hook)];
+  if (next?.type !== 'Identifier' || mark === undefined || node.generator) return [];
+  const mentions = mentionsOf(file, next);
+  // Otherwise code that runs later could call `next`, or listen to its signal, while the answer is on its way.
+  const staysInHook = (mention: Identifier): boolean => {
+    const access = accessOn(file, mention);
+    const name = access && memberName(access);
+    const isPlain = access
+      ? PLAIN_READS.has(name ?? '') && (name !== 'to' || callOf(file, access))
+      : callOf(file, mention);
+    return Boolean(isPlain) && file.ownerOf(mention) === node;
+  };
+  if (!mentions.every(staysInHook)) return [];
+  return mentions.flatMap((mention) => {
+    const call = callOf(file, mention);
+    const [event, ...more] = call?.arguments ?? [];
+    if (!call || !event || more.length > 0 || hasSpread(call) || !isTail(hook, call)) return [];
+    const { range = [0, 0], loc } = call;
+    const place = loc && { line: loc.end.line, column: loc.end.column - 1 };
+    return place ? { file, range: [range[1] - 1, range[1]], start: place, code: `,${mark})` } : [];
+  });
+}

@@ -1,0 +1,37 @@
+import { ALL_EVENTS } from '../../policy/catalog.ts';
+import type { Data } from '../../policy/shapes.ts';
+import { withUndefinedRestored } from '../../policy/wire.ts';
+import { type Descent, HANDED_OVER } from '../chain/dispatch.ts';
+import type { Outcome, RaiseParams } from './protocol.ts';
+
+/** Answers beneath the last mod where that takes no word from the client, which saves a trip to the server. */
+export class LocalCore {
+  readonly #params: RaiseParams;
+  readonly #ask: (descent: Descent) => Promise<unknown>;
+  readonly #reached: (Data | null)[] = [];
+
+  constructor(params: RaiseParams, ask: (descent: Descent) => Promise<unknown>) {
+    this.#params = params;
+    this.#ask = ask;
+  }
+
+  readonly answer = async (descent: Descent): Promise<unknown> => {
+    const { event, input, core } = this.#params;
+    if (core === undefined || (core === 'tail' && !descent.isTail)) return this.#ask(descent);
+    this.#reached.push(descent.input === input ? null : descent.input);
+    if (core === 'tail') return HANDED_OVER;
+    return withUndefinedRestored(
+      event,
+      core === 'default' ? ALL_EVENTS.get(event)?.answer?.(descent.input) : core.result,
+    );
+  };
+
+  /** Adds what reached core, and leaves out a result that the server has. */
+  describe(outcome: Outcome): Outcome {
+    const { core } = this.#params;
+    const isCores =
+      outcome.result === HANDED_OVER || (typeof core === 'object' && outcome.result === core.result);
+    if (isCores) return { ...outcome, result: undefined, isCores, reached: this.#reached };
+    return core === undefined || core === 'tail' ? outcome : { ...outcome, reached: this.#reached };
+  }
+}

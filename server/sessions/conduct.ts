@@ -1,0 +1,169 @@
+// Sees a dispatch through the session's worker, and puts its ending on record.
+import { ModhostError, toErrorBody } from '../../policy/errors.ts';
+import { withUndefinedRestored } from '../../policy/wire.ts';
+import type { Outcome, RaiseParams } from '../../sandbox/worker/protocol.ts';
+import { clipped, recordDecision } from '../audit/decisions.ts';
+import { answerAsCore, isServersOwn } from './core.ts';
+import type { Dispatch, Ending } from './dispatch.ts';
+import { endingOfLoss, ruleOf } from './raising.ts';
+import type { ClientRequest } from './request.ts';
+import type { Session } from './session.ts';
+
+/** Where an event comes from, if from inside another: a request that is being served, or another session's call. */
+export interface Nesting {
+  request?: ClientRequest;
+  depth?: number;
+}
+
+/** How core can be answered without the client, if it can. */
+function localCoreOf({ tenant }: Session, { event, raising: { core, tail } }: Dispatch): RaiseParams['core'] {
+  if (isServersOwn(event)) return undefined;
+  if (typeof core === 'object') return core;
+  if (core === undefined && ruleOf(event).answer) return 'default';
+  // A result that stays at the client cannot be recorded.
+  return tail && !tenant.policy.recordPayloads?.includes(event) ? 'tail' : undefined;
+}
+
+/** Throws for an event that a guard should judge, if that guard is not running. */
+function noteLineup(
+  { roster, runner, tenant, dispatches }: Session,
+  dispatch: Dispatch,
+  request?: ClientRequest,
+): void {
+  const outer = request && dispatches.open.values().find(({ requests }) => requests.has(request));
+  dispatch.lineup = (outer ?? roster).lineup;
+  dispatch.policyRevision = tenant.policyRevision;
+  const [absent] = runner.isBehind && !request && ruleOf(dispatch.event).refusal ? roster.absent : [];
+  if (absent) throw new ModhostError('UNAVAILABLE', `The mod ${absent.name} is not running.`);
+}
+
+function endingOf(
+  session: Session,
+  dispatch: Dispatch,
+  outcome: Outcome,
+  core?: RaiseParams['core'],
+): Ending {
+  const { result, error, failures, trace, isCores, reached = [] } = outcome;
+  const { event, raising } = dispatch;
+  if (core !== undefined && reached.length > 0 && (core !== 'tail' || isCores)) {
+    const inputs = reached.map((input) => input ?? raising.input);
+    const input = (dispatch.coreInput = inputs.at(-1));
+    if (core === 'tail' && input)
+      return { status: 'continue', input, failures: hidden(session, failures), trace };
+    dispatch.reached.push(...inputs);
+  }
+  if (error)
+    return {
+      status: 'error',
+      error: hidden(session, [error])[0] ?? error,
+      failures: hidden(session, failures),
+      trace,
+    };
+  const given = isCores && typeof core === 'object' ? core.result : result;
+  return {
+    status: 'done',
+    result: isCores ? withUndefinedRestored(event, given) : given,
+    failures: hidden(session, failures),
+    trace,
+  };
+}
+
+const hidden = <T extends { message: string }>({ tenant }: Session, problems: T[]): T[] =>
+  problems.map((problem) => ({ ...problem, message: tenant.hideSecrets(problem.message) }));
+
+/** For an event that no hook matches, which need not visit the worker. */
+async function passUnheard(
+  session: Session,
+  dispatch: Dispatch,
+  core: RaiseParams['core'],
+): Promise<Outcome> {
+  const { id, event, raising } = dispatch;
+  const outcome = { failures: [], trace: [] };
+  if (core === 'default')
+    return { ...outcome, reached: [null], result: ruleOf(event).answer?.(raising.input) };
+  if (core !== undefined) return { ...outcome, reached: [null], isCores: true };
+  const question = { dispatch: id, event, input: raising.input, token: 0, depth: 0 };
+  return answerAsCore(session, question, dispatch.exchange).then(
+    (result) => ({ ...outcome, result }),
+    (error: unknown) => ({ ...outcome, error: toErrorBody(error) }),
+  );
+}
+
+async function pass(session: Session, dispatch: Dispatch, { request, depth }: Nesting): Promise<Ending> {
+  const { runner, roster, start } = session;
+  const { id, event, raising } = dispatch;
+  // A request that no worker asked for has no context there to be within.
+  const within = request?.token || undefined;
+  if (!request && event !== 'session.end' && start && !start.ending) await start.ended;
+  const core = localCoreOf(session, dispatch);
+  if (
+    within === undefined &&
+    runner.isCurrent &&
+    !isServersOwn(event) &&
+    !roster.isHeard(event, raising.input)
+  ) {
+    noteLineup(session, dispatch);
+    return endingOf(session, dispatch, await passUnheard(session, dispatch, core), core);
+  }
+  const params = { dispatch: id, event, input: raising.input, core, within, depth };
+  const outcome = await runner.raise(params, dispatch.exchange, () => noteLineup(session, dispatch, request));
+  return endingOf(session, dispatch, outcome, core);
+}
+
+function noteEnding(session: Session, dispatch: Dispatch, ending: Ending, ms: number): void {
+  const { id, event, outcome } = dispatch;
+  const { status, failures, trace } = ending;
+  const { audit, log } = session.setting;
+  session.activeAt = Date.now();
+  recordDecision(audit, session, dispatch, ending, ms);
+  session.requests.inherit(dispatch);
+  session.feed.add('dispatch', {
+    dispatch: id,
+    event,
+    tool: clipped(dispatch.raising.input.tool, session.tenant),
+    status,
+    outcome,
+    ms,
+    trace,
+    failures,
+  });
+  for (const { mod, kind, outcome: result } of failures)
+    log.warn(
+      {
+        ...dispatch.cause,
+        tenant: session.tenant.name,
+        session: session.terms.id,
+        dispatch: id,
+        event,
+        mod,
+        kind,
+        outcome: result,
+      },
+      'A hook failed',
+    );
+}
+
+function follow(session: Session, dispatch: Dispatch, run: () => Promise<Ending>): void {
+  const began = performance.now();
+  const { roster, tenant } = session;
+  dispatch.lineup = roster.lineup;
+  dispatch.policyRevision = tenant.policyRevision;
+  void dispatch.ended.then((ending) =>
+    noteEnding(session, dispatch, ending, Math.round((performance.now() - began) * 100) / 100),
+  );
+  run().then(
+    (ending) => dispatch.end(ending),
+    (error: unknown) => {
+      const hearing = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
+      dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));
+    },
+  );
+}
+
+export const conduct = (session: Session, dispatch: Dispatch, nesting: Nesting): void =>
+  follow(session, dispatch, () => pass(session, dispatch, nesting));
+
+export const conductStart = (session: Session, start: Dispatch): void =>
+  follow(session, start, async () =>
+    endingOf(session, start, await session.runner.start(start.id, start.exchange)),
+  );
