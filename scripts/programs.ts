@@ -20,6 +20,7 @@ const FINDERS: Record<string, () => string | undefined> = {
   chromium: findChromium,
   openssl: () => onPath('openssl'),
   postgresql: findInitdb,
+  python3: () => onPath('python3'),
   tmux: () => onPath('tmux'),
 };
 
