@@ -25,8 +25,11 @@ const peer: Peer = new Peer(process.stdin, process.stdout, {
   onCall: (method, params, exchange) =>
     serve(method as keyof ServerCalls, params as { session: string }, exchange),
   onNotice: (_method, allowance) => meter.allow(allowance as Allowance),
-  // `process.exit` waits for isolates that may never stop.
-  onBroken: () => process.kill(process.pid, 'SIGKILL'),
+  onBroken() {
+    // `process.exit` waits for isolates that may never stop, but the first process of a namespace cannot kill itself.
+    process.kill(process.pid, 'SIGKILL');
+    process.exit(1);
+  },
 });
 
 let lastCpu = process.cpuUsage();

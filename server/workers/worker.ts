@@ -74,6 +74,8 @@ export class Worker {
       (text: Buffer) => (this.#stderr = (this.#stderr + text.toString()).slice(-STDERR_CHARS)),
     );
     child.on('error', (error) => this.kill(error.message));
+    // A worker that outlives its bubblewrap keeps sending heartbeats, and can no longer be written to.
+    child.on('exit', (code, signal) => this.kill(`it exited with ${signal ?? code}`));
     this.#watch = setInterval(() => void this.#check(), WATCH_MS).unref();
   }
 
