@@ -15,7 +15,8 @@ export type TestNews =
   | { type: 'output'; text: string }
   | ({ type: 'test' } & TestOutcome);
 
-const TEST_FILE = /\.test\.[cm]?[jt]sx?$/;
+/** A `*.test.js` file is taken to be another runner's. */
+const isTestFile = (path: string): boolean => /\.test\.tsx?$/.test(path) && !/(^|\/)\./.test(path);
 
 function specOf(
   name: string,
@@ -46,7 +47,7 @@ export async function runTests(root: string, tell: (news: TestNews) => void): Pr
   ];
   const print = (text: string): void => tell({ type: 'output', text });
 
-  for (const path of [...files.keys()].filter((name) => TEST_FILE.test(name)).toSorted()) {
+  for (const path of [...files.keys()].filter(isTestFile).toSorted()) {
     tell({ type: 'file', path });
     try {
       const file = new TestFile({ path, root, bundle: await bundleTest(files, path), specsFor, print });

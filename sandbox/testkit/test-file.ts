@@ -27,6 +27,8 @@ export interface TestFileSetting {
   print(text: string): void;
 }
 
+const STRAY_ERROR = /^(Uncaught|Unhandled rejection): /;
+
 const ENGINE_EVENTS = [...ALL_EVENTS.keys()].filter(
   (event) => !isCallEvent(event) || event.startsWith('telemetry.'),
 );
@@ -39,6 +41,8 @@ export function describeFailure(error: unknown): string {
 
 export class TestFile {
   readonly #setting: TestFileSetting;
+  /** Errors that no test waited for. */
+  readonly #strays: string[] = [];
   #guest: Guest<Owner> | undefined;
   #bench: Bench | undefined;
 
@@ -54,6 +58,7 @@ export class TestFile {
         if (!this.#guest?.isAlive) await this.#load();
         yield await this.#runTest(plan, test, index);
       }
+      if (this.#strays.length > 0) yield { title: 'nothing in the file threw unseen', ms: 0, problems: this.#strays };
     } finally {
       this.#guest?.dispose();
     }
@@ -70,7 +75,11 @@ export class TestFile {
       onHook: (index, registration) => {
         if (this.#bench) this.#bench.hooks.registrations[index] = registration;
       },
-      onLog: (_level, text) => this.#setting.print(text),
+      onLog: (level, text, { file, line }) => {
+        // Only an error that the file's own code made has a place: one from a call cut off by its test's end has none.
+        if (level === 'error' && file !== undefined && STRAY_ERROR.test(text)) this.#strays.push(`${text} (${file}:${line})`);
+        else this.#setting.print(text);
+      },
       onLost() {},
       onStuck() {},
     }));

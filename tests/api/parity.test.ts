@@ -10,14 +10,20 @@ t.test('the cases beyond the conformance suite', async (t) => {
   t.match({ code, stdout }, { code: 0, stdout: ' 21 pass' });
 });
 
-t.test("a check that fails in a test's own hook fails the test", async (t) => {
+t.test('a failed check fails the run, wherever it is made', async (t) => {
   const dir = writeFiles(newFolder(), {
     ...modFiles('lenient', `on('turn.start', ($, e, next) => next(e).catch(() => e));`),
+    'tests/other-runner.test.js': `import 'node:test';`,
     'tests/a.test.ts': `import { expect, test } from 'claude-code/testing';
-      test('swallowed', async ($, on) => {
+      test('in a hook', async ($, on) => {
         on('turn.start', (_, e) => (expect(e.turnId).toBe('other'), e));
         await $.turn.start({ turnId: 't', text: '' });
-      });`,
+      });
+      test('not awaited', () => void expect(Promise.resolve(1)).resolves.toBe(2));`,
   });
-  t.match(await modhost(['test', dir]), { code: 1, stdout: /\(fail\) swallowed[^]*"other"/ });
+  const { code, stdout } = await modhost(['test', dir]);
+  t.equal(code, 1);
+  t.match(stdout, /\(fail\) in a hook[^]*"other"/);
+  t.match(stdout, /\(fail\) nothing in the file threw unseen[^]*a\.test\.ts:6/);
+  t.match(stdout, ' 2 fail');
 });

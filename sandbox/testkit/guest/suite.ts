@@ -44,7 +44,7 @@ export function test(name: string, ...rest: unknown[]): void {
   } = (isData(rest[0]) ? rest[0] : {}) as { plugins?: Data[]; options?: Data; timeoutMs?: number };
   bodies.push(body as TestBody);
   plan.tests.push({
-    title: [...groups, name].join(' > '),
+    title: [...groups.filter(Boolean), name].join(' > '),
     options,
     timeoutMs,
     plugins: plugins.map(({ name: plugin, tier: seat = 'user', register }) => ({
