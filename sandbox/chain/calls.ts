@@ -15,7 +15,15 @@ import { runAsCore } from './attempt.ts';
 import { Callers } from './callers.ts';
 import { mayBorrow } from './composition.ts';
 import { runChain } from './descend.ts';
-import type { ChainMod, Context, Descent, Dispatch, Owner, Root } from './dispatch.ts';
+import {
+  type ChainMod,
+  type Context,
+  type Descent,
+  type Dispatch,
+  dispatchOf,
+  type Owner,
+  type Root,
+} from './dispatch.ts';
 import { Gate } from './gate.ts';
 import type { StateTable } from './state.ts';
 import { valueOf } from './values.ts';
@@ -127,8 +135,9 @@ export class Calls {
     if (withheldBy !== undefined)
       throw new ModhostError('CALL_FAILED', `$.${nounOf(method)} is withheld by ${withheldBy}`);
 
-    const call = { method, owner, context, signal, emit };
     const rule = ALL_METHODS.get(method);
+    const partOf = rule?.form === 'event' ? undefined : dispatchOf(owner);
+    const call = { method, owner, context: { ...context, partOf }, signal, emit };
     if (!rule) return valueOf(method, 'value', await this.#callAdded(call, args[0] ?? {}), args);
     const event = rule.event ?? method;
     const result = await this.#raise(call, this.#inputOf(call, rule, args), {

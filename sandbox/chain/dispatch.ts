@@ -67,6 +67,8 @@ export interface Context {
   readonly lender?: string;
   /** It serves a `session.start`, so it cannot wait for one to end. */
   readonly isStarting?: boolean;
+  /** For a call that raises none of the engine's events: the dispatch that it is a part of. */
+  readonly partOf?: Dispatch;
 }
 
 export const engineContext = (root: Root): Context => ({ root, origin: ENGINE, skips: [], depth: 0 });
@@ -148,3 +150,6 @@ export interface Owner {
   /** Serves `next` and `yield`. */
   serve?(request: OwnedRequest): Serving;
 }
+
+export const dispatchOf = (owner: Owner | undefined): Dispatch | undefined =>
+  owner?.context.partOf ?? owner?.dispatch;

@@ -2,7 +2,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { toJson } from '../codec.ts';
-import type { Owner, Root } from './dispatch.ts';
+import { type Dispatch, dispatchOf, type Owner } from './dispatch.ts';
 import type { StateEntry } from './world.ts';
 
 type Address = Pick<StateEntry, 'plugin' | 'key' | 'id'>;
@@ -16,8 +16,8 @@ export class StateTable {
   /** The last write to each key that was kept, which stands again if a later one is not. */
   readonly #kept = new Map<string, StateEntry>();
   readonly #charsByMod = new Map<string, number>();
-  /** What each event, with the calls that it led to, has read. That stays as it was first seen. */
-  readonly #seen = new WeakMap<Root, Map<string, StateEntry>>();
+  /** What each dispatch, with the calls that are part of it, has read. That stays as it was first seen. */
+  readonly #seen = new WeakMap<Dispatch, Map<string, StateEntry>>();
   readonly #onWrite: (entry: StateEntry) => Promise<void>;
 
   constructor(saved: readonly StateEntry[], onWrite: (entry: StateEntry) => Promise<void>) {
@@ -35,9 +35,10 @@ export class StateTable {
   }
 
   #seenBy(owner: Owner | undefined): Map<string, StateEntry> | undefined {
-    if (!owner?.dispatch) return undefined;
-    const seen = this.#seen.get(owner.context.root) ?? new Map<string, StateEntry>();
-    this.#seen.set(owner.context.root, seen);
+    const dispatch = dispatchOf(owner);
+    if (!dispatch) return undefined;
+    const seen = this.#seen.get(dispatch) ?? new Map<string, StateEntry>();
+    this.#seen.set(dispatch, seen);
     return seen;
   }
 

@@ -58,7 +58,8 @@ export class TestFile {
         if (!this.#guest?.isAlive) await this.#load();
         yield await this.#runTest(plan, test, index);
       }
-      if (this.#strays.length > 0) yield { title: 'nothing in the file threw unseen', ms: 0, problems: this.#strays };
+      if (this.#strays.length > 0)
+        yield { title: 'nothing in the file threw unseen', ms: 0, problems: this.#strays };
     } finally {
       this.#guest?.dispose();
     }
@@ -77,7 +78,8 @@ export class TestFile {
       },
       onLog: (level, text, { file, line }) => {
         // Only an error that the file's own code made has a place: one from a call cut off by its test's end has none.
-        if (level === 'error' && file !== undefined && STRAY_ERROR.test(text)) this.#strays.push(`${text} (${file}:${line})`);
+        if (level === 'error' && file !== undefined && STRAY_ERROR.test(text))
+          this.#strays.push(`${text} (${file}:${line})`);
         else this.#setting.print(text);
       },
       onLost() {},
