@@ -1,7 +1,7 @@
 // Every npm script starts here, on whatever Node is installed: find a fit Node, install, build, run.
 import { spawn, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -47,7 +47,16 @@ function install() {
     .update(readFileSync(join(root, 'package-lock.json')))
     .digest('hex');
   if (existsSync(stamp) && readFileSync(stamp, 'utf8') === lock) return;
-  prepare('npm', 'ci', '--include=dev', '--loglevel=error');
+  // The npm that runs `prepare` hands its own flags down.
+  prepare(
+    'npm',
+    'ci',
+    '--include=dev',
+    '--loglevel=error',
+    '--ignore-scripts',
+    '--no-global',
+    '--no-dry-run',
+  );
   writeFileSync(stamp, lock);
 }
 
@@ -65,6 +74,7 @@ const soaks = () =>
 const cli = join(root, 'dist', 'cli.js');
 const tasks = {
   build() {},
+  prepare() {},
   start: () => handOver([cli, 'serve', '--plugin-dir', 'examples', '--sign-in-link', ...args], root),
   modhost: () => handOver([cli, ...args], env.INIT_CWD ?? root),
   test: () => handOver(['scripts/test.ts', ...args], root),
@@ -80,6 +90,8 @@ const tasks = {
   },
 };
 
-install();
+// npm has installed the dependencies before it prepares a git URL. Earlier builds' chunks must not be packed.
+if (task !== 'prepare' || !existsSync(join(root, 'node_modules', 'esbuild'))) install();
+if (task === 'prepare') rmSync(join(root, 'dist'), { recursive: true, force: true });
 prepare(node, 'scripts/build.ts');
 tasks[task]();
