@@ -4,7 +4,13 @@ import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/optio
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { addAdminCommands } from './admin/index.ts';
-import { type ServeFlags, serveOptions } from './serve/flags.ts';
+import {
+  databaseSetting,
+  dataSetting,
+  type ServeFlags,
+  serveOptions,
+  workspacesSetting,
+} from './serve/flags.ts';
 import {
   egressSetting,
   forgetEmptySettings,
@@ -42,6 +48,25 @@ withSettings(program.command('serve'), serveOptions())
       return (await import('./serve.ts')).serve(flags, config);
     }),
   );
+
+program
+  .command('backup')
+  .description('copy a SQLite install, running or not, to a folder that a server can start on')
+  .argument('<dir>', 'a new folder')
+  .addOption(dataSetting())
+  .addOption(workspacesSetting())
+  .action(
+    exitingWith(async (dir: string, flags) => (await import('./transfer.ts')).backup(dir, flags as never)),
+  );
+
+program
+  .command('move-to-postgres')
+  .description('copy a stopped SQLite install to an empty PostgreSQL database')
+  .addOption(dataSetting())
+  .addOption(workspacesSetting())
+  .addOption(databaseSetting().makeOptionMandatory())
+  .requiredOption('--to-workspaces <dir>', 'the empty volume that the nodes will share')
+  .action(exitingWith(async (flags) => (await import('./transfer.ts')).move(flags as never)));
 
 program
   .command('init')

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { ModhostError } from '../../policy/errors.ts';
 import { newId } from '../ids.ts';
 import type { Database } from '../storage/database.ts';
+import { inTransaction } from '../storage/transaction.ts';
 
 /** The first node marks its workspaces, and notes the mark in the database. Every node must find that mark. */
 export async function requireSharedVolume(db: Database, workspaces: string): Promise<void> {
   const path = join(workspaces, '.volume');
   await mkdir(workspaces, { recursive: true, mode: 0o700 });
-  const mark = await db.transaction().execute(async (transaction) => {
+  const mark = await inTransaction(db, async (transaction) => {
     const fresh = newId('v');
     const { value } = await transaction
       .insertInto('settings')

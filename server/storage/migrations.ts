@@ -2,6 +2,7 @@ import type { Kysely } from 'kysely';
 import { ModhostError } from '../../policy/errors.ts';
 import { createFormat1 } from './format-1.ts';
 import type { Tables } from './schema.ts';
+import { inTransaction } from './transaction.ts';
 
 export type Migration = (db: Kysely<Tables>) => Promise<void>;
 
@@ -31,7 +32,7 @@ export async function migrate(db: Kysely<Tables>, migrations = MIGRATIONS): Prom
     .addColumn('number', 'integer', (column) => column.primaryKey())
     .execute();
   for (const [index, migration] of [...migrations.entries()].slice(format)) {
-    await db.transaction().execute(async (transaction) => {
+    await inTransaction(db, async (transaction) => {
       // Claiming the number is the lock: a second process waits here, then finds it taken.
       const claim = await transaction
         .insertInto('migrations')

@@ -7,7 +7,7 @@ import { cannotOpen, databaseFailed, failAsRefusal } from './failure.ts';
 import { migrate } from './migrations.ts';
 import type { Tables } from './schema.ts';
 
-const MIGRATION_LOCK = 7420;
+export const MIGRATION_LOCK = 7420;
 
 export const CONNECTION_NAME = `modhost-${randomBytes(6).toString('hex')}`;
 
@@ -20,7 +20,14 @@ export const connectionTo = (url: string): pg.ClientConfig => ({
   idle_in_transaction_session_timeout: LIMITS.leaseMs / 2,
 });
 
-export async function openPostgres(url: string): Promise<Kysely<Tables>> {
+/** The URL less its credentials. */
+export function placeOf(url: string): string {
+  const { host, pathname } = new URL(url);
+  return host + pathname;
+}
+
+/** Leaves the tables as they are. */
+export function connectPostgres(url: string): Kysely<Tables> {
   const parsed = URL.parse(url);
   if (!parsed || !/^postgres(ql)?:$/.test(parsed.protocol))
     throw new ModhostError('BAD_CONFIG', '--database-url must be a postgres:// URL.');
@@ -31,7 +38,11 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     pool: { connect: () => pool.connect().catch(databaseFailed), end: () => pool.end(), options: {} },
     onCreateConnection: failAsRefusal,
   });
-  const db = new Kysely<Tables>({ dialect });
+  return new Kysely<Tables>({ dialect });
+}
+
+export async function openPostgres(url: string): Promise<Kysely<Tables>> {
+  const db = connectPostgres(url);
   try {
     await db.connection().execute(async (connection) => {
       await sql`select pg_advisory_lock(${MIGRATION_LOCK})`.execute(connection);
@@ -41,6 +52,6 @@ export async function openPostgres(url: string): Promise<Kysely<Tables>> {
     return db;
   } catch (error) {
     await db.destroy();
-    throw cannotOpen(parsed.host + parsed.pathname, error);
+    throw cannotOpen(placeOf(url), error);
   }
 }

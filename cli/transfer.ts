@@ -1,0 +1,64 @@
+// `modhost backup` and `modhost move-to-postgres`.
+import { join, resolve } from 'node:path';
+import { ModhostError } from '../policy/errors.ts';
+import { shellWord } from '../policy/shell.ts';
+import { secretKeyPath } from '../server/key-files.ts';
+import { backUp, type Transfer } from '../server/transfer/backup.ts';
+import type { Install } from '../server/transfer/install.ts';
+import { moveToPostgres } from '../server/transfer/move.ts';
+import { printable } from './terminal.ts';
+
+interface InstallFlags {
+  data: string;
+  workspaces?: string;
+}
+
+const MOST_NAMED = 10;
+
+const installOf = ({ data, workspaces }: InstallFlags): Install => ({
+  dataDir: resolve(data),
+  workspaces: resolve(workspaces || join(data, 'workspaces')),
+});
+
+const print = (...lines: string[]): void => console.log(printable(lines.join('\n')));
+
+function describeFiles({ files, bytes, leftOut }: Transfer): string {
+  for (const path of leftOut.slice(0, MOST_NAMED))
+    console.error(printable(`Left out, as unreadable or nested too deep: ${JSON.stringify(path)}`));
+  const lost = leftOut.length === 0 ? '' : `; ${leftOut.length} left out`;
+  return `${files} workspace ${files === 1 ? 'file' : 'files'} (${bytes} bytes${lost})`;
+}
+
+export async function backup(target: string, flags: InstallFlags): Promise<number> {
+  if (process.env.MODHOST_DATABASE_URL) {
+    throw new ModhostError(
+      'BAD_CONFIG',
+      'MODHOST_DATABASE_URL is set, and this command is for SQLite. Use pg_dump, and copy the workspaces.',
+    );
+  }
+  const transfer = await backUp(installOf(flags), resolve(target));
+  print(
+    `Backed up the database and ${describeFiles(transfer)} to ${target}.`,
+    transfer.hasSecretKey
+      ? 'It holds the key to its secrets: guard it as you guard the server.'
+      : "It lacks the key to its secrets: a restore needs the server's MODHOST_SECRET_KEY.",
+    'To restore, stop the server, and put a copy of this folder in place of its data folder.',
+  );
+  return 0;
+}
+
+export async function move(
+  flags: InstallFlags & { databaseUrl: string; toWorkspaces: string },
+): Promise<number> {
+  const install = installOf(flags);
+  const workspaces = resolve(flags.toWorkspaces);
+  const transfer = await moveToPostgres(install, { databaseUrl: flags.databaseUrl, workspaces });
+  const key = transfer.hasSecretKey ? `=$(cat ${shellWord(secretKeyPath(install.dataDir))})` : ', as before';
+  print(
+    `Copied ${transfer.rows} rows and ${describeFiles(transfer)}. The install in ${flags.data} is as it was.`,
+    'Start each node with the same --database-url, a --data folder of its own, and:',
+    `  --workspaces ${shellWord(workspaces)}`,
+    `  MODHOST_SECRET_KEY${key}`,
+  );
+  return 0;
+}

@@ -1,0 +1,74 @@
+import { existsSync } from 'node:fs';
+import { copyFile, mkdir, mkdtemp, rename, writeFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import Sqlite from 'better-sqlite3';
+import { Kysely, SqliteDialect } from 'kysely';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { operatorKeyPath, secretKeyPath } from '../key-files.ts';
+import { Workspace } from '../services/workspace/workspace.ts';
+import { readFormat } from '../storage/migrations.ts';
+import type { Tables } from '../storage/schema.ts';
+import { databaseIn } from '../storage/sqlite.ts';
+import { type Copied, copyTree, syncToDisk } from './copy-tree.ts';
+import {
+  holdsSecretKey,
+  type Install,
+  requireInstall,
+  requireOutside,
+  requireWorkspaces,
+} from './install.ts';
+
+export interface Transfer extends Copied {
+  hasSecretKey: boolean;
+}
+
+/** One read transaction, which in WAL mode holds up no writer. */
+async function snapshot(from: string, to: string): Promise<void> {
+  await writeFile(to, '', { mode: 0o600 });
+  let database: Sqlite.Database | undefined;
+  try {
+    database = new Sqlite(from, { readonly: true });
+    database.prepare('vacuum into ?').run(to);
+  } catch (error) {
+    throw new ModhostError('UNAVAILABLE', `Cannot copy the database ${from}: ${messageOf(error)}`);
+  } finally {
+    database?.close();
+  }
+  await syncToDisk(to);
+}
+
+/** The database comes first, so no workspace is older than the sessions that it lists. */
+async function fill(folder: string, install: Install): Promise<Transfer> {
+  await snapshot(databaseIn(install.dataDir), databaseIn(folder));
+  const database = new Sqlite(databaseIn(folder), { readonly: true });
+  await using db = new Kysely<Tables>({ dialect: new SqliteDialect({ database }) });
+  await readFormat(db);
+  await requireWorkspaces(db, install);
+  for (const pathIn of [operatorKeyPath, secretKeyPath]) {
+    if (!existsSync(pathIn(install.dataDir))) continue;
+    await copyFile(pathIn(install.dataDir), pathIn(folder));
+    await syncToDisk(pathIn(folder));
+  }
+  await mkdir(join(folder, 'workspaces'), 0o700);
+  const copied = await copyTree(install.workspaces, join(folder, 'workspaces'));
+  await syncToDisk(folder);
+  return { ...copied, hasSecretKey: await holdsSecretKey(db, folder) };
+}
+
+/** Makes `target` a data folder that a server can start on. It gets that name only once it is whole. */
+export async function backUp(install: Install, target: string): Promise<Transfer> {
+  await requireInstall(install);
+  if (existsSync(target)) throw new ModhostError('CONFLICT', `${target} exists. Name a new folder.`);
+  await mkdir(dirname(target), { recursive: true });
+  await requireOutside(install, dirname(target));
+  const draft = await mkdtemp(`${target}.partial-`);
+  try {
+    const transfer = await fill(draft, install);
+    await rename(draft, target);
+    await syncToDisk(dirname(target));
+    return transfer;
+  } catch (error) {
+    await new Workspace({ folder: draft, cwd: '/' }).remove();
+    throw error;
+  }
+}

@@ -1,0 +1,92 @@
+// Copies workspaces while jailed processes may be changing them. A link is copied as a link, and never followed.
+import { type BigIntStats, constants } from 'node:fs';
+import { chmod, mkdir, open, readlink, realpath, symlink, utimes } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
+import { LIMITS } from '../../policy/limits.ts';
+import { hasCode } from '../services/workspace/files.ts';
+import { Folder } from '../services/workspace/folder.ts';
+
+export interface Copied {
+  files: number;
+  bytes: number;
+  /** What a process made unreadable, or nested too deep. One tenant's doing must not fail everyone's copy. */
+  leftOut: string[];
+}
+
+interface Place {
+  from: Folder;
+  to: Folder;
+  /** For people to read, since a name need not be UTF-8. */
+  path: string[];
+}
+
+/** A tenant's folder, a user's and a session's lie above a workspace's own. */
+const MOST_DEPTH = LIMITS.workspaceDepth + 3;
+const CHANGED_MEANWHILE = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'EINVAL', 'ENXIO'];
+
+export async function syncToDisk(path: string | Buffer): Promise<void> {
+  await using handle = await open(path);
+  await handle.sync();
+}
+
+async function keepLook(path: Buffer, { mode, atime, mtimeNs }: BigIntStats): Promise<void> {
+  await utimes(path, atime, Number(mtimeNs / 1000n) / 1e6);
+  // Never set-user-id: root may be making this copy.
+  await chmod(path, Number(mode) & 0o777);
+}
+
+/** Resolves to nothing for what has gone, changed its kind or cannot be read. A failure to write is not so forgiven. */
+function unlessLost<T>(reading: Promise<T>, path: string[], copied: Copied): Promise<T | undefined> {
+  return reading.catch((error: unknown) => {
+    if (hasCode(error, 'EACCES')) copied.leftOut.push(path.join('/'));
+    else if (!hasCode(error, ...CHANGED_MEANWHILE)) throw error;
+    return undefined;
+  });
+}
+
+async function copyFile({ from, to, path }: Place, name: Buffer, copied: Copied): Promise<void> {
+  await using source = await unlessLost(from.openFile(name, constants.O_RDONLY), path, copied);
+  if (!source) return;
+  const stats = await source.stat({ bigint: true });
+  const size = Number(stats.size);
+  await using target = await open(to.at(name), 'wx', 0o600);
+  // Only as much as it had, since a process may write for ever.
+  const content = size === 0 ? [] : source.createReadStream({ end: size - 1 });
+  await pipeline(content, target.createWriteStream({ flush: true }));
+  await keepLook(to.at(name), stats);
+  copied.files++;
+  copied.bytes += size;
+}
+
+async function copyFolder({ from, to, path: above }: Place, copied: Copied): Promise<void> {
+  const entries = (await unlessLost(Array.fromAsync(from.entries()), above, copied)) ?? [];
+  // A name that is replaced during the listing can be in it twice.
+  for (const { name, stats } of new Map(
+    entries.map((entry) => [entry.name.toString('latin1'), entry]),
+  ).values()) {
+    const path = [...above, name.toString()];
+    if (stats.isFile()) await copyFile({ from, to, path }, name, copied);
+    else if (stats.isSymbolicLink()) {
+      const target = await unlessLost(readlink(from.at(name), 'buffer'), path, copied);
+      if (target) await symlink(target, to.at(name));
+    } else if (stats.isDirectory() && path.length > MOST_DEPTH) copied.leftOut.push(path.join('/'));
+    else if (stats.isDirectory()) {
+      await using inner = await unlessLost(from.enter(name), path, copied);
+      if (!inner) continue;
+      await mkdir(to.at(name), 0o700);
+      await using copy = await to.enter(name);
+      await copyFolder({ from: inner, to: copy, path }, copied);
+      await keepLook(to.at(name), stats);
+    }
+  }
+  await syncToDisk(to.path);
+}
+
+/** `to` is an empty folder. Pipes and sockets hold nothing, and are passed over. */
+export async function copyTree(from: string, to: string): Promise<Copied> {
+  const copied: Copied = { files: 0, bytes: 0, leftOut: [] };
+  await using source = await Folder.open(await realpath(from));
+  await using target = await Folder.open(await realpath(to));
+  await copyFolder({ from: source, to: target, path: [from] }, copied);
+  return copied;
+}

@@ -1,0 +1,88 @@
+import { mkdir, readdir, realpath } from 'node:fs/promises';
+import { sql } from 'kysely';
+import { ModhostError } from '../../policy/errors.ts';
+import { requireSharedVolume } from '../cluster/shared-volume.ts';
+import { Folder } from '../services/workspace/folder.ts';
+import { empty } from '../services/workspace/tree.ts';
+import type { Database } from '../storage/database.ts';
+import { cannotOpen } from '../storage/failure.ts';
+import { migrate } from '../storage/migrations.ts';
+import { connectPostgres, MIGRATION_LOCK, placeOf } from '../storage/postgres.ts';
+import { databaseIn, lockFolder, openSqlite } from '../storage/sqlite.ts';
+import type { Transfer } from './backup.ts';
+import { copyRows } from './copy-rows.ts';
+import { type Copied, copyTree } from './copy-tree.ts';
+import {
+  holdsSecretKey,
+  type Install,
+  requireInstall,
+  requireOutside,
+  requireWorkspaces,
+} from './install.ts';
+
+export interface Destination {
+  databaseUrl: string;
+  workspaces: string;
+}
+
+async function requireNoTables(db: Database, url: string): Promise<void> {
+  const { rows } = await sql<{ name: string }>`
+    select tablename as name from pg_tables where schemaname = current_schema() order by 1 limit 1`.execute(
+    db,
+  );
+  if (!rows[0]) return;
+  throw new ModhostError(
+    'CONFLICT',
+    `The database ${placeOf(url)} is not empty: it has the table ${rows[0].name}. Name a new one.`,
+  );
+}
+
+async function copyWorkspaces(install: Install, folder: string, undo: AsyncDisposableStack): Promise<Copied> {
+  await mkdir(folder, { recursive: true, mode: 0o700 });
+  if ((await realpath(folder)) === (await realpath(install.workspaces)))
+    return { files: 0, bytes: 0, leftOut: [] };
+  await requireOutside(install, folder);
+  const [inTheWay] = await readdir(folder);
+  if (inTheWay !== undefined)
+    throw new ModhostError('CONFLICT', `${folder} already holds ${inTheWay}. Name a new or empty folder.`);
+  undo.defer(async () => {
+    await using root = await Folder.open(await realpath(folder));
+    while (await empty(root));
+  });
+  return copyTree(install.workspaces, folder);
+}
+
+/** The tables and their rows are one transaction, which commits after the workspaces are in place. */
+export async function moveToPostgres(
+  install: Install,
+  to: Destination,
+): Promise<Transfer & { rows: number }> {
+  await requireInstall(install);
+  using _stopped = await lockFolder(install.dataDir).catch((error: unknown) => {
+    throw error instanceof ModhostError
+      ? new ModhostError('CONFLICT', `${error.message} Stop it first.`)
+      : error;
+  });
+  await using source = await openSqlite(databaseIn(install.dataDir));
+  await requireWorkspaces(source, install);
+  const hasSecretKey = await holdsSecretKey(source, install.dataDir);
+  await using target = connectPostgres(to.databaseUrl);
+  await using undo = new AsyncDisposableStack();
+
+  const moving = target.transaction().execute(async (transaction) => {
+    await sql`set local idle_in_transaction_session_timeout = 0`.execute(transaction);
+    // A node that starts meanwhile waits here, and then finds the whole install.
+    await sql`select pg_advisory_xact_lock(${MIGRATION_LOCK})`.execute(transaction);
+    await requireNoTables(transaction, to.databaseUrl);
+    const copied = await copyWorkspaces(install, to.workspaces, undo);
+    await migrate(transaction);
+    const rows = await copyRows(source, transaction);
+    await requireSharedVolume(transaction, to.workspaces);
+    // A commit whose answer is lost may have happened, and its sessions would need these files.
+    undo.move();
+    return { ...copied, rows, hasSecretKey };
+  });
+  return await moving.catch((error: unknown) => {
+    throw error instanceof ModhostError ? cannotOpen(placeOf(to.databaseUrl), error) : error;
+  });
+}
