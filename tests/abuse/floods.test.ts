@@ -9,7 +9,7 @@ import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { failuresOf, logLine } from '../server/support.ts';
 import { startServer, until } from '../support/server.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 import { startSite } from './site.ts';
 
@@ -56,7 +56,7 @@ const server = await startServer(t, { args: site.args });
 const policy = { prependPlugins: ['flooder'], mods: { flooder: { grants: { http: [site.host] } } } };
 const [neighbour, tenant] = await Promise.all([
   startNeighbour(t, server),
-  newTenant(server, 'noisy', { mods: { flooder }, policy }),
+  newTenant(server, { mods: { flooder }, policy }),
 ]);
 const authorization = `Bearer ${tenant.key}`;
 

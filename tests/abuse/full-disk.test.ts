@@ -5,8 +5,7 @@ import { rmSync, statfsSync, writeFileSync } from 'node:fs';
 import t from 'tap';
 import { failuresOf } from '../server/support.ts';
 import { modFiles, newFolder, startServer, until } from '../support/server.ts';
-import { modWithState } from '../support/state-mod.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant, withState } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 
 const DISK_BYTES = 16 * 2 ** 20;
@@ -18,11 +17,11 @@ const skip = spawnSync(wrapper[0]!, [...wrapper.slice(1), 'true']).status !== 0 
 // Each writes before it decides, and has no handler. A `user` mod's own failure would be skipped.
 const guard = `
   on('tool.call', { tool: 'Store' }, async ($, e) => (await $.store.set('seen', e.text), { deny: 'guarded' }));
-  on('tool.call', { tool: 'State' }, async ($, e) => (await $.state.set({ plugin: 'guard', key: 'seen' }, e.text), { deny: 'guarded' }));
+  on('tool.call', { tool: 'State' }, async ($, e) => (await $.state.set({ plugin: 'guard', key: 'note' }, e.text), { deny: 'guarded' }));
   on('tool.call', { tool: 'File' }, async ($, e) => (await $.fs.write('seen', e.text), { deny: 'guarded' }));
   on('tool.call', { tool: 'Plain' }, () => ({ deny: 'guarded' }));
   on('tool.call', { tool: 'Read' }, async ($) => ({
-    result: [await $.store.get('seen'), (await $.state.get({ plugin: 'guard', key: 'seen' })).value, await $.fs.read('seen')],
+    result: [await $.store.get('seen'), (await $.state.get({ plugin: 'guard', key: 'note' })).value, await $.fs.read('seen')],
   }));`;
 const WRITERS = ['Store', 'State', 'File'];
 
@@ -30,7 +29,7 @@ t.test('a full disk', { skip }, async (t) => {
   const server = await startServer(t, { data, wrapper });
   const [neighbour, tenant] = await Promise.all([
     startNeighbour(t, server),
-    newTenant(server, 'writer', { mods: { guard: modWithState('guard', 'seen', guard) } }),
+    newTenant(server, { mods: { guard: withState('guard', guard) } }),
   ]);
   const session = await tenant.open();
   const write = (tool, text) => session.callTool({ tool, text });

@@ -3,7 +3,7 @@ import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { failuresOf } from '../server/support.ts';
 import { startServer, until } from '../support/server.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 import { ON_LINUX, usageOf } from './processes.ts';
 
@@ -38,7 +38,7 @@ for (const [bound, quotas, limit, why] of [
   ["the tenant's quota", { openCallChars: 5 * CHARS }, 5 * CHARS, /at its openCallChars quota/],
 ] as const) {
   t.test(`large calls that no client answers stop at ${bound}`, ON_LINUX, async (t) => {
-    const tenant = await newTenant(server, `asking-${limit}`, { mods: { sender }, quotas });
+    const tenant = await newTenant(server, { mods: { sender }, quotas });
     for (const round of ['first', 'after its session has ended']) {
       const session = await tenant.open({ serves: ['ui.copy'] });
       let step = await session.callTool({ tool: 'Ask' });
@@ -54,7 +54,7 @@ for (const [bound, quotas, limit, why] of [
 }
 
 t.test('large inputs that reach a given core again and again', ON_LINUX, async (t) => {
-  const session = await (await newTenant(server, 'retrying', { mods: { sender } })).open();
+  const session = await (await newTenant(server, { mods: { sender } })).open();
   const step = await session.finish(await session.callTool({ tool: 'Retry' }));
   t.match(step.result, { deny: String });
   t.comment(failuresOf(step), step.failures[0]?.message);

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 
 const PAUSE_MS = 25;
 
@@ -12,7 +12,7 @@ const counter = `
  * lost request, a repeated one and a lost isolate all show.
  */
 export async function startNeighbour(t, server) {
-  const session = await (await newTenant(server, 'neighbour', { mods: { counter } })).open();
+  const session = await (await newTenant(server, { mods: { counter } })).open();
   const losses: string[] = [];
   const waits: number[] = [];
   let answered = Promise.withResolvers<void>();

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import t from 'tap';
 import { startServer } from '../support/server.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 import { ON_LINUX, usageOf, workersOf } from './processes.ts';
 
@@ -19,7 +19,7 @@ const guard = (edition) => `
 
 t.test(`${RELOADS} reloads with calls in flight`, ON_LINUX, async (t) => {
   const server = await startServer(t);
-  const [neighbour, tenant] = await Promise.all([startNeighbour(t, server), newTenant(server, 'restless')]);
+  const [neighbour, tenant] = await Promise.all([startNeighbour(t, server), newTenant(server)]);
   const digests = [
     (await tenant.push('guard', guard(0))).digest,
     (await tenant.push('guard', guard(1))).digest,

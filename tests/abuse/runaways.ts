@@ -1,7 +1,7 @@
 // Code that will not end, or that takes memory, and how each may be stopped.
 import { failuresOf, logLine } from '../server/support.ts';
 import { startServer } from '../support/server.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 import { ON_LINUX, untilNothingSpins, usageOf, workersOf } from './processes.ts';
 
@@ -30,7 +30,7 @@ export async function tryRunaways(t, runaways: Record<string, Runaway>) {
   const server = await startServer(t);
   const [neighbour, tenant] = await Promise.all([
     startNeighbour(t, server),
-    newTenant(server, 'reckless', {
+    newTenant(server, {
       mods: { guard: sourceOf(runaways) },
       policy: { prependPlugins: ['guard'] },
     }),

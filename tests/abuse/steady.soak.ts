@@ -3,8 +3,7 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { startServer } from '../support/server.ts';
-import { modWithState } from '../support/state-mod.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant, withState } from '../tenants/support.ts';
 import { driftOf } from './drift.ts';
 import { cpuSecondsOf, ON_LINUX, usageOf, workersOf } from './processes.ts';
 import { startSite } from './site.ts';
@@ -24,8 +23,8 @@ const worker = `
   let calls = 0;
   on('tool.call', { tool: 'Calls' }, () => ({ result: ++calls }));
   on('tool.call', { tool: 'Work' }, async ($, e, next) => {
-    const count = ((await $.state.get({ plugin: 'worker', key: 'count' })).value ?? 0) + 1;
-    await Promise.all([$.state.set({ plugin: 'worker', key: 'count' }, count), $.store.set('last', count), $.fs.write('note', 'n' + count)]);
+    const count = ((await $.state.get({ plugin: 'worker', key: 'note' })).value ?? 0) + 1;
+    await Promise.all([$.state.set({ plugin: 'worker', key: 'note' }, count), $.store.set('last', count), $.fs.write('note', 'n' + count)]);
     await $.clock.sleep(1);
     console.log('worked', count);
     return { result: (await $.http.fetch(e.url)).text + ' ' + (await $.fs.read('note')) };
@@ -70,8 +69,8 @@ t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_L
   const policy = { prependPlugins: ['guard'], mods: { worker: { grants: { http: [site.host] } } } };
   const tenants = await Promise.all(
     ['east', 'west'].map((name) =>
-      newTenant(server, name, {
-        mods: { guard: guard(0), worker: modWithState('worker', 'count', worker) },
+      newTenant(server, { name,
+        mods: { guard: guard(0), worker: withState('worker', worker) },
         policy,
       }),
     ),

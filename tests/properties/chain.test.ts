@@ -4,7 +4,7 @@ import * as fc from 'fast-check';
 import t from 'tap';
 import { failuresOf } from '../server/support.ts';
 import { startServer } from '../support/server.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant } from '../tenants/support.ts';
 import { followingOf, runModel } from './chain-model.ts';
 import { HANDING_ON, HANDLERS, HOOKS, slotsOf, sourceOf } from './chain-mods.ts';
 import { runs } from './runs.ts';
@@ -79,7 +79,7 @@ const server = await startServer(t);
 for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
   t.test(`the chain agrees with its model: ${stack}`, async (t) => {
     const inTier = (wanted) => mods.filter(({ tier }) => tier === wanted).map(({ name }) => name);
-    const tenant = await newTenant(server, stack, {
+    const tenant = await newTenant(server, {
       mods: Object.fromEntries(mods.map((mod, at) => [mod.name, sourceOf(mod, followingOf(mods, at))])),
       policy: {
         prependPlugins: inTier('prepend'),

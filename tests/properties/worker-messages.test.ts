@@ -10,8 +10,7 @@ import { LIMITS } from '../../policy/limits.ts';
 import { startHost } from '../../server/host.ts';
 import { COUNTER, countIn } from '../server/support.ts';
 import { clientOf, newFolder, OPERATOR_KEY, until } from '../support/server.ts';
-import { modWithState } from '../support/state-mod.ts';
-import { newTenant } from '../support/tenant.ts';
+import { newTenant, withState } from '../tenants/support.ts';
 import { damage, damaged } from './mutate.ts';
 import { runs } from './runs.ts';
 
@@ -52,11 +51,11 @@ const source = `
   on('tool.call', { tool: 'Bash' }, () => ({ deny: 'guarded' }));
   on('tool.call', { tool: 'Never' }, async ($) => [
     $.fs.write('a', 'b'), $.process.run(['true']), $.tool.call({}), $.env.get('HOME'), $.store.set('k', 1), $.store.get('k'),
-    $.ui.toast(''), $.ui.open({}), $.command.register({}), $.config.set({}), $.state.set({ plugin: 'taken', key: 'k' }, 1),
+    $.ui.toast(''), $.ui.open({}), $.command.register({}), $.config.set({}), $.state.set({ plugin: 'taken', key: 'note' }, 1),
   ]);`;
 const [tenant, other] = await Promise.all([
-  newTenant(server, 'taken', { mods: { taken: modWithState('taken', 'k', source) } }),
-  newTenant(server, 'other', { mods: { counter: COUNTER } }),
+  newTenant(server, { mods: { taken: withState('taken', source) } }),
+  newTenant(server, { mods: { counter: COUNTER } }),
 ]);
 const session = await tenant.open({ serves: ['fs', 'process', 'env', 'tool.call'] });
 const bystander = await other.open();
@@ -92,7 +91,7 @@ function framesOf(id, sessionId) {
     call('answer', { ...question, dispatch: 'd_unknown', event: 'tool.call', input: { tool: 'Bash' } }),
     call('compiled', { digest: othersDigest }),
     call('unregister', { mod: 'taken', method: 'command.register', name: 'c' }),
-    call('saveState', { entry: { plugin: 'taken', key: 'k', id: 'i', value: [1], version: 1 } }),
+    call('saveState', { entry: { plugin: 'taken', key: 'note', id: 'i', value: [1], version: 1 } }),
     news({ type: 'log', mod: 'taken', level: 'info', text: 'forged', file: 'f', line: 1, stack: '' }),
     news({
       type: 'mods',

@@ -124,6 +124,11 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
       code: 'OVER_QUOTA',
     });
   },
+  async openCallChars(t) {
+    await limit('openCallChars', 1000);
+    await isRefused(t, 'Write', { path: 'a' }, 'openCallChars');
+    t.equal(await used('openCallChars'), 0);
+  },
   async logCharsPerMinute(t) {
     await limit('logCharsPerMinute', 300);
     await use(session, 'Print');

@@ -24,10 +24,14 @@ export function adminAt(url, key?) {
 
 let count = 0;
 
-export async function newTenant(server, terms = {}) {
+/** `mods` maps names to what `modFiles` takes. */
+export async function newTenant(server, { mods = {}, policy, ...terms }: any = {}) {
   const { name, key } = await server.expectOk('POST', '/v1/tenants', { name: `team-${++count}`, ...terms });
   const limit = (changes) => server.expectOk('PATCH', `/v1/tenants/${name}`, changes);
-  return { ...adminAt(server.url, key), name, limit };
+  const admin = adminAt(server.url, key);
+  await Promise.all(Object.entries(mods).map(([mod, source]) => admin.push(mod, source)));
+  if (policy) await admin.setPolicy(policy);
+  return { ...admin, name, limit };
 }
 
 /** A mod's files with more in its manifest. */
