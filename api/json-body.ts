@@ -31,12 +31,12 @@ function requireModest(json: Buffer): void {
 }
 
 /** A `__proto__` key stays an own key, as a tool's input may hold one. Nothing here merges objects by assignment. */
-export function parseJsonBody(bytes: Buffer): unknown {
+export function parseJsonBody(bytes: Buffer, maxBytes = LIMITS.requestBytes): unknown {
   if (bytes.length === 0) return undefined;
-  if (bytes.length > LIMITS.requestBytes)
+  if (bytes.length > maxBytes)
     throw new ModhostError(
       'TOO_LARGE',
-      `A JSON body is limited to ${LIMITS.requestBytes} bytes (${LIMITS.requestBytes / 2 ** 20} MiB).`,
+      `A JSON body is limited to ${maxBytes} bytes (${maxBytes / 2 ** 20} MiB).`,
     );
   requireModest(bytes);
   try {

@@ -70,7 +70,8 @@ export function partRoutes(app: App, host: Host): void {
     if (typeof id !== 'string' || !request.routeOptions.url?.startsWith('/v1/sessions/:id/')) return;
     await sessionOf(host, request, true);
     request.bytes = Buffer.from(parts.take(ownerOf(request), id));
-    request.body = parseJsonBody(request.bytes) ?? {};
+    // A file at the cap can take six times its size as JSON, which is more than one request may hold.
+    request.body = parseJsonBody(request.bytes, LIMITS.partsPerBody * LIMITS.partChars) ?? {};
   });
 
   app.addHook('onSend', (request, reply, payload, done) => {

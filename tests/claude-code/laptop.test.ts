@@ -33,7 +33,6 @@ const errand = `
       copy: async () => {
         const text = await $.fs.read(args[0]);
         await $.fs.write(args[1], text);
-        return text.length;
       },
       run: async () => (await $.process.run(...args)).stdout,
       size: async () => (await $.process.run(...args)).stdout.length,
@@ -161,7 +160,7 @@ await t.test('allow opens what it names, and bodies at the cap get through', asy
   t.same(await call('model'), { value: 'done' });
 
   for (const name of ['controls', 'emoji']) {
-    t.match(await call('copy', name, `${name}-copy`), { value: Number });
+    t.same(await call('copy', name, `${name}-copy`), {});
     t.ok(
       readFileSync(join(cwd, name)).equals(readFileSync(join(cwd, `${name}-copy`))),
       `4 MiB of ${name}, both ways`,
