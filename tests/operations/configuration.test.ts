@@ -1,8 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { serveOptions } from '../../cli/serve/flags.ts';
 import { modhost } from '../support/cli.ts';
-import { newFolder, startServer, writeFiles } from '../support/server.ts';
+import { newFolder, ROOT, startServer, writeFiles } from '../support/server.ts';
 import { newCertificate } from './certificates.ts';
 
 const SECRET = 'hunter2';
@@ -59,4 +60,11 @@ t.test('each flag has a variable', async (t) => {
     serveOptions().filter(({ envVar }) => !envVar?.startsWith('MODHOST_')),
     [],
   );
+});
+
+t.test('docs/operations.md lists each flag, with its default', async (t) => {
+  const rows = readFileSync(join(ROOT, 'docs/operations.md'), 'utf8').match(/^\| `--.*/gm)!;
+  const isListed = ({ long, defaultValue }) =>
+    rows.some((row) => row.includes(defaultValue === undefined ? `\`${long}\`` : `\`${long}\` | \`${defaultValue}\` |`));
+  t.strictSame(serveOptions().filter((option: any) => !isListed(option)).map(({ long }) => long), []);
 });

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { countHook, Usage } from '../../server/audit/usage.ts';
@@ -51,6 +52,12 @@ await t.test('metrics count events, hooks and replies', async (t) => {
   t.ok(metrics[`modhost_hook_seconds_sum{${guard}}`] > 0);
   t.ok(metrics.nodejs_eventloop_lag_p99_seconds > 0);
   t.ok(await until(async () => (await scrape())['modhost_audit_backlog_chars{tenant="default"}'] === 0));
+});
+
+await t.test('docs/operations.md names every metric, and no other', async (t) => {
+  const text = await server.expectOk('GET', '/metrics');
+  const page = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
+  t.strictSame(new Set(page.match(/modhost_\w+/g)), new Set(text.match(/(?<=# TYPE )modhost_\w+/g)));
 });
 
 await t.test('no name that a client chose becomes a label', async (t) => {
