@@ -25,10 +25,8 @@ async function show({ api, flags }: Context<object>): Promise<void> {
 }
 
 async function set({ api, flags }: Context<{ ifRevision?: number }>, file: string): Promise<Report> {
-  const body =
-    file === '-'
-      ? parsePolicyFile('standard input', await buffer(process.stdin))
-      : parsePolicyFile(file, await readFile(file));
+  const [name, bytes] = file === '-' ? ['standard input', buffer(process.stdin)] : [file, readFile(file)];
+  const body = await parsePolicyFile(name, await bytes);
   const headers = { 'if-match': flags.ifRevision === undefined ? undefined : `"${flags.ifRevision}"` };
   const saved = await api.request<Saved>('PUT', '/v1/policy', { body, headers });
   return { json: saved, lines: [`The policy is now at revision ${saved.revision}.`, ...notesOf(saved)] };

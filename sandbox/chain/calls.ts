@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { ALL_EVENTS, ALL_METHODS } from '../../policy/catalog.ts';
-import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { messageOf, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { CALL_RESULT, type EventRule } from '../../policy/events.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { MethodRule } from '../../policy/methods.ts';
@@ -102,7 +102,7 @@ export class Calls {
       return call;
     };
 
-    if (WAITS.has(method)) meter.requireTimer();
+    if (WAITS.has(method)) this.#requireTimer(method);
     if (WAITS.has(method)) return { reply: run(), isOwnTime: true, cancel };
     if (form === 'stream') {
       const stream = new Flow(run);
@@ -112,6 +112,20 @@ export class Calls {
     return form === 'void'
       ? { unheard: reply.catch((error: unknown) => this.#noteDropped(method, error)) }
       : { reply, cancel };
+  }
+
+  #requireTimer(method: string): void {
+    try {
+      meter.requireTimer();
+    } catch (error) {
+      this.#refuse(method, error);
+    }
+  }
+
+  /** The server never hears of such a call, so it is told, for the record. */
+  #refuse(method: string, error: unknown): never {
+    this.#site.world.report({ type: 'refused', mod: this.#mod.spec.name, method, error: toErrorBody(error) });
+    throw error;
   }
 
   #noteDropped(method: string, error: unknown): void {
@@ -208,9 +222,9 @@ export class Calls {
       throw new ModhostError('CALL_FAILED', `no mod provides $.${method}`);
     // The lender's code would run for real.
     if (this.#mod.spec.isShadow)
-      throw new ModhostError(
-        'NOT_GRANTED',
-        `${this.#mod.spec.name} runs in shadow, so $.${method} is refused.`,
+      this.#refuse(
+        method,
+        new ModhostError('NOT_GRANTED', `${this.#mod.spec.name} runs in shadow, so $.${method} is refused.`),
       );
 
     const core = async (descent: Descent): Promise<unknown> => {

@@ -1,4 +1,5 @@
 // What lies beneath the chain. `test`, `run` and `serve` share the chain, and differ only in this.
+import type { ErrorBody } from '../../policy/errors.ts';
 import type { Failure, OnFailure } from '../../policy/failures.ts';
 import type { GuardSettings } from '../../policy/guard.ts';
 import type { Party } from '../../policy/hearing.ts';
@@ -52,7 +53,9 @@ export type Report =
   | ({ type: 'failure'; event: string; isBadResult: boolean } & Failure & Place)
   /** A mod's status or hooks changed. */
   | { type: 'mods' }
-  | { type: 'stuck'; mod: string };
+  | { type: 'stuck'; mod: string }
+  /** A call that never reached the world. */
+  | { type: 'refused'; mod: string; method: string; error: ErrorBody };
 
 export interface World {
   readonly cwd: string;

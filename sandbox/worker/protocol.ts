@@ -119,14 +119,17 @@ export type News =
   | { type: 'log'; mod: string; level: string; text: string; file?: string; line?: number; stack?: string }
   | { type: 'mods'; mods: ModReport[] }
   | DrawingNews
-  | { type: 'stuck'; mod: string };
+  | { type: 'stuck'; mod: string }
+  | { type: 'refused'; mod: string; method: string; error: ErrorBody };
 
 const site = { surface: text, component: text, requestId: text };
+
+const errorBody = object({ code: oneOf(...Object.keys(ERRORS)), message: text });
 
 export const checkOutcome = object({
   isCores: optional(flag),
   reached: optional(listOf(anyOf('an object or null', oneOf(null), object()))),
-  error: optional(object({ code: oneOf(...Object.keys(ERRORS)), message: text })),
+  error: optional(errorBody),
   failures: listOf(
     object({ mod: text, kind: text, message: text, outcome: oneOf('skipped', 'kept', 'caught', 'refused') }),
   ),
@@ -166,6 +169,7 @@ export const checkNews = tagged('type', {
   redraw: { ...site, cause: text },
   drawn: { ...site, reads: listOf(anything) },
   stuck: { mod: text },
+  refused: { mod: text, method: text, error: errorBody },
 });
 
 export interface Heartbeat extends Reading {

@@ -118,9 +118,12 @@ export async function patchMod(
 ): Promise<void> {
   const { tenant } = actor;
   const { enabled, digest } = patch;
-  requirePushable(installedMod(tenant, name));
+  const installed = installedMod(tenant, name);
+  requirePushable(installed);
   const version = digest === undefined ? undefined : await host.versions.load(tenant.id, name, digest);
-  if (version) await tryLoading(host.pool, tenant, version);
+  // Its options may have gone bad while it was off.
+  const starting = version ?? (enabled && !installed.isEnabled ? installed.version : undefined);
+  if (starting) await tryLoading(host.pool, tenant, starting);
   await changeTenant(
     host,
     actor,

@@ -1,4 +1,4 @@
-import { managedMods, modNameOf, optionsOf, type Policy, readPolicy } from '../../policy/document.ts';
+import { modNameOf, optionsOf, type Policy, readPolicy } from '../../policy/document.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { firstBeyond } from '../../policy/grant-sets.ts';
 import { describeNeed } from '../../policy/grants.ts';
@@ -6,6 +6,7 @@ import { missingSecretIn, revealPolicy, splitPolicy } from '../../policy/secrets
 import { type Data, isSame } from '../../policy/shapes.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
+import { policyWarnings } from '../tenants/policy-warnings.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import { type Actor, changeTenant, type Office } from './change.ts';
 
@@ -46,19 +47,25 @@ function requireLoadable(tenant: Tenant, policy: Policy): void {
   }
 }
 
-function warningsOf(tenant: Tenant): string[] {
-  const managed = managedMods(tenant.policy).map(({ name }) => name);
-  const others = Object.keys(tenant.policy.mods ?? {})
-    .map(modNameOf)
-    .filter((name) => !managed.includes(name));
-  const isAbsent = (name: string): boolean => !tenant.mod(name)?.version;
-  return [
-    ...managed
-      .filter(isAbsent)
-      .map((name) => `The managed mod ${name} is not installed, so no session can open.`),
-    ...others.filter(isAbsent).map((name) => `No mod named ${name} is installed.`),
-    ...tenant.missingSecrets.map((name) => `The secret ${name} is not set.`),
+const loosely = (name: string): string =>
+  name
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/^\s+|[\s.,]+$/g, '');
+
+/** A policy may name a mod that is yet to come. One that nearly names an installed mod would miss it. */
+function requireExactNames(tenant: Tenant, policy: Policy): void {
+  const ids = [
+    policy.prependPlugins ?? [],
+    policy.appendPlugins ?? [],
+    Object.keys({ ...policy.mods, ...policy.pluginConfigs }),
   ];
+  const installed = new Map(tenant.mods.map(({ name }) => [loosely(name), name]));
+  for (const name of ids.flat().map(modNameOf)) {
+    const meant = tenant.mod(name) ? undefined : installed.get(loosely(name));
+    if (meant)
+      throw new ModhostError('BAD_CONFIG', `policy names the mod "${name}", which is spelt "${meant}"`);
+  }
 }
 
 /** The names of what differs, down to each mod, and no value. */
@@ -83,6 +90,7 @@ export async function putPolicy(
   if (tenant.local.policy)
     throw new ModhostError('CONFLICT', 'This policy comes from the file named by --policy. Change it there.');
   const { policy, ignored } = readPolicy(document);
+  requireExactNames(tenant, policy);
   requireUnderCeiling(tenant, policy);
   const written = splitPolicy(policy, tenant.written.inline, tenant.isSensitive);
   const revealed = revealPolicy(written, tenant.stored.secrets).policy;
@@ -96,5 +104,5 @@ export async function putPolicy(
     const columns = { policy: office.sealer.seal(written, id), policy_revision: details.revision };
     return db.updateTable('tenants').set(columns).where('id', '=', id).execute();
   });
-  return { revision: details.revision, ignored, warnings: warningsOf(tenant) };
+  return { revision: details.revision, ignored, warnings: policyWarnings(tenant) };
 }

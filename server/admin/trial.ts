@@ -8,6 +8,7 @@ import type { ModReport } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
+import { Turns } from '../turns.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import { tierOf } from './mod-views.ts';
 
@@ -25,8 +26,7 @@ function failure({ name, compiled }: ModVersion, reason: string): ModhostError {
   return new ModhostError('MOD_INVALID', `${name} did not load: ${reason}`, { errors });
 }
 
-/** Runs a version's top level and `register` in a worker, beside the mods that it may build on, and throws if they fail. */
-export async function tryLoading(pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<void> {
+async function runTrial(pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<void> {
   const others = tenant.mods.flatMap(({ name, version, isEnabled }) =>
     version && isEnabled && name !== candidate.name && composes(version) && composes(candidate)
       ? version
@@ -83,3 +83,10 @@ export async function tryLoading(pool: WorkerPool, tenant: Tenant, candidate: Mo
     reports.find(({ name }) => name === candidate.name) ?? {};
   if (status !== 'active') throw failure(candidate, tenant.hideSecrets(reason));
 }
+
+/** A trial is exempt from the quotas, so that a tenant at one can still roll back. So each has one at a time. */
+const trials = new Turns();
+
+/** Runs a version's top level and `register` in a worker, beside the mods that it may build on, and throws if they fail. */
+export const tryLoading = (pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<void> =>
+  trials.take(tenant.id, () => runTrial(pool, tenant, candidate));

@@ -1,4 +1,4 @@
-import type { ErrorCode } from '../../policy/errors.ts';
+import type { ErrorBody, ErrorCode } from '../../policy/errors.ts';
 import type { Need } from '../../policy/grants.ts';
 import { overQuota } from '../../policy/quotas.ts';
 import type { Session } from '../sessions/session.ts';
@@ -11,7 +11,7 @@ const RECORD_CHARS = 400;
 export interface CallRecord {
   method: string;
   mod: string;
-  dispatch: string | undefined;
+  dispatch?: string;
   need?: Need;
   /** Why it was refused, if it was. */
   code?: ErrorCode;
@@ -37,7 +37,7 @@ export function recordCall(
   const { digest, compiled } = roster.versionOf(mod) ?? {};
   audit.add(tenant.id, {
     kind: 'call',
-    event: method,
+    event: clipped(method, tenant) as string,
     outcome: code === undefined ? 'granted' : 'refused',
     user: terms.user,
     session: terms.id,
@@ -51,4 +51,17 @@ export function recordCall(
     refusalsUnrecorded: unrecorded.get(tenant),
   });
   unrecorded.delete(tenant);
+}
+
+/** A refusal is on record, and in the feed, even if the mod catches it. */
+export function recordRefusal(
+  audit: Audit,
+  session: Session,
+  call: CallRecord,
+  { code, message }: ErrorBody,
+): void {
+  const { mod, method } = call;
+  if (!session.roster.versionOf(mod)) return;
+  recordCall(audit, session, { ...call, code });
+  session.log({ mod, level: 'warn', text: `A call of $.${method} was refused: ${message}` });
 }

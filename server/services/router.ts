@@ -18,7 +18,7 @@ import {
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
-import { recordCall } from '../audit/calls.ts';
+import { recordCall, recordRefusal } from '../audit/calls.ts';
 import { checkResultOf } from '../sessions/raising.ts';
 import { rootOf } from '../tenants/mod-version.ts';
 import { envOf } from './env.ts';
@@ -159,12 +159,11 @@ export async function serveCall(
       session.roster.isShadow(mod) && !isHarmless(method) ? serveInShadow : ownValue(SERVICES, method);
     return resultOf(method, rule, input, await (service ? service(input, call) : call.toClient()));
   } catch (error) {
-    // On record even if the mod catches it.
-    if (isRefusal(error) && !exchange.signal.aborted && session.roster.versionOf(mod)) {
-      const { code, message, details } = toErrorBody(error);
-      const need = code === 'NOT_GRANTED' && details ? (details as Need) : needOf(method, input);
-      recordCall(facilities.audit, session, { method, mod, dispatch: question.dispatch, need, code });
-      session.log({ mod, level: 'warn', text: `A call of $.${method} was refused: ${message}` });
+    if (isRefusal(error) && !exchange.signal.aborted) {
+      const body = toErrorBody(error);
+      const need =
+        body.code === 'NOT_GRANTED' && body.details ? (body.details as Need) : needOf(method, input);
+      recordRefusal(facilities.audit, session, { method, mod, dispatch: question.dispatch, need }, body);
     }
     throw error;
   }

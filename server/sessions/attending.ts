@@ -1,6 +1,7 @@
-import { ModhostError } from '../../policy/errors.ts';
+import { ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
+import { recordRefusal } from '../audit/calls.ts';
 import { unregister } from '../services/registrations.ts';
 import { serveCall } from '../services/router.ts';
 import type { SessionServices } from '../services/session-services.ts';
@@ -15,6 +16,7 @@ const gone = (what: string): never => {
 /** How the server answers a session's worker. */
 export function attend(services: SessionServices): Pick<Occupant, 'serves' | 'onNews'> {
   const { session } = services;
+  const { audit } = services.facilities;
   let openChars = 0;
 
   /** An isolate can send one string many times over, and each copy takes the memory that all tenants share. */
@@ -33,18 +35,31 @@ export function attend(services: SessionServices): Pick<Occupant, 'serves' | 'on
     }
   }
 
+  const onRecord =
+    (mod: string, method: string) =>
+    (error: unknown): never => {
+      recordRefusal(audit, session, { mod, method }, toErrorBody(error));
+      throw error;
+    };
+
   return {
-    onNews: (news) => takeNews(session, news),
+    onNews: (news) => takeNews(session, news, audit),
     serves: {
-      answer: (question, exchange) =>
-        hold(exchange, () =>
-          question.call ? serveCall(services, question, exchange) : answerAsCore(session, question, exchange),
-        ),
+      answer(question, exchange) {
+        const { call } = question;
+        if (!call) return hold(exchange, () => answerAsCore(session, question, exchange));
+        // A call that gets as far as being served keeps its own record.
+        let isServed = false;
+        const serve = (): unknown => ((isServed = true), serveCall(services, question, exchange));
+        return hold(exchange, serve).catch((error: unknown) =>
+          isServed ? Promise.reject(error) : onRecord(call.mod, call.method)(error),
+        );
+      },
       compiled: ({ digest }) => session.roster.withDigest(digest)?.compiled ?? gone('That version'),
       unregister: ({ mod, method, name }) => unregister(session, mod, method, name),
       saveState: ({ entry }, exchange) =>
         session.roster.versionOf(entry.plugin)
-          ? hold(exchange, () => services.keeper.saveState(entry))
+          ? hold(exchange, () => services.keeper.saveState(entry)).catch(onRecord(entry.plugin, 'state.set'))
           : gone('That mod'),
     },
   };

@@ -1,5 +1,7 @@
 import { LIMITS } from '../../policy/limits.ts';
 import type { ModReport, News } from '../../sandbox/worker/protocol.ts';
+import type { Audit } from '../audit/audit.ts';
+import { recordRefusal } from '../audit/calls.ts';
 import type { Session } from './session.ts';
 
 function noteMods(session: Session, reports: ModReport[]): void {
@@ -14,7 +16,9 @@ function noteMods(session: Session, reports: ModReport[]): void {
 }
 
 /** Takes in what a worker says about a session. */
-export function takeNews(session: Session, news: News): void {
+export function takeNews(session: Session, news: News, audit: Audit): void {
+  if (news.type === 'refused')
+    return recordRefusal(audit, session, { mod: news.mod, method: news.method }, news.error);
   if (news.type === 'mods') return noteMods(session, news.mods);
   if (news.type === 'stuck') return session.roster.quarantine(news.mod, Date.now() + LIMITS.quarantineMs);
   if (news.type === 'log') {

@@ -4,6 +4,7 @@ import { messageOf } from '../../policy/errors.ts';
 import type { Log } from '../log.ts';
 import { PluginDirs } from './plugin-dirs.ts';
 import { readPolicyFile } from './policy-file.ts';
+import { policyWarnings } from './policy-warnings.ts';
 import type { Tenant } from './tenant.ts';
 
 export interface LocalSources {
@@ -36,6 +37,8 @@ export class LocalFiles {
       const { policyFile } = this.#sources;
       const policy = policyFile === undefined ? undefined : await readPolicyFile(policyFile, this.#log);
       this.#tenant.update({ local: { policy, mods: await this.#pluginDirs.read() } });
+      if (policy)
+        for (const warning of policyWarnings(this.#tenant)) this.#log.warn({ path: policyFile }, warning);
     });
     this.#reading = read.catch(() => {});
     return read;

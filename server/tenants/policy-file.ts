@@ -1,21 +1,20 @@
 import { readFile } from 'node:fs/promises';
 import { type Policy, readPolicy } from '../../policy/document.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { describeFinding } from '../../sandbox/bundle.ts';
 import type { Log } from '../log.ts';
 
-const utf8 = new TextDecoder('utf-8', { fatal: true });
-
-/** A policy file's JSON, not yet checked. */
-export function parsePolicyFile(name: string, bytes: Uint8Array): unknown {
+/** A policy file's JSON, not yet checked. It is read as a manifest is, for the same messages. */
+export async function parsePolicyFile(name: string, bytes: Uint8Array): Promise<unknown> {
+  const { readJson } = await import('../../sandbox/loader/json-file.ts');
+  const { findingOf } = await import('../../sandbox/loader/refusal.ts');
   try {
-    return JSON.parse(utf8.decode(bytes));
+    return (await readJson(new Map([[name, bytes]]), name)).value;
   } catch (error) {
-    // Some of the parser's messages quote the file, which may hold a secret.
-    const problem =
-      error instanceof SyntaxError && !bytes.includes(0)
-        ? `not valid JSON: ${error.message.replace(/, (\.\.\.)?".*/s, '')}`
-        : 'the file is not UTF-8 text: save it as UTF-8';
-    throw new ModhostError('BAD_CONFIG', `${name}: ${problem}`);
+    const finding = findingOf(error, name);
+    // The word at fault may be a secret that lacks its quotes.
+    const message = finding.message.replace(/ ?["'].{4,}["']/s, ' text');
+    throw new ModhostError('BAD_CONFIG', describeFinding({ ...finding, message }));
   }
 }
 
@@ -23,7 +22,7 @@ export async function readPolicyFile(path: string, log: Log): Promise<Policy> {
   const named = (error: unknown): never => {
     throw new ModhostError('BAD_CONFIG', `${path}: ${messageOf(error)}`);
   };
-  const document = parsePolicyFile(path, await readFile(path).catch(named));
+  const document = await parsePolicyFile(path, await readFile(path).catch(named));
   try {
     const { policy, ignored } = readPolicy(document);
     if (ignored.length > 0)

@@ -54,6 +54,17 @@ t.test('a decision says which version did what, and whether the tool ran', async
   }
 });
 
+t.test('a mod that a managed mod passed over is recorded as skipped', async (t) => {
+  const other = await newTenant(server);
+  await other.setPolicy({ prependPlugins: ['jumper'] });
+  await other.push('jumper', `on('tool.call', ($, e, next) => next.to(e, 'append'));`);
+  await other.push('guard', `on('tool.call', () => ({ deny: 'no' }));`);
+  await call('Bash', await other.open());
+  t.match(await other.audit({ tool: 'Bash' }), [
+    { hasRun: true, mods: [{ mod: 'jumper' }, { mod: 'guard', did: 'skipped' }] },
+  ]);
+});
+
 t.test('each granted or refused call is there, even one that the mod caught', async (t) => {
   await session.finish(await call('Copy'), () => PAYLOAD);
   t.match(await team.audit({ kind: 'call', order: 'asc' }), {

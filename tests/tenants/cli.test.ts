@@ -102,8 +102,8 @@ t.test('grant and policy', async (t) => {
   t.match(await text('grant guard --revoke'), /^guard has no grants\./);
 
   t.match(await run('policy set - --if-revision 1', shown), { code: 1, stderr: /has changed/ });
-  const broken = await run('policy set -', '{"modelProvider":{"apiKey":sk-hunter2}}');
-  t.match(broken, { code: 1, stderr: /standard input: not valid JSON/ });
+  const broken = await run('policy set -', '{"modelProvider":{"apiKey":hunter2}}');
+  t.match(broken, { code: 1, stderr: /standard input:1:28: not valid JSON/ });
   t.notMatch(broken.stderr, 'hunter');
   t.match(await run('policy set -', Buffer.from('\uFEFF{}', 'utf16le')), { stderr: /save it as UTF-8/ });
 });

@@ -7,7 +7,7 @@ import { newTenant, tools, use, withManifest } from './support.ts';
 
 const server = await startServer(t, {
   args: ['--allow-private-egress', '127.0.0.1/32'],
-  policy: { recordPayloads: [] },
+  policy: { mods: { gaurd: {} } },
 });
 const team = await newTenant(server);
 
@@ -168,6 +168,7 @@ t.test('a policy that is wrong, stale or empty changes nothing', async (t) => {
     [{ mods: { alpha: {}, 'alpha@acme': { shadow: true } } }, 422, /alpha twice/],
     [{ prependPlugins: ['beta'], appendPlugins: ['beta'] }, 422, /beta twice/],
     [{ recordPayloads: ['tool.cal'] }, 422, /name of an event/],
+    [{ prependPlugins: ['Beta '] }, 422, /is spelt "beta"/],
     [{ prependplugins: ['beta'] }, 422, /prependPlugins/],
     [{ pluginConfigs: { alpha: { options: { mark: {} } } } }, 422, /alpha\.options/],
     ['', 400, /empty/],
@@ -177,6 +178,17 @@ t.test('a policy that is wrong, stale or empty changes nothing', async (t) => {
   t.equal((await team.request('GET', '/v1/policy')).headers.get('etag'), `"${revision}"`);
   t.equal(await signers(), 'beta alpha');
   t.equal((await server.request('PUT', '/v1/policy', {})).status, 409, 'nor can the API write over --policy');
+  t.match(server.output.join('\n'), 'No mod named gaurd is installed', 'whose warnings are logged');
+});
+
+t.test('a disabled mod holds nothing up, and is tried before it runs again', async (t) => {
+  const enable = (enabled) => team.request('PATCH', '/v1/mods/alpha', { enabled });
+  await enable(false);
+  await team.setPolicy({ prependPlugins: ['alpha'], pluginConfigs: { alpha: { options: { mark: {} } } } });
+  t.equal((await enable(true)).status, 422);
+  t.equal(await signers(await team.open()), 'beta');
+  await team.setPolicy({});
+  t.equal((await enable(true)).status, 200);
 });
 
 t.test('a managed mod that is not installed is warned of, and stops events', async (t) => {

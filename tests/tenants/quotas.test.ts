@@ -4,7 +4,7 @@ import t from 'tap';
 import { DEFAULT_QUOTAS } from '../../policy/quotas.ts';
 import { failuresOf, logLine } from '../server/support.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
-import { newTenant, tools, use } from './support.ts';
+import { newTenant, tools, use, withState } from './support.ts';
 
 const site = createServer((_request, response) => response.end('ok'));
 await new Promise<void>((resolve) => site.listen(0, '127.0.0.1', resolve));
@@ -20,6 +20,7 @@ const BUSY = `${tools({
   Fetch: `(await $.http.fetch('http://${host}/')).text`,
   Print: `console.log('x'.repeat(2000))`,
   Write: `await $.fs.write(e.path, 'x'.repeat(2000))`,
+  Note: `await $.state.set({ plugin: 'busy', key: 'note' }, 'x')`,
   Forget: `await $.store.delete('count')`,
 })}
   on('tool.call', { tool: 'Bash' }, async ($) => {
@@ -29,7 +30,7 @@ const BUSY = `${tools({
 
 async function newTeam() {
   const team = await newTenant(server);
-  await team.push('busy', BUSY);
+  await team.push('busy', withState('busy', BUSY));
   await team.setPolicy({ mods: { busy: { grants: { http: [host] } } } });
   return { ...team, session: await team.open() };
 }
@@ -54,6 +55,11 @@ async function isRefused(t, tool, input, quota) {
   const step = await session.callTool({ tool, ...input });
   t.strictSame(failuresOf(step), ['busy refusal refused']);
   t.match(step, { failures: [{ message: quota }], reached: { length: 0 } });
+  if (quota === 'logCharsPerMinute') return;
+  t.match(await team.audit({ limit: 2 }), [
+    { kind: 'decision', outcome: 'refused' },
+    { kind: 'call', code: 'OVER_QUOTA' },
+  ]);
 }
 
 const limit = (quota, value) => team.limit({ quotas: { [quota]: value } });
@@ -77,8 +83,8 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
     is429(t, await open(), 'workerMemoryMiB');
   },
   async requestsPerSecond(t) {
-    await limit('requestsPerSecond', 1);
-    const replies = await Promise.all(Array.from({ length: 20 }, () => ping()));
+    await limit('requestsPerSecond', 3);
+    const replies = await Promise.all(Array.from({ length: 60 }, () => ping()));
     is429(
       t,
       replies.find(({ status }) => status !== 200),
@@ -118,11 +124,6 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
     await limit('outboundCallsPerMinute', 1);
     t.equal(await use(session, 'Fetch'), 'ok');
     await isRefused(t, 'Fetch', {}, 'outboundCallsPerMinute');
-    t.match((await team.audit({ kind: 'call' }))[0], {
-      event: 'http.fetch',
-      outcome: 'refused',
-      code: 'OVER_QUOTA',
-    });
   },
   async openCallChars(t) {
     await limit('openCallChars', 1000);
@@ -149,6 +150,7 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
     await limit('storedBytes', await used('storedBytes'));
     // A guard that saves a counter before it denies still stops the call.
     await isRefused(t, 'Bash', {}, 'storedBytes');
+    await isRefused(t, 'Note', {}, 'storedBytes');
     is429(t, await team.request('POST', '/v1/mods', { files: modFiles('more', '') }), 'storedBytes');
     await use(session, 'Forget');
     t.equal((await session.callTool({ tool: 'Bash' })).result.deny, 'guarded', 'deleting makes room');

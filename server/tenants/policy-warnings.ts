@@ -1,0 +1,18 @@
+import { managedMods, modNameOf } from '../../policy/document.ts';
+import type { Tenant } from './tenant.ts';
+
+/** What the policy in force names, and the tenant does not have. */
+export function policyWarnings(tenant: Tenant): string[] {
+  const managed = managedMods(tenant.policy).map(({ name }) => name);
+  const others = Object.keys(tenant.policy.mods ?? {})
+    .map(modNameOf)
+    .filter((name) => !managed.includes(name));
+  const isAbsent = (name: string): boolean => !tenant.mod(name)?.version;
+  return [
+    ...managed
+      .filter(isAbsent)
+      .map((name) => `The managed mod ${name} is not installed, so no session can open.`),
+    ...others.filter(isAbsent).map((name) => `No mod named ${name} is installed.`),
+    ...tenant.missingSecrets.map((name) => `The secret ${name} is not set.`),
+  ];
+}

@@ -1,0 +1,53 @@
+// Writes the fixture of the newest format. Run it once, before that format's first release:
+//   node tests/tenants/make-data-folder.ts
+import { cpSync, existsSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Sqlite from 'better-sqlite3';
+import { MIGRATIONS } from '../../server/storage/migrations.ts';
+import { modFiles, ROOT, startServer } from '../support/server.ts';
+import { adminAt, SENSITIVE_TOKEN, tools, use, withState } from './support.ts';
+
+const fixture = join(ROOT, `tests/fixtures/format-${MIGRATIONS.length}`);
+if (existsSync(fixture)) throw new Error(`${fixture} exists. A released format's fixture never changes.`);
+
+const NOTE = `{ plugin: 'keeper', key: 'note' }`;
+const SOURCE = `
+  on('tool.call', { tool: 'Bash' }, () => ({ deny: 'guarded' }));
+  ${tools({
+    Keep: `await $.store.set('note', 'stored'), await $.state.set(${NOTE}, 'in state'), await $.fs.write('notes/a.txt', 'in a file'), await $.env.set('CHOSEN', 'set')`,
+    Recall: `[await $.store.get('note'), (await $.state.get(${NOTE})).value, await $.fs.read('notes/a.txt'), await $.env.get('CHOSEN')]`,
+    Secrets: `[options.token, await $.env.get('TOKEN')]`,
+  })}`;
+
+// A sample that guards nothing.
+const secretKey = '1'.repeat(64);
+const server = await startServer({ teardown() {} }, { env: { MODHOST_SECRET_KEY: secretKey } });
+const tenant = { name: 'acme', quotas: { sessions: 10 }, maxGrants: { model: true } };
+const admin = adminAt(server.url, (await server.expectOk('POST', '/v1/tenants', tenant)).key);
+await admin.setSecret('token', 'a named secret');
+await admin.setPolicy({
+  prependPlugins: ['keeper'],
+  pluginConfigs: { keeper: { options: { token: { secret: 'token' } } } },
+  mods: { keeper: { env: { TOKEN: 'an inline secret' }, grants: { model: true } } },
+});
+for (const version of ['1.0.0', '2.0.0'])
+  await admin.push('keeper', withState('keeper', SOURCE, ['keeper'], { ...SENSITIVE_TOKEN, version }));
+const client = await admin.as('zoë', { label: 'laptop' });
+const session = await client.open({ plugins: [{ files: modFiles('own', tools({ Own: `'sideloaded'` })) }] });
+await use(session, 'Keep');
+await session.callTool({ tool: 'Bash' });
+
+const facts = {
+  secretKey,
+  adminKey: admin.key,
+  clientKey: client.key,
+  session: session.id,
+  feedSeq: (await session.feed()).at(-1).seq,
+  policy: await admin.expectOk('GET', '/v1/policy'),
+  audit: await admin.audit(),
+};
+await server.stop();
+new Sqlite(join(server.data, 'modhost.db')).exec('vacuum').close();
+for (const part of ['modhost.db', 'workspaces'])
+  cpSync(join(server.data, part), join(fixture, 'data', part), { recursive: true });
+writeFileSync(join(fixture, 'facts.json'), `${JSON.stringify(facts, null, 2)}\n`);
