@@ -204,6 +204,7 @@ export const LIMITS = {
   openDispatches: 1024,
   /** The server holds a call's input until it is answered, and one step may list them all. */
   openCallChars: 96 * MiB,
+  reachedChars: 32 * MiB,
   /** How long a client that has stopped reading the feed still counts as there. */
   clientAbsenceMs: MINUTE,
   streamBacklogChunks: 4096,

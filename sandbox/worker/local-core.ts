@@ -1,7 +1,9 @@
 import { ALL_EVENTS } from '../../policy/catalog.ts';
+import { ReachedTally } from '../../policy/reached.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
 import { type Descent, HANDED_OVER } from '../chain/dispatch.ts';
+import { toJson } from '../codec.ts';
 import type { Outcome, RaiseParams } from './protocol.ts';
 
 /** Answers beneath the last mod where that takes no word from the client, which saves a trip to the server. */
@@ -9,6 +11,7 @@ export class LocalCore {
   readonly #params: RaiseParams;
   readonly #ask: (descent: Descent) => Promise<unknown>;
   readonly #reached: (Data | null)[] = [];
+  readonly #tally = new ReachedTally();
 
   constructor(params: RaiseParams, ask: (descent: Descent) => Promise<unknown>) {
     this.#params = params;
@@ -18,6 +21,7 @@ export class LocalCore {
   readonly answer = async (descent: Descent): Promise<unknown> => {
     const { event, input, core } = this.#params;
     if (core === undefined || (core === 'tail' && !descent.isTail)) return this.#ask(descent);
+    this.#tally.add(() => toJson(descent.input).length);
     this.#reached.push(descent.input === input ? null : descent.input);
     if (core === 'tail') return HANDED_OVER;
     return withUndefinedRestored(

@@ -50,7 +50,7 @@ function endingOf(
     const input = (dispatch.coreInput = inputs.at(-1));
     if (core === 'tail' && input)
       return { status: 'continue', input, failures: hidden(session, failures), trace };
-    dispatch.reached.push(...inputs);
+    for (const each of inputs) dispatch.noteReached(each);
   }
   if (error)
     return {

@@ -49,7 +49,7 @@ export async function answerAsCore(
     };
     result = await session.requests.ask(terms, dispatch, signal);
   } else {
-    dispatch.reached.push(input);
+    dispatch.noteReached(input);
     result = core ? core.result : rule.answer?.(input);
   }
   if (asData(result).deny === undefined) EFFECTS[event]?.(session, input);

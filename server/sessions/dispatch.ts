@@ -1,6 +1,7 @@
 import { type ErrorBody, ModhostError } from '../../policy/errors.ts';
 import { type Failure, isDenial } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { ReachedTally } from '../../policy/reached.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
@@ -59,6 +60,7 @@ export class Dispatch implements Listing {
   /** The request that raised it. */
   cause: RequestIds | undefined;
   readonly #isStream: boolean;
+  readonly #tally = new ReachedTally();
   readonly #end = Promise.withResolvers<Ending>();
   #stop: AbortController | undefined;
   #seq = 0;
@@ -83,6 +85,11 @@ export class Dispatch implements Listing {
 
   get hasReachedCore(): boolean {
     return this.coreInput !== undefined;
+  }
+
+  noteReached(input: Data): void {
+    this.#tally.add(() => JSON.stringify(input).length);
+    this.reached.push(input);
   }
 
   announce(): void {

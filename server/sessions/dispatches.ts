@@ -18,7 +18,11 @@ export class Dispatches {
     if (key !== undefined) this.#openByKey.set(key, dispatch);
     void dispatch.ended.then((ending) => {
       const size = Math.min(
-        JSON.stringify([ending, dispatch.raising]).length + 1000,
+        JSON.stringify([
+          ending,
+          dispatch.raising,
+          dispatch.reached.filter((input) => input !== dispatch.raising.input),
+        ]).length + 1000,
         LIMITS.finalStepChars / 4,
       );
       this.open.delete(dispatch.id);
