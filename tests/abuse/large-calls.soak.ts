@@ -1,7 +1,6 @@
 // One string costs an isolate its length once, and can be sent any number of times.
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
-import { failuresOf } from '../server/support.ts';
 import { startServer, until } from '../support/server.ts';
 import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
@@ -56,7 +55,6 @@ for (const [bound, quotas, limit, why] of [
 t.test('large inputs that reach a given core again and again', ON_LINUX, async (t) => {
   const session = await (await newTenant(server, { mods: { sender } })).open();
   const step = await session.finish(await session.callTool({ tool: 'Retry' }));
-  t.match(step.result, { deny: String });
-  t.comment(failuresOf(step), step.failures[0]?.message);
+  t.match(step, { status: 'error', error: { code: 'LIMIT_EXCEEDED', message: /reached core again/ } });
   await checkServer(t);
 });

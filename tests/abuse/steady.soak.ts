@@ -69,10 +69,7 @@ t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_L
   const policy = { prependPlugins: ['guard'], mods: { worker: { grants: { http: [site.host] } } } };
   const tenants = await Promise.all(
     ['east', 'west'].map((name) =>
-      newTenant(server, { name,
-        mods: { guard: guard(0), worker: withState('worker', worker) },
-        policy,
-      }),
+      newTenant(server, { name, mods: { guard: guard(0), worker: withState('worker', worker) }, policy }),
     ),
   );
 

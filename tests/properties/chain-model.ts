@@ -4,6 +4,7 @@ import { refusalReason } from '../../policy/failures.ts';
 import { HANDING_ON, HANDLERS, HOOKS, slotsOf } from './chain-mods.ts';
 
 const isResult = (value) => typeof value?.deny === 'string' || value?.result !== undefined;
+const requireAnswer = (value) => value ?? Promise.reject(new Error('the hook beneath returned nothing'));
 const refuses = ({ tier, onFailure }) => (onFailure ? onFailure === 'deny' : tier !== 'user');
 
 export const followingOf = (mods, at) => mods[at + 1]?.name ?? 'nobody';
@@ -47,7 +48,7 @@ export async function runModel(mods, input, core) {
     const awaits = handler !== undefined || hooks.some((hook) => !(hook in HANDING_ON));
     const enter = (position, given) =>
       position < hooks.length
-        ? run(HOOKS[hooks[position]], given, (onward) => enter(position + 1, onward))
+        ? run(HOOKS[hooks[position]], given, (onward) => enter(position + 1, onward).then(requireAnswer))
         : go(given, awaits);
 
     async function settle() {

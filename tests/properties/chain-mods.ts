@@ -12,6 +12,8 @@ export const HANDING_ON = {
   rewrite: `($, e, next) => next({ ...e, path: e.path + '>' + NAME })`,
   rewriteAsync: `async ($, e, next) => next({ ...e, path: e.path + '>>' + NAME })`,
   steer: `($, e, next) => next({ ...e, [FOLLOWING]: 'change none' })`,
+  passInTry: `($, e, next) => { try { return next(e); } catch { return { deny: 'never' }; } }`,
+  passByChoice: `($, e, next) => (e.tool === 'Never' ? { deny: 'never' } : e.tool && next(e))`,
   awaitPass: `async ($, e, next) => await next(e)`,
 };
 
@@ -21,6 +23,8 @@ export const HOOKS = {
   changeByThen: `($, e, next) => next(e).then((r) => ({ result: [NAME, r] }))`,
   changeInPlace: `async ($, e, next) => { const r = await next(e); if (r.result) r.result = 'set by ' + NAME; return r; }`,
   changeAside: `($, e, next) => { const p = next(e); p.then((r) => { if (r?.result) r.result = 'aside'; }, () => {}); return p; }`,
+  changeAroundClosure: `($, e, next) => { const pass = () => { return next(e); }; return pass().then((r) => ({ result: [r] })); }`,
+  markOnDispose: `async ($, e, next) => { using held = { [Symbol.dispose]: () => mark('disposed') }; return await next(e); }`,
   markInFinally: `async ($, e, next) => { try { return await next(e); } finally { mark('finally'); } }`,
   markByFinally: `($, e, next) => next(e).finally(() => mark('.finally'))`,
   markAside: `($, e, next) => { const p = next(e); p.then(() => mark('resolved'), () => mark('rejected')); return p; }`,

@@ -124,11 +124,23 @@ for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
           },
         );
       }
+      seen.add(step.status);
       for (const row of model.trace) seen.add(row.split(' ')[1]);
     }
 
     const picks = fc.oneof(picksFor(mods, anyChoice), picksFor(mods, mostlyPassing));
     await fc.assert(fc.asyncProperty(picks, namesOf(CORES), fc.boolean(), agrees), runs(250));
-    t.strictSame(seen, new Set(['returned', 'caught', 'skipped', 'kept', 'refused', 'rejected']));
+    for (const outcome of [
+      'done',
+      'error',
+      'continue',
+      'returned',
+      'caught',
+      'skipped',
+      'kept',
+      'refused',
+      'rejected',
+    ])
+      t.ok(seen.has(outcome), `some came to ${outcome}`);
   });
 }

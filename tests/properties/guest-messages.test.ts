@@ -57,6 +57,7 @@ function messagesOf(task, id) {
     { type: 'next', input: { tool: 'Bash', command: 'x' }, ...request },
     { type: 'next', input: { tool: 'Other' }, ...request },
     { type: 'next', tier: 'core', ...request },
+    { type: 'next', isTail: true, ...request },
     call('tool.call', { tool: 'Bash' }),
     call('store.get', 'k'),
     call('ui.log', 'text', { to: 'debug' }),

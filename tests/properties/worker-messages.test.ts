@@ -70,7 +70,7 @@ function framesOf(id, sessionId) {
     params: { ...params, session: sessionId },
     isStream: false,
   });
-  const question = { token: id, depth: 1, isTail: false };
+  const question = { token: id, depth: 1 };
   const ask = (method, input) =>
     call('answer', { ...question, event: method, input, call: { mod: 'taken', method, holders: ['taken'] } });
   const news = (params) => ({ type: 'notice', method: 'news', params: { ...params, session: sessionId } });
