@@ -1,6 +1,7 @@
 // `npm run bench [-- NAME...]` prints the table of docs/performance.md.
 import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import type { Measure } from './harness.ts';
+import { bridge } from './measures/bridge.ts';
 import { awaiting, returning, unmatched } from './measures/chain.ts';
 import { keystrokes, neighbour } from './measures/fairness.ts';
 import { asleep, live } from './measures/memory.ts';
@@ -12,6 +13,7 @@ const MEASURES: Record<string, Measure> = {
   returning,
   awaiting,
   unmatched,
+  bridge,
   opening,
   neighbour,
   keystrokes,
