@@ -125,8 +125,9 @@ export async function buildApp(options: AppOptions): Promise<App> {
 
   app.decorateRequest('bytes');
   requireKeys(app, host);
-  app.addHook('preValidation', async (request) => {
+  app.addHook('preValidation', (request, _reply, done) => {
     if (request.body === undefined) request.body = {};
+    done();
   });
   app.addHook('onRoute', ({ schema }) => void Object.assign(schema?.response ?? {}, { default: ErrorReply }));
 

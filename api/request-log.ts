@@ -1,6 +1,7 @@
 // Trust boundary: client -> log. An id from a header or a path is logged only if it has the form of one.
 import type { IncomingMessage } from 'node:http';
-import type { FastifyRequest } from 'fastify';
+import type { FastifyBaseLogger, FastifyRequest } from 'fastify';
+import type { Logger } from 'pino';
 import { asData, type Data } from '../policy/shapes.ts';
 import { newId } from '../server/ids.ts';
 import type { RequestIds } from '../server/log.ts';
@@ -43,13 +44,35 @@ function fieldsOf({ ids, caller, params, routeOptions, ip }: FastifyRequest): Da
   };
 }
 
-/** Add this before any other hook. A line's fields are gathered only if the line is written. */
+type Line = Parameters<FastifyBaseLogger['info']>;
+
+/** Most requests log nothing, and a child logger for each would cost more than their key check. */
+class RequestLog {
+  readonly #log: FastifyBaseLogger;
+  readonly #request: FastifyRequest;
+
+  constructor(log: FastifyBaseLogger, request: FastifyRequest) {
+    this.#log = log;
+    this.#request = request;
+  }
+
+  static {
+    for (const level of ['trace', 'debug', 'info', 'warn', 'error', 'fatal'] as const) {
+      function write(this: RequestLog, ...line: Line): void {
+        if ((this.#log as Logger).isLevelEnabled(level))
+          this.#log.child(fieldsOf(this.#request))[level](...line);
+      }
+      Object.assign(RequestLog.prototype, { [level]: write });
+    }
+  }
+}
+
+/** Add this before any other hook. */
 export function logRequests(app: App): void {
   app.decorateRequest('ids');
   app.addHook('onRequest', (request, reply, done) => {
     request.ids = { request: request.id, traceparent: traceparentOf(request.headers.traceparent) };
-    const formatters = { log: (line: object): object => ({ ...fieldsOf(request), ...line }) };
-    request.log = app.log.child({}, { formatters });
+    request.log = new RequestLog(app.log, request) as unknown as FastifyBaseLogger;
     reply.raw.setHeader(REQUEST_ID, request.id);
     done();
   });

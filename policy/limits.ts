@@ -201,6 +201,7 @@ export const LIMITS = {
   finalStepMs: 5 * MINUTE,
   /** What one session keeps of its ended dispatches. */
   finalStepChars: 16 * MiB,
+  briefDispatches: 4,
   openDispatches: 1024,
   /** The server holds a call's input until it is answered, and one step may list them all. */
   openCallChars: 96 * MiB,

@@ -39,14 +39,22 @@ async function prepare(scope: Scope, { plugins = [], ...setup }: Setup): Promise
   // Claude Code answers a repeated read of an unchanged file without reading it.
   const readAnother = (): object => {
     const name = `file-${++files}.txt`;
-    return use(`read_${files}`, 'Read', { file_path: join(writeFiles(cwd, { [name]: 'Some text.\n' }), name) });
+    return use(`read_${files}`, 'Read', {
+      file_path: join(writeFiles(cwd, { [name]: 'Some text.\n' }), name),
+    });
   };
   const model = await startModel(scope, { 'Read them': Array.from({ length: CALLS }, () => readAnother) });
-  const claude = startClaude(scope, { ...setup, model, cwd, plugins: [localMod('stopwatch', STOPWATCH), ...plugins] });
+  const claude = startClaude(scope, {
+    ...setup,
+    model,
+    cwd,
+    plugins: [localMod('stopwatch', STOPWATCH), ...plugins],
+  });
   return async () => {
     await claude.say('Read them');
     const times = JSON.parse(readFileSync(join(cwd, 'times.json'), 'utf8')) as (number | null)[];
-    if (times.length !== CALLS || times.includes(null)) throw new Error(`Not every call ran: ${JSON.stringify(times)}`);
+    if (times.length !== CALLS || times.includes(null))
+      throw new Error(`Not every call ran: ${JSON.stringify(times)}`);
     return median(times as number[]);
   };
 }
@@ -60,7 +68,9 @@ export const bridge: Measure = async (scope) => {
     bare: await prepare(scope, {}),
     remote: await prepare(scope, { home, plugins }),
     local: await prepare(scope, { plugins: NAMES.map((name) => localMod(name, MODS.return)) }),
-    hooked: await prepare(scope, { settings: { hooks: { PreToolUse: [{ hooks: [{ type: 'command', command }] }] } } }),
+    hooked: await prepare(scope, {
+      settings: { hooks: { PreToolUse: [{ hooks: [{ type: 'command', command }] }] } },
+    }),
   };
   await inRounds(contenders, 2);
   const rounds = await inRounds(contenders);

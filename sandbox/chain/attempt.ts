@@ -1,3 +1,4 @@
+import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
@@ -5,7 +6,7 @@ import type { Emit } from '../flow.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
 import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
 import type { Work } from '../messages.ts';
-import type { ChainMod, Owner } from './dispatch.ts';
+import type { ChainMod, Context, Owner } from './dispatch.ts';
 import { throwIfStopped, Unwanted } from './unwanted.ts';
 
 const TRIES = 3;
@@ -16,12 +17,25 @@ export interface AttemptOptions extends TaskLimits {
   patienceMs?: number;
 }
 
+/** A mod that is down from the start has added nothing to `$`, so a mod that counts on it throws. */
+function absentLender(borrower: ChainMod, context: Context): ChainMod | undefined {
+  if (borrower.spec.compiled.module?.uses.calls.every((method) => ALL_METHODS.has(method))) return undefined;
+  return context.root.lineup.mods.find(
+    (mod) =>
+      mod !== borrower &&
+      !mod.isReadyFor(context) &&
+      mod.spec.compiled.module?.uses.events.includes('engine.create'),
+  );
+}
+
 /** One piece of work for a mod, seen through a reload if its isolate is lost before the work begins. */
 export class Attempt {
   task: Task<Owner> | undefined;
   #guest: Guest<Owner> | undefined;
+  #mod: ChainMod | undefined;
 
   async run(mod: ChainMod, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
+    this.#mod = mod;
     for (let tries = 1; ; tries++) {
       const guest = (this.#guest = await mod.ready(owner.context, options.deadline));
       try {
@@ -45,6 +59,9 @@ export class Attempt {
       if (task.owner?.dispatch?.event === 'session.start') guest.wasStartRefused = true;
       return new TaskFailure('refusal', message, place);
     }
+    const lender = this.#mod && task.owner && absentLender(this.#mod, task.owner.context);
+    if (lender)
+      return new TaskFailure('refusal', `${message} (${lender.spec.name}, which adds to $, is down)`, place);
     if (!guest.wasStartRefused) return failure;
     return new TaskFailure('refusal', `${message} (a grant or a limit stopped its session.start)`, place);
   }

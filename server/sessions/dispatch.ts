@@ -50,6 +50,8 @@ export class Dispatch implements Listing {
   readonly reached: Data[] = [];
   readonly ended: Promise<Ending>;
   ending: Ending | undefined;
+  /** Whether the client was ever sent a step before the last. */
+  wasPending = false;
   /** When the client last asked after it. */
   askedAt = Date.now();
   /** The last input that got past the mods. */
@@ -162,6 +164,7 @@ export class Dispatch implements Listing {
     const head = { dispatch: this.id, seq: this.#seq };
     const chunks = this.#isStream ? this.#chunks.map(({ chunk }) => chunk) : undefined;
     if (!this.ending) {
+      this.wasPending = true;
       return {
         ...head,
         status: 'pending',

@@ -12,11 +12,20 @@ export class Dispatches {
     maxSize: LIMITS.finalStepChars,
   });
 
+  #briefly: Dispatch[] = [];
+  #briefCount = 0;
+
   /** `key` is the client's Idempotency-Key. */
   add(dispatch: Dispatch, key: string | undefined): void {
     this.open.set(dispatch.id, dispatch);
     if (key !== undefined) this.#openByKey.set(key, dispatch);
     void dispatch.ended.then((ending) => {
+      this.open.delete(dispatch.id);
+      // Nobody has its id yet, and whoever is told it is told the ending too. So nobody needs to ask again.
+      if (key === undefined && !dispatch.wasPending) {
+        this.#briefly[this.#briefCount++ % LIMITS.briefDispatches] = dispatch;
+        return;
+      }
       const size = Math.min(
         JSON.stringify([
           ending,
@@ -25,7 +34,6 @@ export class Dispatches {
         ]).length + 1000,
         LIMITS.finalStepChars / 4,
       );
-      this.open.delete(dispatch.id);
       this.#ended.set(dispatch.id, dispatch, { size });
       if (key === undefined) return;
       this.#openByKey.delete(key);
@@ -38,7 +46,8 @@ export class Dispatches {
   }
 
   get(id: string): Dispatch {
-    const dispatch = this.open.get(id) ?? this.#ended.get(id);
+    const dispatch =
+      this.open.get(id) ?? this.#ended.get(id) ?? this.#briefly.find((brief) => brief.id === id);
     if (dispatch?.id !== id)
       throw new ModhostError('GONE', 'There is no such dispatch in this session, or it ended too long ago.');
     return dispatch;
@@ -46,6 +55,8 @@ export class Dispatches {
 
   forgetStale(): void {
     this.#ended.purgeStale();
+    if (this.#briefly.every(({ askedAt }) => Date.now() - askedAt > LIMITS.finalStepMs))
+      [this.#briefly, this.#briefCount] = [[], 0];
     for (const dispatch of this.open.values()) {
       if (Date.now() - dispatch.askedAt > LIMITS.dispatchIdleMs)
         dispatch.abort(`The client left it alone for ${LIMITS.dispatchIdleMs} ms.`);

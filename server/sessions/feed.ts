@@ -15,7 +15,8 @@ const PAGE_CHARS = 2 ** 20;
 export class Feed extends EventEmitter<{ change: []; left: [] }> {
   cursor = 0;
   hasEnded = false;
-  readonly #items = new Map<number, { item: FeedItem; chars: number }>();
+  /** As JSON, by number. Most are never read, and one string costs the collector less than an object tree. */
+  readonly #items = new Map<number, string>();
   #chars = 0;
   /** The numbers up to this were reserved before a crash, and nobody knows how many were used. */
   #uncountedTo = 0;
@@ -28,13 +29,13 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
   add(type: string, fields: Data = {}): void {
     if (this.hasEnded) return;
     this.hasEnded = type === 'ended';
-    const item = { ...fields, seq: ++this.cursor, at: new Date().toISOString(), type };
-    const chars = JSON.stringify(item).length;
-    this.#items.set(item.seq, { item, chars });
-    this.#chars += chars;
+    this.#hold(
+      ++this.cursor,
+      JSON.stringify({ ...fields, seq: this.cursor, at: new Date().toISOString(), type }),
+    );
     while (this.#items.size > LIMITS.feedItems || (this.#chars > LIMITS.feedChars && this.#items.size > 1)) {
       const oldest = this.#oldest;
-      this.#chars -= this.#items.get(oldest)?.chars ?? 0;
+      this.#chars -= this.#items.get(oldest)?.length ?? 0;
       this.#items.delete(oldest);
     }
     this.emit('change');
@@ -43,9 +44,9 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
   /** The newest items that fit in `chars`. */
   keep(chars: number): { items: FeedItem[]; cursor: number; uncountedTo: number } {
     let room = chars;
-    const items = [...this.#items.values()].toReversed().filter((entry) => (room -= entry.chars) >= 0);
+    const items = [...this.#items.values()].toReversed().filter((json) => (room -= json.length) >= 0);
     return {
-      items: items.map(({ item }) => item).toReversed(),
+      items: items.map((json) => JSON.parse(json) as FeedItem).toReversed(),
       cursor: this.cursor,
       uncountedTo: this.#uncountedTo,
     };
@@ -55,11 +56,12 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
     const { items, uncountedTo } = kept?.cursor === cursor ? kept : { items: [], uncountedTo: cursor };
     this.cursor = cursor;
     this.#uncountedTo = uncountedTo;
-    for (const item of items) {
-      const chars = JSON.stringify(item).length;
-      this.#items.set(item.seq, { item, chars });
-      this.#chars += chars;
-    }
+    for (const item of items) this.#hold(item.seq, JSON.stringify(item));
+  }
+
+  #hold(seq: number, json: string): void {
+    this.#items.set(seq, json);
+    this.#chars += json.length;
   }
 
   get #oldest(): number {
@@ -75,10 +77,10 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
     }
     let chars = 0;
     for (let seq = Math.max(after + 1, this.#oldest); page.length < PAGE_ITEMS; seq++) {
-      const entry = this.#items.get(seq);
-      if (!entry || (chars > 0 && chars + entry.chars > PAGE_CHARS)) break;
-      page.push(entry.item);
-      chars += entry.chars;
+      const json = this.#items.get(seq);
+      if (json === undefined || (chars > 0 && chars + json.length > PAGE_CHARS)) break;
+      page.push(JSON.parse(json) as FeedItem);
+      chars += json.length;
     }
     return page;
   }

@@ -74,9 +74,9 @@ export class Roster {
       }
       if (!version) return [];
       versions.set(version.digest, version);
-      // A pushed mod has loaded once already, in its trial.
+      // A pushed mod has loaded once already, in its trial. One that the policy relies on must not just be left out.
       const wasActive =
-        (source === 'pushed' && !isNeeded) ||
+        ((source === 'pushed' || onFailure === 'deny') && !isNeeded) ||
         this.reports.some((mod) => mod.name === name && mod.status !== 'failed');
       return [
         {
@@ -244,8 +244,9 @@ export class Roster {
   }
 
   /** A pushed mod that no longer compiles may be a guard, and nobody can tell what it hooks. */
-  #isNeeded({ name, tier, source, problem, ban }: Seat): boolean {
-    const mustRun = isManaged(tier) || (source === 'pushed' && problem !== undefined);
+  #isNeeded({ name, tier, source, version, problem, ban }: Seat): boolean {
+    const isReliedOn = source === 'pushed' || policyOf(this.#tenant.policy, name).onFailure === 'deny';
+    const mustRun = isManaged(tier) || (isReliedOn && !version && problem !== undefined);
     return mustRun && ban === undefined && !this.isShadow(name);
   }
 

@@ -23,6 +23,11 @@ export interface RunnerSetting {
   onProblem(text: string): void;
 }
 
+interface Reload {
+  isForced: boolean;
+  done: Promise<unknown>;
+}
+
 function readOutcome(untrusted: unknown): Outcome {
   const problem = checkOutcome(untrusted, 'outcome');
   if (problem !== undefined)
@@ -42,6 +47,7 @@ export class Runner implements Occupant {
   /** Loads happen one at a time, and an event waits for those that were asked for before it. */
   #changes: Promise<unknown> = Promise.resolve();
   #pendingChanges = 0;
+  #nextReload: Reload | undefined;
   #underWay = 0;
   #lostAt = -Infinity;
   #isClosed = false;
@@ -82,7 +88,16 @@ export class Runner implements Occupant {
 
   /** Brings the mods up to date, or with `isForced` loads them all again. */
   async reload(isForced: boolean): Promise<void> {
-    await this.#change(() => this.#loadAndStart(isForced));
+    // One that has not begun will see all that this one would.
+    const reload: Reload = (this.#nextReload ??= {
+      isForced,
+      done: this.#change(() => {
+        this.#nextReload = undefined;
+        return this.#loadAndStart(reload.isForced);
+      }),
+    });
+    reload.isForced ||= isForced;
+    await reload.done;
   }
 
   /** `onReady` runs when the mods that will hear the event are settled, and may throw. */

@@ -24,7 +24,16 @@ t.test(
   },
 );
 
-t.test('it also stays when $ is composed again while it is down', async (t) => {
+t.test('a guard that borrows a noun from a mod that is down refuses', async (t) => {
+  const borrower = `on('tool.call', async ($) => ({ deny: await $.rules.verdict() }));`;
+  const session = await openSession(t, [
+    await specOf('lender', adds('rules'), DOWN),
+    await specOf('guard', borrower),
+  ]);
+  t.match(await session.callTool(), { deny: /The mod guard was stopped/ });
+});
+
+t.test('a composing guard also stays when $ is composed again while it is down', async (t) => {
   const guard = await specOf('guard', COMPOSING_GUARD);
   const session = await openSession(t, [guard]);
   session.modNamed('guard').quarantine('it lost its isolates');

@@ -65,6 +65,13 @@ t.test('each flag has a variable', async (t) => {
 t.test('docs/operations.md lists each flag, with its default', async (t) => {
   const rows = readFileSync(join(ROOT, 'docs/operations.md'), 'utf8').match(/^\| `--.*/gm)!;
   const isListed = ({ long, defaultValue }) =>
-    rows.some((row) => row.includes(defaultValue === undefined ? `\`${long}\`` : `\`${long}\` | \`${defaultValue}\` |`));
-  t.strictSame(serveOptions().filter((option: any) => !isListed(option)).map(({ long }) => long), []);
+    rows.some((row) =>
+      row.includes(defaultValue === undefined ? `\`${long}\`` : `\`${long}\` | \`${defaultValue}\` |`),
+    );
+  t.strictSame(
+    serveOptions()
+      .filter((option: any) => !isListed(option))
+      .map(({ long }) => long),
+    [],
+  );
 });

@@ -74,3 +74,19 @@ t.test('a managed mod that is missing keeps sessions from opening, and open ones
   t.match(refused, { status: 503, body: { error: { message: 'managed mod later' } } });
   t.equal(await which(), 'three');
 });
+
+t.test('a mod with onFailure "deny" that does not load is not just left out', async (t) => {
+  const policy = { mods: { guard: { onFailure: 'deny' } } };
+  const throwing = await startServer(t, {
+    policy,
+    mods: { guard: `on('tool.call', ($, e, next) => next(e)); throw new Error('no');` },
+  });
+  t.match((await (await throwing.open()).callTool({ tool: 'Bash' })).result, {
+    deny: /guard is not running/,
+  });
+  const broken = await startServer(t, { policy, mods: { guard: 'on(' } });
+  t.match(await broken.request('POST', '/v1/sessions'), {
+    status: 503,
+    body: { error: { message: /guard did not load/ } },
+  });
+});
