@@ -10,7 +10,7 @@ import { refusalOf } from '../../server/hooks/replies.ts';
 import { DESERTED } from '../../server/hooks/visit.ts';
 import type { Host } from '../../server/host.ts';
 import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
-import { type Caller, userOf } from '../auth.ts';
+import { userOf } from '../auth.ts';
 import { knownOf, parseHookBody } from '../hook-body.ts';
 import { type App, CLIENT } from '../route.ts';
 import { Closed, Data, Open } from '../schemas.ts';
@@ -35,7 +35,12 @@ function folderOf({ cwd }: HookBody): string {
   return folder !== undefined && pathWithin(MODS_ROOT, folder) === undefined ? folder : '/workspace';
 }
 
-async function answer(host: Host, caller: Caller, body: HookBody, over: AbortSignal): Promise<object> {
+async function answer(
+  host: Host,
+  { caller, ids }: FastifyRequest,
+  body: HookBody,
+  over: AbortSignal,
+): Promise<object> {
   const { sessions } = host;
   const terms = {
     user: userOf(caller),
@@ -46,8 +51,9 @@ async function answer(host: Host, caller: Caller, body: HookBody, over: AbortSig
     client: 'http-hooks',
   };
   const session = await sessions.openAs(caller.tenant, body.session_id, terms);
+  ids.session = session.terms.id;
   try {
-    return await answerHook(session, body, over);
+    return await answerHook(session, body, over, ids);
   } finally {
     if (body.hook_event_name === 'SessionEnd') {
       await sessions.end(session, typeof body.reason === 'string' ? body.reason : 'other').ended;
@@ -109,9 +115,9 @@ export function hookRoutes(app: App, host: Host): void {
           response: { 200: Open({}, "The hook's reply, which is a refusal if there was no verdict") },
         },
       },
-      async ({ body, caller, query: { timeout = LIMITS.hookTimeoutMs / 1000 } }, reply) =>
+      async ({ body, query: { timeout = LIMITS.hookTimeoutMs / 1000 } }, reply) =>
         answerInTime(Math.round(timeout * 1000 * SHARE_OF_TIMEOUT), reply, (over) =>
-          answer(host, caller, readHookBody(body), over),
+          answer(host, reply.request, readHookBody(body), over),
         ),
     );
   });

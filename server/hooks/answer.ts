@@ -1,5 +1,6 @@
 import { ALL_EVENTS } from '../../policy/catalog.ts';
 import { type Data, ownValue } from '../../policy/shapes.ts';
+import type { RequestIds } from '../log.ts';
 import type { Session } from '../sessions/session.ts';
 import { afterBatch, afterFailure, afterSuccess } from './after-tool.ts';
 import { beforeTool } from './before-tool.ts';
@@ -34,8 +35,13 @@ const HOOKS: Record<string, Hook> = {
 };
 
 /** Runs a session's mods for one settings hook. Abort `over` once its reply is no longer wanted, or sent. */
-export async function answerHook(session: Session, body: HookBody, over: AbortSignal): Promise<Data> {
+export async function answerHook(
+  session: Session,
+  body: HookBody,
+  over: AbortSignal,
+  ids: RequestIds,
+): Promise<Data> {
   over.throwIfAborted();
   const hook = ownValue(HOOKS, body.hook_event_name) ?? raiseClassic;
-  return replyOf(body.hook_event_name, await hook(new Visit(session, over), body as never));
+  return replyOf(body.hook_event_name, await hook(new Visit(session, over, ids), body as never));
 }

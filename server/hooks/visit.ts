@@ -1,5 +1,6 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
+import type { RequestIds } from '../log.ts';
 import type { Dispatch, Raising } from '../sessions/dispatch.ts';
 import type { RequestView } from '../sessions/request.ts';
 import type { Session } from '../sessions/session.ts';
@@ -12,10 +13,12 @@ export class Visit {
   readonly session: Session;
   /** The request that events are raised within, for as long as it is open. */
   serving: string | undefined;
+  readonly #ids: RequestIds;
   readonly #over: AbortSignal;
   readonly #dispatches = new Set<Dispatch>();
 
-  constructor(session: Session, over: AbortSignal) {
+  constructor(session: Session, over: AbortSignal, ids: RequestIds) {
+    this.#ids = ids;
     this.session = session;
     this.#over = over;
     over.addEventListener('abort', () => {
@@ -33,6 +36,7 @@ export class Visit {
   }
 
   resume(dispatch: Dispatch): Dispatch {
+    dispatch.cause ??= this.#ids;
     this.#dispatches.add(dispatch);
     return dispatch;
   }

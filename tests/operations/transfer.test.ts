@@ -4,6 +4,7 @@ import { dirname, join, relative } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
+import { copyTree } from '../../server/transfer/copy-tree.ts';
 import { COUNTER, push } from '../cluster/nodes.ts';
 import { modhost } from '../support/cli.ts';
 import { startPostgres } from '../support/postgres.ts';
@@ -71,6 +72,25 @@ await t.test('a backup of a busy server restores', async (t) => {
   t.ok([0, 1].includes(store - state), 'the database is of one moment');
   t.ok(file >= store - 1, 'and the files are no older');
   t.has(await again.callTool({ tool: 'Tell' }), { result: { result: 14 } });
+});
+
+await t.test('a folder and a file that keep turning into links bring nothing in from outside', async (t) => {
+  const from = writeFiles(newFolder(), { 'a/own': 'own', b: 'own' });
+  fs.symlinkSync(outside, join(from, 'c'));
+  fs.symlinkSync(join(outside, 'private'), join(from, 'd'));
+  let swaps = 0;
+  using _swapping = setInterval(() => {
+    for (const [name, to] of ['ax', 'ca', 'xc', 'bx', 'db', 'xd'])
+      fs.renameSync(join(from, name), join(from, to));
+    swaps++;
+  });
+  const copies = newFolder();
+  for (let round = 0; round < 40; round++) await copyTree(from, fs.mkdtempSync(join(copies, 'copy-')));
+  const contents = execFileSync('find', [copies, '-type', 'f', '-exec', 'cat', '{}', '+'], {
+    encoding: 'utf8',
+  });
+  t.match(contents, /^(own)+$/);
+  t.ok(swaps > 10);
 });
 
 await t.test('a backup that would be wrong is refused, and leaves nothing', async (t) => {

@@ -137,6 +137,22 @@ await t.test("a request's ids are in its log lines, and in those of its dispatch
   });
 });
 
+await t.test("so are those of one of Claude Code's HTTP hooks", async (t) => {
+  const hook = {
+    hook_event_name: 'PreToolUse',
+    session_id: 'own',
+    tool_name: 'Throw',
+    tool_input: {},
+    tool_use_id: 'u',
+  };
+  await server.expectOk('POST', '/v1/hooks', hook, { 'x-request-id': 'a-hook', traceparent: TRACEPARENT });
+  t.match(await logged((line) => line.request === 'a-hook' && line.msg === 'Answered'), {
+    traceparent: TRACEPARENT,
+    session: /^s_/,
+  });
+  t.has(await logged((line) => line.request === 'a-hook' && line.msg === 'A hook failed'), { mod: 'guard' });
+});
+
 await t.test('what is not in the form of an id is left out', async (t) => {
   const lineFor = async (headers, path = '/healthz') => {
     const id = (await server.request('GET', path, undefined, headers)).headers.get('x-request-id');
