@@ -11,7 +11,7 @@ import {
   summaryOf,
   warningsOf,
 } from '../../server/admin/mod-views.ts';
-import { deleteMod, installedMod, patchMod, pushMod } from '../../server/admin/mods.ts';
+import { deleteMod, deleteVersion, installedMod, patchMod, pushMod } from '../../server/admin/mods.ts';
 import type { Host } from '../../server/host.ts';
 import type { Tenant } from '../../server/tenants/tenant.ts';
 import { filesFromArchive, filesFromJson, isArchive } from '../../server/uploads/upload.ts';
@@ -19,6 +19,7 @@ import { ADMIN as config, type App } from '../route.ts';
 import { Closed, Data, described, Files, Name, Nothing, Open, pageOf } from '../schemas.ts';
 
 const { Optional, String: Text, Boolean: Flag, Array: List } = Type;
+const Digest = Text({ pattern: '^[\\w:]{1,128}$' });
 const params = Closed({ name: Name });
 
 const VERSION = {
@@ -117,7 +118,7 @@ export function modRoutes(app: App, host: Host): void {
     (request) => read(request.caller.tenant, request.params.name),
   );
 
-  const Patch = Closed({ enabled: Optional(Flag()), digest: Optional(Text({ pattern: '^[\\w:]{1,128}$' })) });
+  const Patch = Closed({ enabled: Optional(Flag()), digest: Optional(Digest) });
   app.patch(
     '/v1/mods/:name',
     {
@@ -140,6 +141,22 @@ export function modRoutes(app: App, host: Host): void {
     { config, schema: { summary: 'Delete a mod and all its versions', params, response: { 200: Nothing } } },
     async (request) => {
       await deleteMod(host, request.caller, request.params.name);
+      return {};
+    },
+  );
+
+  app.delete(
+    '/v1/mods/:name/versions/:digest',
+    {
+      config,
+      schema: {
+        summary: 'Delete a version that is not active',
+        params: Closed({ name: Name, digest: Digest }),
+        response: { 200: Nothing },
+      },
+    },
+    async ({ caller, params: { name, digest } }) => {
+      await deleteVersion(host, caller, name, digest);
       return {};
     },
   );

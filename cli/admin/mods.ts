@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { describeNeed } from '../../policy/grants.ts';
-import { facts, shortTime, table } from './output.ts';
+import { wholeNumber } from '../settings.ts';
+import { counted, facts, shortTime, table } from './output.ts';
 import { type Context, onServer, type Page, pathTo, type Report, requireYes } from './remote.ts';
 import { activate } from './rollback.ts';
 import { describeGrants, grantAdvice, labelOf, listedUses, type Mod, shortDigest } from './versions.ts';
@@ -68,6 +69,22 @@ async function remove({ api, flags }: Context<{ yes?: boolean }>, name: string):
   return { json: await api.request('DELETE', pathTo('mods', name)), lines: [`Deleted ${name}.`] };
 }
 
+async function prune(
+  { api, flags }: Context<{ keep: number; yes?: boolean }>,
+  name: string,
+): Promise<Report> {
+  const path = pathTo('mods', name);
+  const mod = await api.request<Mod>('GET', path);
+  const deleted = mod.versions
+    .map(({ digest }) => digest)
+    .filter((digest) => digest !== mod.digest)
+    .slice(flags.keep);
+  const what = `${counted(deleted.length, 'version')} of ${name}`;
+  if (deleted.length > 0) requireYes(flags, `This deletes ${what}.`);
+  for (const digest of deleted) await api.request('DELETE', `${path}/versions/${digest}`);
+  return { json: { deleted }, lines: [`Deleted ${what}.`] };
+}
+
 export function mods(command: Command): void {
   command.description("list, switch or delete a tenant's mods");
   command
@@ -84,6 +101,17 @@ export function mods(command: Command): void {
     .command('disable <mod>')
     .description('stop it in all sessions')
     .action(onServer(switchTo(false)));
+  command
+    .command('prune <mod>')
+    .description('delete old versions')
+    .option(
+      '--keep <count>',
+      'how many of the newest to keep, besides the active one',
+      wholeNumber(1_000_000),
+      10,
+    )
+    .option('--yes', 'go on')
+    .action(onServer(prune));
   command
     .command('delete <mod>')
     .description('delete it and its versions; its stores stay')

@@ -161,3 +161,30 @@ export async function deleteMod(host: Host, actor: Actor, name: string): Promise
   );
   await host.tenants.recount(tenant);
 }
+
+export async function deleteVersion(host: Host, actor: Actor, name: string, digest: string): Promise<void> {
+  const { tenant } = actor;
+  requirePushable(installedMod(tenant, name));
+  const key = { ...keyOf(tenant, name), digest };
+  await changeTenant(
+    host,
+    actor,
+    { event: 'mod.deleteVersion', subject: name, details: { digest } },
+    async (db) => {
+      if (
+        await db
+          .selectFrom('mods')
+          .select('name')
+          .where((row) => row.and(key))
+          .executeTakeFirst()
+      )
+        throw new ModhostError('CONFLICT', `That is the active version of ${name}. Activate another first.`);
+      await db
+        .deleteFrom('mod_versions')
+        .where((row) => row.and(key))
+        .returning('digest')
+        .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', `${name} has no version ${digest}.`));
+    },
+  );
+  await host.tenants.recount(tenant);
+}

@@ -59,6 +59,14 @@ t.test('push, mods and rollback', async (t) => {
   t.equal((await json('rollback guard 3.0.0')).version, '3.0.0');
   t.match(await text('mods show guard'), /\n\w{12} +3\.0\.0 +\S+Z +\S+Z +yes\n/);
 
+  t.equal(await text('mods prune guard --keep 1 --yes'), 'Deleted 2 versions of guard.\n');
+  const { versions, digest } = await team.expectOk('GET', '/v1/mods/guard');
+  t.strictSame(
+    versions.map(({ version }) => version),
+    ['4.0.0', '3.0.0'],
+  );
+  t.equal((await team.request('DELETE', `/v1/mods/guard/versions/${digest}`)).status, 409);
+
   t.equal(await text('mods disable guard'), 'guard is disabled.\n');
   t.equal(await use(session, 'Version'), 'ran');
   t.match(await run('mods delete guard'), { code: 2, stderr: /--yes/ });

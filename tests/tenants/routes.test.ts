@@ -39,7 +39,7 @@ const MOD = modFiles(`${MARK}-mod`, `on('tool.call', ($, e, next) => next(e));`)
 
 async function newOwner() {
   const team = await newTenant(server);
-  await team.expectOk('POST', '/v1/mods', { files: MOD });
+  const { digest } = await team.expectOk('POST', '/v1/mods', { files: MOD });
   await team.setSecret(`${MARK}-secret`, 'value');
   await team.setPolicy({ mods: { [`${MARK}-mod`]: { onFailure: 'deny' } } });
   const client = await team.as(`${MARK}-user`, { label: MARK });
@@ -53,6 +53,7 @@ async function newOwner() {
     keys: client.keyId,
     users: `${MARK}-user`,
     mods: `${MARK}-mod`,
+    versions: digest,
     secrets: `${MARK}-secret`,
   };
   return { team, client, session, step, params };
