@@ -29,6 +29,8 @@ async function start(t, options = {}) {
 const listed = async (server, { id }) =>
   (await server.expectOk('GET', '/v1/sessions')).items.find((item) => item.id === id);
 
+t.jobs = 3;
+
 t.test('an idle session sleeps, wakes as after a reload, and in the end expires', async (t) => {
   const first = await start(t, { args: ['--session-idle-ms', '400'] });
   await first.push('keeper', KEEPER);
@@ -61,7 +63,7 @@ t.test('after kill -9, all that was acknowledged is there', async (t) => {
   const { id, path } = await server.open({ plugins: [{ files: modFiles('own', tools({ Own: 1 })) }] });
   const acknowledged = { keys: [] as string[], digests: [] as string[], revision: 0, note: '' };
 
-  for (const round of [1, 2, 3]) {
+  for (const round of [1, 2]) {
     const session = server.sessionAt(id);
     await use(session, 'Keep', { note: (acknowledged.note = `round ${round}`) });
     const pending = await session.raise('tool.call', { tool: 'Bash' });

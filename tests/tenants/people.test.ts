@@ -47,7 +47,7 @@ t.test('a revoked key stops at once, with its streams and polls', async (t) => {
 t.test("an admin's revoked key ends its tail, and a push that it had begun", async (t) => {
   const { id, key } = await team.expectOk('POST', '/v1/keys', { role: 'admin' });
   const tail = await openStream(t, { url: server.url, key }, '/v1/audit');
-  const slow = modFiles('late', 'for (const end = Date.now() + 1000; Date.now() < end; );');
+  const slow = modFiles('late', 'for (const end = Date.now() + 2000; Date.now() < end; );');
   const push = request(`${server.url}/v1/mods`, {
     method: 'POST',
     headers: { authorization: `Bearer ${key}` },
@@ -64,7 +64,7 @@ t.test("an admin's revoked key ends its tail, and a push that it had begun", asy
 
 t.test('a key that expires closes its stream', async (t) => {
   const session = await team.open({ user: 'ann' });
-  const brief = await team.as('ann', { expiresInSeconds: 2 });
+  const brief = await team.as('ann', { expiresInSeconds: 3 });
   await (
     await openStream(t, brief, `${session.path}/feed`)
   ).ended;
