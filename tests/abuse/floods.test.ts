@@ -112,6 +112,15 @@ beside(
   },
 );
 
+beside('an event of 100 MB is refused before it is read', async (t, session) => {
+  const headers = { authorization, 'content-length': 100 * MiB };
+  const raising = request(`${server.url}${session.path}/events/tool.call`, { method: 'POST', headers });
+  raising.on('error', () => {}).write('{"input":');
+  const [response] = await once(raising, 'response');
+  t.equal(response.statusCode, 413);
+  response.destroy();
+});
+
 beside(
   'a feed reader that stops reading holds nothing up, and is told what it missed',
   async (t, session) => {

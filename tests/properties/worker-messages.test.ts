@@ -1,51 +1,26 @@
 // A worker that has been taken over, and sends the server whatever it likes.
 import assert from 'node:assert/strict';
-import { subscribe } from 'node:diagnostics_channel';
 import { setImmediate as tick } from 'node:timers/promises';
 import * as fc from 'fast-check';
-import { pino } from 'pino';
 import t from 'tap';
-import { buildApp } from '../../api/app.ts';
-import { LIMITS } from '../../policy/limits.ts';
-import { startHost } from '../../server/host.ts';
 import { COUNTER, countIn } from '../server/support.ts';
-import { clientOf, newFolder, OPERATOR_KEY, until } from '../support/server.ts';
+import { until } from '../support/server.ts';
 import { newTenant, withState } from '../tenants/support.ts';
 import { damage, damaged } from './mutate.ts';
 import { runs } from './runs.ts';
+import { sendAs, startTappedServer } from './tapped-server.ts';
 
-// The server runs in this process, so that its end of each worker's pipe can be tapped.
 const FORGED_IDS = 1e9;
 const workerOf = new Map();
 const replies = new Map();
-subscribe('child_process', ({ process: child }: any) =>
-  child.once('spawn', () => {
-    const write = child.stdin?.write.bind(child.stdin);
-    if (!write) return;
-    child.stdin.write = (line, ...rest) => {
-      for (const text of String(line).match(/^\{"type":.*$/gm) ?? []) {
-        const frame = JSON.parse(text);
-        if (frame.method === 'open') workerOf.set(frame.params.session, child);
-        if (frame.id >= FORGED_IDS) replies.set(frame.id, frame);
-      }
-      return write(line, ...rest);
-    };
-  }),
-);
-
-const log = pino({ level: 'silent' });
-const host = await startHost({
-  log,
-  dataDir: newFolder(),
-  pluginDirs: [],
-  watch: false,
-  allowedCidrs: [],
-  sessionEndMs: LIMITS.sessionEndMs,
-  operatorKey: OPERATOR_KEY,
+let forgedOutcome;
+const server = await startTappedServer(t, (frame, worker) => {
+  if (frame.method === 'open') workerOf.set(frame.params.session, worker);
+  if (frame.id >= FORGED_IDS) replies.set(frame.id, frame);
+  // It is ahead of the real outcome, which is then ignored.
+  if (frame.method === 'raise' && forgedOutcome)
+    queueMicrotask(() => sendAs(worker, { type: 'result', id: frame.id, value: forgedOutcome }));
 });
-const app = await buildApp({ host, log });
-const server = clientOf(await app.listen({ host: '127.0.0.1', port: 0 }));
-t.teardown(() => app.close().then(() => host.close()));
 
 const source = `
   on('tool.call', { tool: 'Bash' }, () => ({ deny: 'guarded' }));
@@ -130,7 +105,7 @@ async function forge(forgeries) {
     // Damage to the envelope costs the worker its life, so most goes to what is inside.
     const frame = isWhole ? damaged(valid, changes) : { ...valid, params: damaged(valid.params, changes) };
     if (frame.type === 'call' && frame.id === lastId) calls.push(frame);
-    child.stdout.emit('data', `${JSON.stringify(frame)}\n`);
+    sendAs(child, frame);
     await tick();
     // A call that reached the client would wait for it, so one that is answered did not.
     await until(() => child.killed || calls.every(({ id }) => replies.has(id)));
@@ -161,3 +136,40 @@ t.test(
     t.strictSame((await session.callTool({ tool: 'Bash' })).result, { deny: 'guarded' });
   },
 );
+
+const OUTCOMES = [
+  { result: { deny: 'forged' } },
+  { error: { code: 'GONE', message: 'forged' } },
+  { isCores: true },
+].map((ending) => ({
+  ...ending,
+  reached: [null, { tool: 'Bash' }],
+  failures: [{ mod: 'taken', kind: 'throw', message: 'forged', outcome: 'kept' }],
+  trace: [
+    {
+      mod: 'taken',
+      tier: 'user',
+      outcome: 'returned',
+      ms: 1,
+      changed: ['result'],
+      span: [0, 1],
+      hasDenied: true,
+      calls: [{ method: 'fs.write', count: 1, ms: 1, outcome: 'done' }],
+    },
+  ],
+}));
+
+t.test('no outcome that a worker makes up fails the server', async (t) => {
+  const statuses = new Set();
+  async function raise(outcome, changes, rest) {
+    forgedOutcome = damaged(outcome, changes);
+    const step = await session.raise('tool.call', { tool: 'Bash' }, { trace: true, ...rest });
+    statuses.add(step.failures[0]?.kind === 'lost' ? 'malformed' : step.status);
+    assert.notEqual(step.error?.code, 'INTERNAL', step.error?.message);
+  }
+  const cores = fc.constantFrom<any>({}, { tail: true }, { core: { result: { result: 'ran' } } });
+  await fc.assert(fc.asyncProperty(fc.constantFrom<any>(...OUTCOMES), damage, cores, raise), runs(150));
+  t.strictSame(statuses, new Set(['done', 'error', 'continue', 'malformed']));
+  for (const path of ['/v1/audit', '/v1/usage', `${session.path}/feed`])
+    t.equal((await tenant.request('GET', path)).status, 200);
+});
