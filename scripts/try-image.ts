@@ -2,8 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 
 interface ImageConfig {
@@ -53,7 +52,10 @@ function inImage(env: string[], command: string[]): [string, string[]] {
   ];
 }
 
-const server = spawn(...inImage(settings, [...config.Entrypoint, ...config.Cmd]), {
+// buildah answers a signal by killing the init, which would orphan the server. So the init is signalled by its own id.
+const TELL_PID = ['sh', '-c', 'echo "init $$" >&2 && exec "$@"', 'sh'];
+let init: number | undefined;
+const server = spawn(...inImage(settings, [...TELL_PID, ...config.Entrypoint, ...config.Cmd]), {
   stdio: ['ignore', 'inherit', 'pipe'],
 });
 const exited = once(server, 'exit');
@@ -61,6 +63,7 @@ const exited = once(server, 'exit');
 async function listening(): Promise<string> {
   for await (const line of createInterface(server.stderr)) {
     console.error(line);
+    if (/^init \d+$/.test(line)) init ??= Number(line.slice(5));
     const url = /^modhost is listening on (\S+)/.exec(line)?.[1];
     if (url) return url;
   }
@@ -70,7 +73,7 @@ async function listening(): Promise<string> {
 async function check(url: string): Promise<void> {
   const port = [`MODHOST_PORT=${new URL(url).port}`];
   const run = (...command: string[]): string => execFileSync(...inImage(port, command), { encoding: 'utf8' });
-  const key = readFileSync(join(root, 'data/operator.key'), 'utf8').trim();
+  const key = run('cat', '/data/operator.key').trim();
   async function ask(method: string, path: string, body?: object): Promise<Record<string, unknown>> {
     const headers = { authorization: `Bearer ${key}` };
     const reply = await fetch(url + path, { method, headers, body: JSON.stringify(body) });
@@ -101,12 +104,11 @@ async function check(url: string): Promise<void> {
   run('modhost', 'backup', '/data/backup');
 }
 
+const url = await listening();
 try {
-  await check(await listening());
+  await check(url);
 } finally {
-  server.kill('SIGTERM');
+  process.kill(init as number, 'SIGTERM');
 }
-const ending = await exited;
-if (!isChroot)
-  assert.deepEqual(ending, [0, null], 'SIGTERM passes through the init, and the server ends cleanly');
+assert.deepEqual(await exited, [0, null], 'SIGTERM passes through the init, and the server ends cleanly');
 console.log(`The image works in a ${how}.`);
