@@ -28,7 +28,8 @@ export class Versions {
   readonly #db: Database;
   readonly #cache = new LRUCache<string, ModVersion>({
     maxSize: CACHE_BYTES,
-    sizeCalculation: ({ files }) => 3 * bytesIn(files) + 1000,
+    // A small file is a slice of a pooled buffer, and keeps the whole of that alive.
+    sizeCalculation: ({ files }) => 3 * bytesIn(files) + Buffer.poolSize,
   });
   readonly #queues = new Map<string, { last: Promise<unknown>; length: number }>();
 
