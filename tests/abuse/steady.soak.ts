@@ -63,6 +63,20 @@ async function lifeOfOneSession(tenant, user, url) {
   tally.sessions++;
 }
 
+/** SQLite caches 16 MB of pages. At this load the audit log would take most of the run to fill that. */
+async function fillPageCache(server) {
+  const filler = `on('tool.call', async ($) => {
+    for (let n = 0; n < 60; n++) await $.store.set('key' + n, 'x'.repeat(60_000));
+    return { result: 'filled' };
+  });`;
+  const tenant = await newTenant(server, { mods: { filler } });
+  for (let user = 0; user < 6; user++) {
+    const session = await tenant.open({ user: `user-${user}` });
+    assert.deepEqual((await session.callTool({ tool: 'Fill' })).result, { result: 'filled' });
+    await tenant.expectOk('DELETE', session.path);
+  }
+}
+
 t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_LINUX, async (t) => {
   const site = await startSite(t, (_request, response) => response.end('page'));
   const server = await startServer(t, { args: [...site.args, '--session-idle-ms', String(IDLE_MS)] });
@@ -72,6 +86,8 @@ t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_L
       newTenant(server, { name, mods: { guard: guard(0), worker: withState('worker', worker) }, policy }),
     ),
   );
+
+  await fillPageCache(server);
 
   const began = performance.now();
   const isOver = () => performance.now() - began > MINUTES * 60_000;
