@@ -13,5 +13,5 @@ if (!has('task.mjs')) {
   if (parseInt(process.versions.node) < 24)
     stop(`modhost needs Node 24 or later, and this is ${process.version}.`);
   if (!has('../dist/cli.js'))
-    stop('This modhost was packed before it was built. Pack it with `npm run package`.');
+    stop('This modhost was packed before it was built. Pack it again, with scripts on.');
 }

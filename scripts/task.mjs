@@ -91,7 +91,7 @@ const tasks = {
 };
 
 // npm has installed the dependencies before it prepares a git URL. Earlier builds' chunks must not be packed.
-if (task !== 'prepare' || !existsSync(join(root, 'node_modules', 'esbuild'))) install();
+if (task !== 'prepare' || !existsSync(join(root, 'node_modules', 'typescript'))) install();
 if (task === 'prepare') rmSync(join(root, 'dist'), { recursive: true, force: true });
 prepare(node, 'scripts/build.ts');
 tasks[task]();

@@ -51,7 +51,7 @@ async function install(spec) {
 async function fromTarball() {
   const checkout = newCheckout();
   symlinkSync(join(ROOT, 'node_modules'), join(checkout, 'node_modules'));
-  await run(checkout, 'npm', 'run', 'package');
+  await run(checkout, 'npm', 'pack');
   return install(globSync(join(checkout, '*.tgz'))[0]);
 }
 
