@@ -18,10 +18,14 @@ function refuse(message: string): never {
   throw new ModhostError('BAD_CONFIG', message);
 }
 
-function tokenIn(variable: string): string | undefined {
+/** A short one will do for a trial that only this machine can reach. */
+function tokenIn(variable: string, { host, trustProxy }: ServeFlags): string | undefined {
   const token = process.env[variable];
-  if (token === undefined || /^[!-~]{16,}$/.test(token)) return token;
-  return refuse(`${variable} must be 16 or more ASCII characters, with no white space.`);
+  const isExposed = trustProxy !== undefined || !['127.0.0.1', '::1', 'localhost'].includes(host);
+  if (token !== undefined && !/^[!-~]+$/.test(token)) refuse(`${variable} must be ASCII, with no white space.`);
+  if (token !== undefined && token.length < 16 && isExposed)
+    refuse(`${variable} must be 16 or more characters on a server that others can reach.`);
+  return token;
 }
 
 function checkAdvertise({ advertise, databaseUrl, host, tlsCert }: ServeFlags): void {
@@ -61,11 +65,11 @@ export async function readConfig(flags: ServeFlags): Promise<Config> {
   const { sessionEndMs, sessionIdleMs, sessionExpiryMs, auditDays, leaseMs } = flags;
   if (flags.host === '') refuse('--host is empty. To listen on every address, give 0.0.0.0 or ::.');
   checkAdvertise(flags);
-  const operatorKey = tokenIn('MODHOST_OPERATOR_KEY');
+  const operatorKey = tokenIn('MODHOST_OPERATOR_KEY', flags);
   const app = {
     certificate: certificateOf(flags),
     trustedProxies: flags.trustProxy?.map(proxyRangeOf),
-    metricsToken: tokenIn('MODHOST_METRICS_TOKEN'),
+    metricsToken: tokenIn('MODHOST_METRICS_TOKEN', flags),
   };
   const dataDir = await writableFolder('--data', flags.data);
   const host = {

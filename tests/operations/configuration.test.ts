@@ -20,7 +20,7 @@ const MISTAKES: [RegExp, string[], object?][] = [
   [/--lease-ms.* from 500/, ['--lease-ms', '10']],
   [/unknown option '--databse-url/, [`--databse-url=postgres://u:${SECRET}@localhost/db`]],
   [/too many arguments/, [`postgres://localhost/db?password=${SECRET}`]],
-  [/MODHOST_OPERATOR_KEY must be 16/, [], { MODHOST_OPERATOR_KEY: SECRET }],
+  [/MODHOST_OPERATOR_KEY must be 16/, ['--trust-proxy', '127.0.0.1'], { MODHOST_OPERATOR_KEY: SECRET }],
   [/MODHOST_SECRET_KEY must be 64 hex/, [], { MODHOST_SECRET_KEY: SECRET }],
   [/--database-url must be a postgres/, ['--database-url', `mysql://u:${SECRET}@localhost/db`], secretKey],
   [/--advertise must be/, ['--advertise', `http://u:${SECRET}@localhost`]],
