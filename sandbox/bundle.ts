@@ -49,6 +49,8 @@ export interface HooksModule {
   uses: Uses;
   /** Every `on(...)` in the source. */
   hooks: { pattern: string; hasCatch: boolean; file: string; line: number }[];
+  /** No hook does anything with `next` but call it, so it needs none of its members. Handlers are not counted. */
+  onlyCallsNext: boolean;
   /** The tiers that its `next.to` calls name. */
   nextTo: string[];
   /** Its `<Client module>` files by their path from the mod's root. */

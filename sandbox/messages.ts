@@ -35,6 +35,7 @@ export interface LoadWork {
   options: Data;
   /** The methods of `$` that the scan found. */
   methods: Record<string, MethodForm>;
+  onlyCallsNext?: boolean;
 }
 
 export type Work =

@@ -22,7 +22,8 @@ function refuse(message: string): never {
 function tokenIn(variable: string, { host, trustProxy }: ServeFlags): string | undefined {
   const token = process.env[variable];
   const isExposed = trustProxy !== undefined || !['127.0.0.1', '::1', 'localhost'].includes(host);
-  if (token !== undefined && !/^[!-~]+$/.test(token)) refuse(`${variable} must be ASCII, with no white space.`);
+  if (token !== undefined && !/^[!-~]+$/.test(token))
+    refuse(`${variable} must be ASCII, with no white space.`);
   if (token !== undefined && token.length < 16 && isExposed)
     refuse(`${variable} must be 16 or more characters on a server that others can reach.`);
   return token;

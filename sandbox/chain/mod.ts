@@ -132,6 +132,7 @@ export class Mod implements ChainMod {
         tier,
         options,
         methods: methodsOf(module.uses.calls),
+        onlyCallsNext: module.onlyCallsNext,
       };
       await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;
     } catch (error) {

@@ -21,6 +21,8 @@ export interface LinkSetting {
   revive?(result: unknown): unknown;
   /** Nothing here looks at the link's result, so the host may finish the task. */
   mayLeave?: boolean;
+  /** `next` needs no members. Giving a function accessors costs more than all else in a short hook's turn. */
+  isNextBare?: boolean;
 }
 
 /** What `next` goes on with: the position of the following hook, and the tier named so far. */
@@ -33,6 +35,10 @@ interface Onward {
 }
 
 type NextRequest = GuestRequest & { type: 'next' };
+
+/** What a tail call of `next` gives. Its hook only returns it, and nobody reads that. */
+const LEFT = Object.freeze({});
+const NO_TRACE = Object.freeze([]);
 
 const TIER_DEPTH: (string | undefined)[] = [undefined, 'user', 'append', 'builtin', 'core'];
 
@@ -48,9 +54,8 @@ export class Link {
     this.#hooks = hooks;
     this.#task = task;
     this.#setting = setting;
-    this.#trace = deepFreeze(work.trace ?? []);
+    this.#trace = work.trace ? deepFreeze(work.trace) : NO_TRACE;
     deepFreeze(work.input);
-    deepFreeze(work.origin);
   }
 
   run(): unknown {
@@ -60,6 +65,8 @@ export class Link {
     const failure = this.#setting.caught?.error.kind;
     // The host chose a failed hook's handler. Matching again could stall on the RegExp that failed it.
     if (failure !== undefined && failure !== 're-entry') return this.#enter(0, start, emit);
+    const only = this.#hooks.length === 1 ? this.#hooks[0] : undefined;
+    if (only && !only.hasRegExp && this.#matches(only, input)) return this.#enter(0, start, emit);
     const matched = this.#hooks.filter((hook) => this.#matches(hook, input));
     if (this.#hooks.some((hook) => hook.hasRegExp)) {
       send({ type: 'matched', task: this.#task.id, hooks: matched.map((hook) => hook.index) });
@@ -73,7 +80,9 @@ export class Link {
   }
 
   #following({ from, e }: Onward): number {
-    return this.#hooks.findIndex((hook, position) => position >= from && this.#matches(hook, e));
+    for (let position = from; position < this.#hooks.length; position++)
+      if (this.#matches(this.#hooks[position] as Hook, e)) return position;
+    return -1;
   }
 
   // No `async` on this path: each is a generator here, in code too cold to have been compiled.
@@ -94,9 +103,15 @@ export class Link {
         isTail: isTail && (mark === TAIL_MARK || mark === run),
       };
       const misuse = this.#misuse(isSettled, given);
-      if (!isGenerator) return misuse ? Promise.reject(misuse) : promised(() => this.#continue(onward, emit));
-      if (misuse) throw misuse;
-      return streamOf(this.#open(onward), (result) => (lastRead = result));
+      try {
+        if (misuse) throw misuse;
+        return isGenerator
+          ? streamOf(this.#open(onward), (result) => (lastRead = result))
+          : this.#continue(onward, emit);
+      } catch (error) {
+        if (isGenerator) throw error;
+        return Promise.reject(error);
+      }
     };
 
     const begin = (): unknown => {
@@ -126,7 +141,7 @@ export class Link {
   }
 
   /** `next` for a plain hook. On a stream, the chunks go past it. */
-  #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> {
+  #continue(onward: Onward, emit: Emit | undefined): Promise<unknown> | typeof LEFT {
     const position = this.#following(onward);
     if (position >= 0) {
       return this.#enter(position, onward, emit).then((result) => {
@@ -146,7 +161,7 @@ export class Link {
       request.isTail = true;
       post(request, scope);
       this.#task.leave();
-      return new Promise(() => {});
+      return LEFT;
     }
     return ask(request, scope).reply.then(
       (reply) => this.#resultOf(reply),
@@ -176,13 +191,15 @@ export class Link {
   }
 
   #next(go: (e: unknown, tier?: string, mark?: unknown) => unknown): unknown {
+    const call = (e: unknown, mark?: unknown): unknown => go(e, undefined, mark);
+    if (this.#setting.isNextBare) return call;
     const task = this.#task;
     const { event, origin } = this.#work;
-    const next = Object.assign((e: unknown, mark?: unknown) => go(e, undefined, mark), {
+    const next = Object.assign(call, {
       to: (e: unknown, tier?: string) => go(e, tier),
       is: (pattern: string): boolean => covers(pattern, event),
       event,
-      origin,
+      origin: deepFreeze(origin),
       ...deepFreeze(this.#setting.caught),
     });
     const budget = {

@@ -10,12 +10,14 @@ import { promised, type Task } from './tasks.ts';
 /** A loaded mod: its hooks, its `$` and its controls. */
 export class Mod {
   readonly #name: string;
+  readonly #onlyCallsNext: boolean;
   readonly #registry: Registry;
   readonly #controls: Controls;
   readonly #dollar: Dollar;
 
   constructor(identity: LoadWork, registry: Registry) {
     this.#name = identity.name;
+    this.#onlyCallsNext = identity.onlyCallsNext === true;
     this.#registry = registry;
     this.#controls = new Controls(identity.name);
     this.#dollar = new Dollar(identity, this.#controls);
@@ -43,11 +45,16 @@ export class Mod {
   }
 
   #runLink(work: Work & { kind: 'hooks' | 'handler' }, task: Task): unknown {
-    const hooks = (work.kind === 'hooks' ? work.hooks : [work.hook]).map(
-      (index) => this.#registry.hooks[index] as Hook,
-    );
-    const setting: LinkSetting = { mod: this.#name, dollar: this.#dollar.current };
-    if (work.kind === 'handler') setting.caught = { error: work.error, called: work.called };
+    const hooks: Hook[] = [];
+    for (const index of work.kind === 'hooks' ? work.hooks : [work.hook])
+      hooks.push(this.#registry.hooks[index] as Hook);
+    const setting: LinkSetting = {
+      mod: this.#name,
+      dollar: this.#dollar.current,
+      caught: work.kind === 'handler' ? { error: work.error, called: work.called } : undefined,
+      isNextBare: work.kind === 'hooks' && this.#onlyCallsNext,
+      mayLeave: false,
+    };
     const run = (revive?: LinkSetting['revive']): Promise<unknown> =>
       promised(() => new Link(work, hooks, task, { ...setting, revive }).run());
 

@@ -13,7 +13,7 @@ export interface Request {
   reply: Promise<unknown>;
 }
 
-interface Waiter extends PromiseWithResolvers<unknown> {
+interface Waiter extends Omit<PromiseWithResolvers<unknown>, 'promise'> {
   scope: Scope;
 }
 
@@ -34,7 +34,11 @@ export function resetTurnAllowance(): void {
 }
 
 export function send(message: GuestMessage, refusesFunctions = false): void {
-  const text = encode(message, refusesFunctions ? STRICT : FROM_GUEST);
+  const holdsNothingOfTheMods =
+    message.type === 'next' && !('input' in message) && message.tier === undefined;
+  const text = holdsNothingOfTheMods
+    ? JSON.stringify(message)
+    : encode(message, refusesFunctions ? STRICT : FROM_GUEST);
   // There is one of each of these for something that the host already counts.
   const isBounded = message.type === 'fail' || message.type === 'cancel';
   if (
@@ -56,9 +60,7 @@ export function post(request: GuestRequest, scope = currentScope(), refusesFunct
 export function ask(request: GuestRequest, scope = currentScope(), refusesFunctions = false): Request {
   try {
     const id = post(request, scope, refusesFunctions);
-    const waiter = { ...Promise.withResolvers<unknown>(), scope };
-    waiters.set(id, waiter);
-    return { id, reply: waiter.promise };
+    return { id, reply: new Promise((resolve, reject) => waiters.set(id, { resolve, reject, scope })) };
   } catch (error) {
     return { id: 0, reply: Promise.reject(error) };
   }

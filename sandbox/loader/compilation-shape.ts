@@ -50,6 +50,7 @@ const hooksModule = object({
     state: object({ reads: stateNames, writes: stateNames }),
   }),
   hooks: listOf(object({ pattern: text, hasCatch: flag, file: text, line: whole() })),
+  onlyCallsNext: flag,
   nextTo: texts,
   clients: recordOf(bundle),
 });

@@ -51,6 +51,7 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
     bundle,
     uses: tally.uses(),
     hooks: tally.hooks,
+    onlyCallsNext: tally.onlyCallsNext,
     nextTo: [...tally.nextTo].toSorted(),
     clients,
   };

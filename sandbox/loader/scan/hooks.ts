@@ -7,7 +7,7 @@ import { Refusal } from '../refusal.ts';
 import type { SourceFile } from '../source-file.ts';
 import { functionAt, type ModFunction, ownExports, receiverOf } from './bindings.ts';
 import { followDollar, helperOf } from './dollar.ts';
-import { followNext } from './next.ts';
+import { followNext, onlyCallsNext } from './next.ts';
 import {
   accessOn,
   type Call,
@@ -54,7 +54,7 @@ function formProblem(pattern: string, { node }: ModFunction): string | undefined
     : undefined;
 }
 
-function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): void {
+function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): ModFunction {
   const hook = functionAt(file, node);
   if (!hook) {
     throw file.refusal(
@@ -67,6 +67,7 @@ function scanHook(tally: Tally, file: SourceFile, pattern: string, node: Node): 
   followDollar(tally, hook, 0);
   followNext(tally, hook, pattern === 'engine.create');
   if (tally.isNew('tails', hook.node)) tally.tailMarks.push(...tailMarks(hook));
+  return hook;
 }
 
 function patternOf(file: SourceFile, call: Call): string {
@@ -155,9 +156,9 @@ class Registrations {
     }
     const catching = catchOf(file, pattern, call);
     this.tally.hooks.push({ pattern, hasCatch: catching !== undefined, file: file.path, line });
-    for (const node of [...call.arguments.slice(-1), ...(catching?.arguments ?? [])]) {
-      scanHook(this.tally, file, pattern, node);
-    }
+    const hook = scanHook(this.tally, file, pattern, call.arguments.at(-1) as Node);
+    this.tally.onlyCallsNext &&= onlyCallsNext(hook);
+    for (const handler of catching?.arguments ?? []) scanHook(this.tally, file, pattern, handler);
     return catching ?? call;
   }
 }

@@ -106,3 +106,9 @@ export function followNext(tally: Tally, hook: ModFunction, isBuilding: boolean)
   if (!next || !tally.isNew(isBuilding ? 'building next' : 'next', next)) return;
   for (const mention of mentionsOf(hook.file, next)) scanMention(tally, hook, mention, isBuilding);
 }
+
+export function onlyCallsNext({ file, node }: ModFunction): boolean {
+  const next = node.params[2];
+  if (next === undefined) return true;
+  return next.type === 'Identifier' && mentionsOf(file, next).every((mention) => callOf(file, mention));
+}

@@ -20,6 +20,7 @@ export class Tally {
   /** Hooks that only a built-in mod may have, which a test can seat a mod as. */
   readonly builtinOnly: Finding[] = [];
   readonly tailMarks: Rewrite[] = [];
+  onlyCallsNext = true;
   readonly #followed = new Map<string, Set<Node>>();
 
   /** True the first time that a node is met in a role, so that recursion ends and nothing counts twice. */
