@@ -19,6 +19,8 @@ const FINDERS: Record<string, () => string | undefined> = {
   bubblewrap: () => onPath('bwrap'),
   chromium: findChromium,
   openssl: () => onPath('openssl'),
+  git: () => onPath('git'),
+  iproute2: () => onPath('ip'),
   postgresql: findInitdb,
   python3: () => onPath('python3'),
   tmux: () => onPath('tmux'),
