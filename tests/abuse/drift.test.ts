@@ -16,6 +16,10 @@ const risingIn = (changeAt) =>
 
 t.test("the soak's check tells a leak from warming up and from a collector's sawtooth", async (t) => {
   t.strictSame(
+    risingIn((at) => ({ memoryMiB: at > 62 && at < 74 ? 60 : 100 })),
+    [],
+  );
+  t.strictSame(
     risingIn((at) => ({ memoryMiB: 100 + Math.min(at, 60) + 4 * (at % 10) })),
     [],
   );
