@@ -32,7 +32,7 @@ const MISTAKES: [RegExp, string[], object?][] = [
   [/--tls-key is not the key/, ['--tls-cert', one.cert, '--tls-key', other.key]],
   [/--advertise must be an https/, [...one.args, '--advertise', 'http://localhost']],
   [/--data must be a folder/, ['--data', join(files, 'plain')]],
-  [/policy.json: not valid JSON/, ['--policy', join(files, 'policy.json')]],
+  [/policy.json:1:13: not valid JSON/, ['--policy', join(files, 'policy.json')]],
   [/Another modhost is using/, ['--data', server.data]],
   [/Cannot listen on .*EADDRINUSE/, ['--port', new URL(server.url).port]],
 ];

@@ -11,6 +11,7 @@ import { fileURLToPath } from 'node:url';
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 export const CLI = join(ROOT, 'dist/cli.js');
 export const OPERATOR_KEY = 'operator-key-for-tests';
+export const BARE_ENV = { PATH: process.env.PATH, NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE };
 
 const scratch = mkdtempSync(join(tmpdir(), 'modhost-test-'));
 process.on('exit', () => rmSync(scratch, { recursive: true, force: true, maxRetries: 3 }));
@@ -119,7 +120,7 @@ export async function startServer(
   const words = [CLI, 'serve', '--port', '0', '--data', data, '--plugin-dir', pluginDir];
   const [program, ...rest] = [...wrapper, process.execPath, ...words];
   const child = spawn(program, [...rest, ...(policyFile ? ['--policy', policyFile] : []), ...args], {
-    env: { PATH: process.env.PATH, MODHOST_OPERATOR_KEY: OPERATOR_KEY, ...env },
+    env: { ...BARE_ENV, MODHOST_OPERATOR_KEY: OPERATOR_KEY, ...env },
   });
   const exited = once(child, 'exit');
   const stop = (signal: NodeJS.Signals = 'SIGTERM') => (child.kill(signal), exited);
