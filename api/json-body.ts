@@ -2,9 +2,18 @@ import { messageOf, ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT, COMMA] = new TextEncoder().encode(
-  '"\\[]{},',
-);
+const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
+const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
+
+/** Most of a large body is inside strings, which a native search passes quickly. */
+function endOfString(json: Buffer, opening: number): number {
+  for (let at = json.indexOf(QUOTE, opening + 1); at >= 0; at = json.indexOf(QUOTE, at + 1)) {
+    let escapes = 0;
+    while (json[at - escapes - 1] === BACKSLASH) escapes++;
+    if (escapes % 2 === 0) return at;
+  }
+  return json.length;
+}
 
 /** Looks at the bytes before the parse, because the parse is the cost that these limits guard. */
 function requireModest(json: Buffer): void {
@@ -13,7 +22,7 @@ function requireModest(json: Buffer): void {
   for (let at = 0; at < json.length; at++) {
     const byte = json[at];
     if (byte === QUOTE) {
-      for (at++; at < json.length && json[at] !== QUOTE; at++) if (json[at] === BACKSLASH) at++;
+      at = endOfString(json, at);
     } else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) {
       depth--;
     } else if ((byte === OPEN_LIST || byte === OPEN_OBJECT) && ++depth > LIMITS.requestDepth) {

@@ -123,7 +123,8 @@ export function decode(text: string, rules: EncodeRules): unknown {
   if (text.length > rules.maxChars) tooLarge(rules);
   if (text.startsWith(TAGGED)) return untag(JSON.parse(text.slice(1)), [], rules);
   const value: unknown = JSON.parse(text);
-  return isDeeperThan(value, rules.maxDepth) ? tooDeep(rules) : value;
+  // Each level takes two brackets.
+  return text.length > 2 * rules.maxDepth && isDeeperThan(value, rules.maxDepth) ? tooDeep(rules) : value;
 }
 
 /** For what the host has encoded, and so has measured. */

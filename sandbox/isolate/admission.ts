@@ -2,7 +2,7 @@
 // Waiting for one of its own is far cheaper, unless they are all in long turns.
 import { availableParallelism } from 'node:os';
 
-const THREADS = availableParallelism();
+const THREADS = availableParallelism() + 1;
 /** A turn that has run for this long no longer holds others up. */
 const SHORT_MS = 2;
 

@@ -1,11 +1,15 @@
 // A worker: the process in which one tenant's isolates run. It has no keys, files or network.
+import { setFlagsFromString } from 'node:v8';
 import { ModhostError } from '../../policy/errors.ts';
 import { type Allowance, meter } from '../isolate/meter.ts';
+import { WORKER_V8_FLAGS } from '../node-flags.ts';
 import { HostedSession } from './hosted-session.ts';
 import { type Exchange, Peer } from './peer.ts';
 import type { Heartbeat, OpenParams, ServerCalls } from './protocol.ts';
 
 const HEARTBEAT_MS = 250;
+
+for (const flag of WORKER_V8_FLAGS) setFlagsFromString(flag);
 
 const sessions = new Map<string, HostedSession>();
 

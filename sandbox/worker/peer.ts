@@ -111,10 +111,10 @@ export class Peer {
   #send(frame: Frame): void {
     if (this.#closedBy) return;
     const line = `${toJson(frame)}\n`;
-    // Frames of one tick go out in one write.
+    // Frames of one round of the event loop go out in one write.
     if (!this.#output.writableCorked) {
       this.#output.cork();
-      process.nextTick(() => this.#output.uncork());
+      setImmediate(() => this.#output.uncork());
     }
     this.#output.write(line);
   }

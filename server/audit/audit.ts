@@ -4,6 +4,7 @@ import type { Log } from '../log.ts';
 import type { Database } from '../storage/database.ts';
 import { causeOf } from '../storage/failure.ts';
 import { toColumn } from '../storage/text.ts';
+import { rowInserter } from './insert.ts';
 import { type AuditEntry, type AuditRow, idAt, toRow } from './record.ts';
 import { END, windowsOf } from './windows.ts';
 
@@ -16,6 +17,7 @@ const charsOf = ({ record, payload }: AuditRow): number => record.length + (payl
 export class Audit {
   readonly #db: Database;
   readonly #log: Log;
+  readonly #insert: ReturnType<typeof rowInserter>;
   readonly #unwritten: AuditRow[] = [];
   readonly #backlog = new Map<string, number>();
   #timer: NodeJS.Timeout | undefined;
@@ -24,6 +26,7 @@ export class Audit {
   constructor(db: Database, log: Log) {
     this.#db = db;
     this.#log = log;
+    this.#insert = rowInserter(db);
   }
 
   backlogOf(tenant: string): number {
@@ -101,12 +104,7 @@ export class Audit {
   async #writeBatch(): Promise<void> {
     const rows = this.#unwritten.slice(0, BATCH_ROWS);
     if (rows.length === 0) return;
-    // A batch whose reply was lost is sent again.
-    await this.#db
-      .insertInto('audit')
-      .values(rows)
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+    await this.#insert(rows);
     this.#unwritten.splice(0, rows.length);
     for (const row of rows)
       this.#backlog.set(row.tenant, (this.#backlog.get(row.tenant) ?? 0) - charsOf(row));

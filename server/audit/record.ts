@@ -22,6 +22,17 @@ export interface AuditEntry extends Data {
 
 export type AuditRow = Insertable<Tables['audit']>;
 
+/** Laid over an entry, it leaves these out of the entry's JSON. */
+const IN_COLUMNS = {
+  kind: undefined,
+  event: undefined,
+  outcome: undefined,
+  user: undefined,
+  session: undefined,
+  tool: undefined,
+  payload: undefined,
+};
+
 const TIME_DIGITS = 11;
 const WRITER = randomBytes(3).toString('hex');
 let lastMs = 0;
@@ -41,7 +52,7 @@ function nextId(): string {
 }
 
 export function toRow(tenant: string, entry: AuditEntry): AuditRow {
-  const { kind, event, outcome, user, session, tool, payload, ...record } = entry;
+  const { kind, event, outcome, user, session, tool, payload } = entry;
   const concerned = entry.mod ?? (event.startsWith('mod.') ? entry.subject : undefined);
   const mods = concerned ?? entry.mods?.map(({ mod }) => mod).join('/') ?? '';
   return {
@@ -54,7 +65,7 @@ export function toRow(tenant: string, entry: AuditEntry): AuditRow {
     session: session ?? null,
     tool: toOptionalColumn(tool),
     mods: `/${toColumn(mods)}/`,
-    record: JSON.stringify(record),
+    record: JSON.stringify({ ...entry, ...IN_COLUMNS }),
     payload: payload ?? null,
   };
 }

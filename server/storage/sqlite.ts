@@ -2,6 +2,7 @@ import { appendFile, mkdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import { Kysely, type QueryResult, sql, SqliteDialect } from 'kysely';
+import { LRUCache } from 'lru-cache';
 import { ModhostError } from '../../policy/errors.ts';
 import { cannotOpen, failAsRefusal } from './failure.ts';
 import { migrate, readFormat } from './migrations.ts';
@@ -19,8 +20,16 @@ async function openPrivately(file: string, options?: Sqlite.Options): Promise<Sq
 }
 
 function dialectOf(database: Sqlite.Database): SqliteDialect {
+  const statements = new LRUCache<string, Sqlite.Statement>({
+    max: 256,
+    memoMethod: (text) => database.prepare(text),
+  });
   return new SqliteDialect({
-    database,
+    // A pragma may do its work as it is prepared.
+    database: {
+      close: () => database.close(),
+      prepare: (text) => (text.startsWith('pragma') ? database.prepare(text) : statements.memo(text)),
+    },
     onCreateConnection(connection): Promise<void> {
       const execute = connection.executeQuery.bind(connection);
       // On a full disk SQLite rolls back by itself. A second rollback would fail, and hide that cause.
