@@ -148,6 +148,7 @@ export const LIMITS = {
 
   // Workers.
   workerIsolates: 400,
+  spareIsolates: 8,
   workerMemoryMiB: 3072,
   workerHeartbeatMs: 10 * SECOND,
   workerDrainMs: 30 * SECOND,

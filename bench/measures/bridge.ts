@@ -1,9 +1,9 @@
 // The real Claude Code reads a file again and again. A local mod above all others times each call.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { startClaude, startModel, use } from '../../tests/claude-code/harness/index.ts';
 import { connect, localMod, push } from '../../tests/claude-code/support.ts';
-import { newFolder, writeFiles } from '../../tests/support/server.ts';
+import { newFolder, until, writeFiles } from '../../tests/support/server.ts';
 import { compare, inRounds, type Measure, median, type Scope } from '../harness.ts';
 import { startModhost } from '../modhost.ts';
 import { MODS } from '../workload.ts';
@@ -52,7 +52,13 @@ async function prepare(scope: Scope, { plugins = [], ...setup }: Setup): Promise
   });
   return async () => {
     await claude.say('Read them');
-    const times = JSON.parse(readFileSync(join(cwd, 'times.json'), 'utf8')) as (number | null)[];
+    // The turn's result comes before its turn.complete.
+    const path = join(cwd, 'times.json');
+    const times = JSON.parse(await until(() => existsSync(path) && readFileSync(path, 'utf8'))) as (
+      | number
+      | null
+    )[];
+    rmSync(path);
     if (times.length !== CALLS || times.includes(null))
       throw new Error(`Not every call ran: ${JSON.stringify(times)}`);
     return median(times as number[]);

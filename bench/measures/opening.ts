@@ -1,43 +1,50 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import ivm from 'isolated-vm';
-import { compare, inRounds, type Measure, median, timed } from '../harness.ts';
+import { compare, inRounds, type Measure, median, type Row, timed } from '../harness.ts';
 import { copies, newTenant, startModhost } from '../modhost.ts';
 import { MODS } from '../workload.ts';
 
-const OPENINGS = 30;
+const OPENINGS = 10;
+/** Time enough for a worker to replace the spare isolates that a session took. */
+const PAUSE_MS = 250;
+
+async function medianMs(pauseMs: number, open: () => Promise<unknown>): Promise<number> {
+  const times: number[] = [];
+  while (times.length < OPENINGS) {
+    if (pauseMs > 0) await sleep(pauseMs);
+    times.push(await timed(open));
+  }
+  return median(times);
+}
 
 export const opening: Measure = async (scope) => {
   const client = await newTenant(await startModhost(scope), copies(5, MODS.return));
-  async function ours(): Promise<number> {
-    const [times, paths]: [number[], string[]] = [[], []];
-    while (times.length < OPENINGS)
-      times.push(await timed(async () => paths.push((await client.open()).path)));
+  async function ours(pauseMs: number): Promise<number> {
+    const paths: string[] = [];
+    const ms = await medianMs(pauseMs, async () => paths.push((await client.open()).path));
     for (const path of paths) await client.expectOk('DELETE', path);
-    return median(times);
+    return ms;
   }
-  async function theirs(): Promise<number> {
-    const [times, isolates]: [number[], ivm.Isolate[]] = [[], []];
-    const createFive = async (): Promise<void> => {
-      for (const isolate of copies(5, 128).map((memoryLimit) => new ivm.Isolate({ memoryLimit }))) {
-        isolate.createContextSync();
-        isolates.push(isolate);
-      }
-    };
-    while (times.length < OPENINGS) times.push(await timed(createFive));
+  async function theirs(pauseMs: number): Promise<number> {
+    const isolates: ivm.Isolate[] = [];
+    const ms = await medianMs(pauseMs, async () => {
+      for (const memoryLimit of copies(5, 128)) isolates.unshift(new ivm.Isolate({ memoryLimit }));
+      for (const isolate of isolates.slice(0, 5)) isolate.createContextSync();
+    });
     for (const isolate of isolates) isolate.dispose();
-    return median(times);
+    return ms;
   }
-  await inRounds({ ours, theirs }, 1);
-  const pairs = (await inRounds({ ours, theirs })).map((round): [number, number] => [
-    round.ours,
-    round.theirs,
-  ]);
-  return [
-    compare({
-      measure: 'Opening a session with five mods',
+  async function row(pace: string, pauseMs: number): Promise<Row> {
+    const rounds = await inRounds({ ours: () => ours(pauseMs), theirs: () => theirs(pauseMs) });
+    const pairs = rounds.map((round): [number, number] => [round.ours, round.theirs]);
+    return compare({
+      measure: `Opening a session with five mods, ${pace}`,
       unit: 'ms',
       peer: 'five bare isolates',
       pairs,
       atMost: 3,
-    }),
-  ];
+    });
+  }
+  for (const warmUp of copies(3, ours)) await warmUp(0);
+  return [await row('four a second', PAUSE_MS), await row('back to back', 0)];
 };

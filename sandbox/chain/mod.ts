@@ -102,7 +102,7 @@ export class Mod implements ChainMod {
     const { world } = this.#site;
     const registered: Registration[] = [];
     let isRegistering = true;
-    const guest: Guest<Owner> = new Guest(module.bundle, digest, {
+    const guest: Guest<Owner> = new Guest('mod', module.bundle, digest, {
       mod: name,
       serve: (request, task) => this.#calls.serve(request, task),
       onTask: (task) => this.#calls.noteTask(task),
@@ -124,7 +124,7 @@ export class Mod implements ChainMod {
     this.guest = guest;
     this.generation = randomInt(1, 2 ** 47);
     try {
-      await guest.boot('mod');
+      await guest.boot();
       const work: LoadWork = {
         kind: 'load',
         name,

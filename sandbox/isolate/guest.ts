@@ -10,6 +10,7 @@ import { MAX_TIMER_MS } from './clock.ts';
 import { readGuestMessage } from './guest-messages.ts';
 import { Isolate, type Prelude } from './isolate.ts';
 import { meter } from './meter.ts';
+import { takeModIsolate } from './spares.ts';
 import { type Place, Task, TaskFailure, type TaskLimits } from './task.ts';
 import { TurnQueue } from './turns.ts';
 
@@ -54,26 +55,29 @@ export class Guest<Owner> {
   readonly #requests = new Map<number, Serving>();
 
   /** `key` names the bundle's contents. */
-  constructor(bundle: Bundle, key: string, host: GuestHost<Owner>) {
+  constructor(prelude: Prelude, bundle: Bundle, key: string, host: GuestHost<Owner>) {
     this.#host = host;
     this.#bundle = bundle;
     this.#filename = `mod:${key}`;
-    this.#isolate = new Isolate({
-      onMessage: (text) => this.#receive(text),
-      onStrayRejection: (error) => {
-        const stack = error instanceof Error ? error.stack : '';
-        this.#log('error', `Unhandled rejection: ${messageOf(error).slice(0, LIMITS.logLineChars)}`, stack);
-      },
-      onWrecked: () => this.#lose('it ran out of memory'),
-    });
+    this.#isolate = prelude === 'mod' ? takeModIsolate() : new Isolate(prelude);
     this.#turns = new TurnQueue(this.#isolate, host.mod, {
       onLost: (reason) => this.#lose(reason),
       onStuck: () => host.onStuck(),
     });
   }
 
-  boot(prelude: Prelude): Promise<void> {
-    return this.#isolate.boot(prelude, { code: this.#bundle.code, filename: this.#filename });
+  boot(): Promise<void> {
+    return this.#isolate.boot(
+      { code: this.#bundle.code, filename: this.#filename },
+      {
+        onMessage: (text) => this.#receive(text),
+        onStrayRejection: (error) => {
+          const stack = error instanceof Error ? error.stack : '';
+          this.#log('error', `Unhandled rejection: ${messageOf(error).slice(0, LIMITS.logLineChars)}`, stack);
+        },
+        onWrecked: () => this.#lose('it ran out of memory'),
+      },
+    );
   }
 
   get hasOpenRequests(): boolean {

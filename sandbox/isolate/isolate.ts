@@ -32,31 +32,40 @@ function preludeScript(name: Prelude | 'base64'): Script {
 }
 
 export class Isolate {
+  /** Resolves when the prelude has run. */
+  readonly prepared: Promise<ivm.Context>;
   readonly #isolate: ivm.Isolate;
-  readonly #events: IsolateEvents;
+  #events: IsolateEvents | undefined;
   #entry: ivm.Reference | undefined;
   #module: ivm.Reference | undefined;
 
-  constructor(events: IsolateEvents) {
-    this.#events = events;
+  constructor(prelude: Prelude) {
     this.#isolate = new ivm.Isolate({
       memoryLimit: LIMITS.isolateMemoryMiB,
-      onUnhandledRejection: (error: unknown) => events.onStrayRejection(error),
-      onCatastrophicError: () => events.onWrecked(),
+      onUnhandledRejection: (error: unknown) => this.#events?.onStrayRejection(error),
+      onCatastrophicError: () => this.#events?.onWrecked(),
     });
+    this.prepared = this.#prepare(prelude);
+    this.prepared.catch(() => {});
   }
 
-  /** Runs the prelude, and evaluates `module` to its factory, which runs none of the mod's code yet. */
-  async boot(prelude: Prelude, module: Script): Promise<void> {
+  /** Evaluates `module` to its factory, which runs none of the mod's code yet. */
+  async boot(module: Script, events: IsolateEvents): Promise<void> {
+    this.#events = events;
+    const context = await this.prepared;
+    this.#module = await this.#evaluate(module, context);
+    context.release();
+  }
+
+  async #prepare(prelude: Prelude): Promise<ivm.Context> {
     const context = await this.#isolate.createContext();
     if (!('fromBase64' in Uint8Array)) await (await this.#evaluate(preludeScript('base64'), context)).apply();
     const boot = await this.#evaluate(preludeScript(prelude), context);
-    const exit = new ivm.Callback((text: unknown) => this.#events.onMessage(text), { ignored: true });
+    const exit = new ivm.Callback((text: unknown) => this.#events?.onMessage(text), { ignored: true });
     const seed = randomBytes(32).toString('hex');
     this.#entry = await boot.apply(undefined, [exit, seed], { result: { reference: true } });
-    this.#module = await this.#evaluate(module, context);
     boot.release();
-    context.release();
+    return context;
   }
 
   async #evaluate({ code, filename }: Script, context: ivm.Context): Promise<ivm.Reference> {

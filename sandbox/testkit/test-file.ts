@@ -67,7 +67,7 @@ export class TestFile {
 
   async #load(): Promise<TestPlan> {
     const { path, root, bundle } = this.#setting;
-    const guest = (this.#guest = new Guest<Owner>(bundle, path, {
+    const guest = (this.#guest = new Guest<Owner>('test', bundle, path, {
       mod: TEST_MOD,
       serve: (request, task) => {
         if (!this.#bench) throw new ModhostError('ABORTED', 'no test is running');
@@ -85,7 +85,7 @@ export class TestFile {
       onLost() {},
       onStuck() {},
     }));
-    await guest.boot('test');
+    await guest.boot();
     const methods = methodsOf([...ALL_METHODS.keys()]);
     const work: LoadWork = { kind: 'load', name: TEST_MOD, root, tier: 'builtin', options: {}, methods };
     const plan = await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;

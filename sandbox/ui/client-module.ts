@@ -13,7 +13,7 @@ export class ClientModule {
   readonly #guest: Guest<never>;
 
   constructor({ name, root, tier, digest }: ModSpec, path: string, bundle: Bundle, world: World) {
-    const guest = (this.#guest = new Guest<never>(bundle, `${digest}:${path}`, {
+    const guest = (this.#guest = new Guest<never>('client', bundle, `${digest}:${path}`, {
       mod: name,
       serve() {
         throw new ModhostError('NOT_SERVED', 'a Client module has no $');
@@ -24,9 +24,7 @@ export class ClientModule {
       onStuck: () => world.report({ type: 'stuck', mod: name }),
     }));
     const work = { kind: 'load' as const, name, root, tier, options: {}, methods: {} };
-    this.loaded = guest
-      .boot('client')
-      .then(() => guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result);
+    this.loaded = guest.boot().then(() => guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result);
   }
 
   get isAlive(): boolean {

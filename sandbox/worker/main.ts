@@ -2,6 +2,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { ModhostError } from '../../policy/errors.ts';
 import { type Allowance, meter } from '../isolate/meter.ts';
+import { keepSpareIsolates } from '../isolate/spares.ts';
 import { WORKER_V8_FLAGS } from '../node-flags.ts';
 import { HostedSession } from './hosted-session.ts';
 import { type Exchange, Peer } from './peer.ts';
@@ -10,6 +11,7 @@ import type { Heartbeat, OpenParams, ServerCalls } from './protocol.ts';
 const HEARTBEAT_MS = 250;
 
 for (const flag of WORKER_V8_FLAGS) setFlagsFromString(flag);
+keepSpareIsolates();
 
 const sessions = new Map<string, HostedSession>();
 
