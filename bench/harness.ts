@@ -13,8 +13,8 @@ export interface Row {
   modhost: string;
   beside: string;
   result: string;
-  target: string;
-  isMet: boolean;
+  target?: string;
+  isMet?: boolean;
 }
 
 export type Measure = (scope: Scope) => Promise<Row[]>;

@@ -7,6 +7,8 @@ import type { Scope } from './harness.ts';
 import type { Target } from './load.ts';
 import { type Style, workerOf } from './workload.ts';
 
+export type Peer = Target & { name: string; pid: number };
+
 export const WORKERD = createRequire(import.meta.url)('workerd') as {
   default: string;
   compatibilityDate: string;
@@ -16,7 +18,7 @@ export const WORKERD = createRequire(import.meta.url)('workerd') as {
 const endWith = (scope: Scope, child: ChildProcess): void => scope.teardown(() => child.kill('SIGKILL'));
 
 /** Three workers in a row, over service bindings. */
-export async function startWorkerd(scope: Scope, style: Style): Promise<Target> {
+export async function startWorkerd(scope: Scope, style: Style): Promise<Peer> {
   const services = [0, 1, 2].map(
     (at) => `(name = "w${at}", worker = (
       modules = [(name = "worker", esModule = embed "worker.js")],
@@ -35,11 +37,15 @@ export async function startWorkerd(scope: Scope, style: Style): Promise<Target> 
   });
   endWith(scope, child);
   const [listening] = await once(child.stdio[3] as Readable, 'data', { signal: AbortSignal.timeout(60_000) });
-  return { url: `http://127.0.0.1:${(JSON.parse(String(listening)) as { port: number }).port}/` };
+  return {
+    name: 'workerd',
+    pid: child.pid as number,
+    url: `http://127.0.0.1:${(JSON.parse(String(listening)) as { port: number }).port}/`,
+  };
 }
 
-export async function startEcho(scope: Scope): Promise<Target> {
+export async function startEcho(scope: Scope): Promise<Peer> {
   const child = fork(new URL('echo.ts', import.meta.url));
   endWith(scope, child);
-  return { url: String((await once(child, 'message'))[0]) };
+  return { name: 'Fastify echo', pid: child.pid as number, url: String((await once(child, 'message'))[0]) };
 }

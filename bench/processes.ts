@@ -9,7 +9,7 @@ function read(path: string): string {
   }
 }
 
-const statOf = (pid: number): string[] => read(`${pid}/stat`).split(') ').at(-1)?.split(' ') ?? [];
+const statOf = (pid: number | string): string[] => read(`${pid}/stat`).split(') ').at(-1)?.split(' ') ?? [];
 
 export function treeOf(root: number): number[] {
   const pids = readdirSync('/proc').map(Number).filter(Boolean);
@@ -26,5 +26,10 @@ export const memoryBytes = (pids: number[]): number =>
 
 const MS_A_TICK = 10;
 
-export const cpuMs = (pids: number[]): number =>
-  sum(pids.map((pid) => sum(statOf(pid).slice(11, 13).map(Number)) * MS_A_TICK));
+const msIn = (stat: string[]): number => sum(stat.slice(11, 13).map(Number)) * MS_A_TICK;
+
+/** The processor time that these have had so far: in all, and on their main threads. */
+export const cpuMs = (pids: number[]): { all: number; main: number } => ({
+  all: sum(pids.map((pid) => msIn(statOf(pid)))),
+  main: sum(pids.map((pid) => msIn(statOf(`${pid}/task/${pid}`)))),
+});

@@ -6,6 +6,7 @@ import { awaiting, returning, unmatched } from './measures/chain.ts';
 import { keystrokes, neighbour } from './measures/fairness.ts';
 import { asleep, live } from './measures/memory.ts';
 import { opening } from './measures/opening.ts';
+import { profile } from './measures/profile.ts';
 import { tenTimes } from './measures/scaling.ts';
 import { WORKERD } from './peers.ts';
 
@@ -23,6 +24,7 @@ const MEASURES: Record<string, Measure> = {
   mods: tenTimes('mods'),
   payload: tenTimes('payload'),
   tenants: tenTimes('tenants'),
+  profile,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES);
@@ -44,5 +46,7 @@ for (const name of names) {
       }),
   });
   for (const { measure, modhost, beside, result, target, isMet } of rows)
-    console.log(`| ${[measure, modhost, beside, result, target, isMet ? 'yes' : '**no**'].join(' | ')} |`);
+    console.log(
+      `| ${[measure, modhost, beside, result, target, target && (isMet ? 'yes' : '**no**')].join(' | ')} |`,
+    );
 }

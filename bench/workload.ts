@@ -17,6 +17,8 @@ export const MODS: Record<Style, string> = {
   });`,
 };
 
+export const UNMATCHED = `on('tool.call', { tool: 'Write' }, () => ({ deny: 'Not that.' }));`;
+
 /** A worker hands on the text that it got, so it encodes nothing that it has not changed. */
 export const workerOf = (style: Style): string => `export default {
   async fetch(request, env) {

@@ -2,7 +2,7 @@ import { compare, inRounds, type Measure, type Row, type Scope, startLoad, WARM_
 import type { Report, Target } from '../load.ts';
 import { copies, newTenant, openSessions, startModhost } from '../modhost.ts';
 import { startEcho, startWorkerd } from '../peers.ts';
-import { MODS, type Style, toolCall } from '../workload.ts';
+import { MODS, type Style, toolCall, UNMATCHED } from '../workload.ts';
 
 const CONNECTIONS = 32;
 
@@ -52,8 +52,7 @@ export const returning = chain('return', 'return next(e)', 1.5);
 export const awaiting = chain('await', 'await next(e)', 1);
 
 export const unmatched: Measure = async (scope) => {
-  const source = `on('tool.call', { tool: 'Write' }, () => ({ deny: 'Not that.' }));`;
-  const race = await prepare(scope, source, await startEcho(scope));
+  const race = await prepare(scope, UNMATCHED, await startEcho(scope));
   const pairs = (await race(CONNECTIONS))('perSecond');
   return [
     compare({

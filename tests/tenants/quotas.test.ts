@@ -106,6 +106,8 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
     is429(t, await open(), 'cpuMsPerMinute');
   },
   async longTurns(t) {
+    // The count is as old as the worker's last heartbeat.
+    await until(async () => (await used('longTurns')) === 0);
     await limit('longTurns', 1);
     const spin = use(session, 'Spin', { ms: 3000 });
     await until(async () => (await used('longTurns')) === 1);
