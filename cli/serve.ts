@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { relative } from 'node:path';
 import { pino } from 'pino';
@@ -14,6 +13,9 @@ import type { Config } from './serve/config.ts';
 import type { ServeFlags } from './serve/flags.ts';
 import { postSign } from './target.ts';
 import { printable } from './terminal.ts';
+
+/** Someone at a terminal should not wait for a dispatch that they left open. */
+const INTERRUPT_DRAIN_MS = 1000;
 
 function greeting(url: string, host: Host, keyFile: string | undefined, code: string | undefined): string {
   const key = keyFile === undefined ? '$MODHOST_OPERATOR_KEY' : `$(cat ${shellWord(keyFile)})`;
@@ -39,7 +41,11 @@ Or open a session, and raise an event in it:
 
 export async function serve(flags: ServeFlags, config: Config): Promise<number> {
   const log = pino({ level: flags.logLevel });
-  const stopped = Promise.race(['SIGINT', 'SIGTERM'].map((signal) => once(process, signal)));
+  // Under npm, one Ctrl-C arrives more than once.
+  const drainMs = new Promise<number>((resolve) => {
+    process.on('SIGINT', () => resolve(Math.min(flags.drainMs, INTERRUPT_DRAIN_MS)));
+    process.once('SIGTERM', () => resolve(flags.drainMs));
+  });
 
   const host = await startHost({ ...config.host, log });
   try {
@@ -76,9 +82,9 @@ export async function serve(flags: ServeFlags, config: Config): Promise<number> 
         ),
       ),
     );
-    await stopped;
+    await drainMs;
     log.info('Handing sessions over before shutting down');
-    await drainSessions(host, flags.drainMs);
+    await drainSessions(host, await drainMs);
     await app.close();
   } finally {
     await host.close();

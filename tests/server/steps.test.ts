@@ -178,3 +178,15 @@ t.test('a dispatch or request that is over answers 410, and a session 404', asyn
   t.equal((await post('events/tool.call', { input: { tool: 'Read' } })).status, 404);
   t.match(await session.answer(open), { status: 'error', error: { code: 'ABORTED' } });
 });
+
+t.test('Ctrl-C does not wait out an open dispatch, and saves its session', async (t) => {
+  const own = await startServer(t, { args: ['--drain-ms', '600000'] });
+  const left = await own.open();
+  t.equal((await left.raise('tool.call', { tool: 'Bash' })).status, 'pending');
+  const exited = own.stop('SIGINT');
+  await until(() => own.output.some((line) => line.includes('Handing sessions over')));
+  own.child.kill('SIGINT');
+  t.strictSame(await exited, [0, null]);
+  const feed = await (await startServer(t, { data: own.data })).sessionAt(left.id).feed();
+  t.match(feed.at(-1), { type: 'dispatch', event: 'tool.call', outcome: 'error' });
+});
