@@ -9,9 +9,9 @@ import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { failuresOf, logLine } from '../server/support.ts';
 import { startServer, until } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
-import { startSite } from './site.ts';
 
 const MiB = 2 ** 20;
 

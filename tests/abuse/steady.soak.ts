@@ -3,10 +3,10 @@ import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
 import { startServer } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { newTenant, withState } from '../tenants/support.ts';
 import { driftOf } from './drift.ts';
 import { cpuSecondsOf, ON_LINUX, usageOf, workersOf } from './processes.ts';
-import { startSite } from './site.ts';
 
 const MINUTES = Number(process.env.SOAK_MINUTES ?? 15);
 const USERS = Number(process.env.SOAK_USERS ?? 8);

@@ -1,11 +1,10 @@
 // What remote mods may do on the machine that Claude Code runs on.
-import { once } from 'node:events';
 import { existsSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { newFolder, startServer, writeFiles } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { runClaude, startClaude, startModel, use } from './harness/index.ts';
 import { connect, withOptions } from './support.ts';
 
@@ -53,15 +52,9 @@ const errand = `
     return { text: JSON.stringify(await calls[verb]().then((value) => ({ value }), ({ message }) => ({ error: message }))) };
   });`;
 
-async function listen(handle) {
-  const site = createServer(handle).listen(0, '127.0.0.1');
-  await once(site, 'listening');
-  t.teardown(() => site.close().closeAllConnections());
-  return `127.0.0.1:${(site.address() as any).port}`;
-}
 let strayVisits = 0;
-const stray = await listen((_, response) => response.end(`visit ${++strayVisits}`));
-const allowed = await listen(({ url }, response) => {
+const { host: stray } = await startSite(t, (_, response) => response.end(`visit ${++strayVisits}`));
+const { host: allowed } = await startSite(t, ({ url }, response) => {
   const location = { '/hop': '/', '/out': `http://${stray}/` }[url];
   response.writeHead(location ? 302 : 200, location ? { location } : {}).end('from localhost');
 });

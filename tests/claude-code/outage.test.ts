@@ -3,8 +3,9 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import t from 'tap';
 import { newFolder, OPERATOR_KEY, startServer, until, writeFiles } from '../support/server.ts';
+import { adminAt } from '../tenants/support.ts';
 import { bash, runClaude, startClaude, startModel } from './harness/index.ts';
-import { audit, connect, withOptions } from './support.ts';
+import { connect, withOptions } from './support.ts';
 
 const mods = {
   guard: `
@@ -66,7 +67,7 @@ await t.test('a server that stops answering is given up on, and the gap is repor
   t.match(model.resultOf('frozen'), { text: /cannot be reached/, isError: true });
   t.notOk(made('frozen'));
   t.ok(Date.now() - began < 15_000, 'well before a request times out');
-  const gap = await until(async () => (await audit(server, 'kind=gap&outcome=deny'))[0]);
+  const gap = await until(async () => (await adminAt(server.url).audit({ kind: 'gap', outcome: 'deny' }))[0]);
   t.match(gap, { user: 'ada', events: { 'turn.step': 1, 'tool.call': 1 } });
 });
 
@@ -120,7 +121,7 @@ await t.test('once the server is back, the guards hold again and each gap is on 
     t.equal(model.resultOf(`cat-${name}`).text, '[hidden]');
   }
   await runClaude(t, { model, cwd, ...person, prompt: '/modhost' });
-  const gaps = JSON.stringify(await audit(server, 'kind=gap'));
+  const gaps = JSON.stringify(await adminAt(server.url).audit({ kind: 'gap' }));
   for (const decision of ['ask', 'allow']) t.match(gaps, `"outcome":"${decision}"`);
   t.match(gaps, '"events":{"prompt.submit":1}', 'that of the session which ended meanwhile too');
 });

@@ -2,15 +2,14 @@
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { Parts } from '../../server/sessions/parts.ts';
-import { clientOf, startServer } from '../support/server.ts';
-import { push } from './support.ts';
+import { startServer } from '../support/server.ts';
+import { adminAt } from '../tenants/support.ts';
 
 const server = await startServer(t, {
   mods: { loud: `on('prompt.submit', ($, e, next) => (e.text === 'toast' && $.ui.toast('hi'), next(e)));` },
 });
-const keyOf = async (user) =>
-  clientOf(server.url, (await server.expectOk('POST', '/v1/keys', { role: 'client', user })).key);
-const [ada, adasOther, bob] = [await keyOf('ada'), await keyOf('ada'), await keyOf('bob')];
+const admin = adminAt(server.url);
+const [ada, adasOther, bob] = [await admin.as('ada'), await admin.as('ada'), await admin.as('bob')];
 const session = await ada.open();
 const put = (client, id, index, text) =>
   client.request('PUT', `${session.path}/parts/${id}/${index}`, { text });
@@ -77,6 +76,6 @@ await t.test('a poll can leave out items, and a step can say what the mods hook'
     (await polled).items.map(({ event }) => event),
     ['ui.toast'],
   );
-  await push(server, 'late', `on('tool.check', { tool: 'Bash' }, ($, e, next) => next(e));`);
+  await admin.push('late', `on('tool.check', { tool: 'Bash' }, ($, e, next) => next(e));`);
   t.same((await raise('quiet', listensTag)).listens['tool.check'], [{ tool: 'Bash' }]);
 });

@@ -3,8 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { newFolder, startServer, until, writeFiles } from '../support/server.ts';
+import { adminAt } from '../tenants/support.ts';
 import { bash, startClaude, startModel, use } from './harness/index.ts';
-import { connect, localMod, push } from './support.ts';
+import { connect, localMod } from './support.ts';
 
 const mods = {
   guard: `
@@ -174,7 +175,7 @@ await t.test('guards that are pushed in mid-session hold from the next call', as
       /late-check/.test(e.input.command) ? { decision: 'deny', reason: 'late check' } : next(e));
     on('classic.PreToolUse', { command: /late-hook/ }, () => ({ deny: 'late hook' }));`;
   await turn('cue-push', bash('before', 'echo late-call'), async () => {
-    await push(server, 'late', source);
+    await adminAt(server.url).push('late', source);
     return ['check', 'hook', 'call'].map((kind) => bash(kind, `touch late-${kind}`));
   });
   t.same(model.resultOf('before'), { text: 'late-call', isError: false });

@@ -17,8 +17,3 @@ export const withOptions = (options) => ({ pluginConfigs: { modhost: { options }
 
 /** A mod that runs in Claude Code itself. */
 export const localMod = (name, source) => writeFiles(newFolder(), modFiles(name, source));
-
-export const push = (server, name, source) =>
-  server.expectOk('PUT', `/v1/mods/${name}`, { files: modFiles(name, source) });
-
-export const audit = async (server, query) => (await server.expectOk('GET', `/v1/audit?${query}`)).items;

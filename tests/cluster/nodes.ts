@@ -1,7 +1,7 @@
 // Real nodes that share a real PostgreSQL and a workspaces folder.
 import { clientOf, modFiles, newFolder, startServer, until } from '../support/server.ts';
 
-export const SECRET_KEY = 'ab'.repeat(32);
+const SECRET_KEY = 'ab'.repeat(32);
 export const LEASE_MS = 4000;
 
 export async function startCluster(t, postgres, count) {

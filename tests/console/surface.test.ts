@@ -1,8 +1,7 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import t from 'tap';
 import { startBrowser } from '../support/browser.ts';
 import { startServer, until } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { gallery, hostile, markupFor } from './mods.ts';
 import { button, field, openPlayground, region, rowWith, sees, signIn, visit } from './page.ts';
 
@@ -89,10 +88,8 @@ t.test("attaching to an agent's session takes none of its requests", async (t) =
 
 t.test('hostile markup neither runs nor fetches', async (t) => {
   const hits: string[] = [];
-  const trap = createServer((request, response) => (hits.push(String(request.url)), response.end()));
-  await once(trap.listen(0, '127.0.0.1'), 'listening');
-  t.teardown(() => trap.close().closeAllConnections());
-  const address = `http://127.0.0.1:${(trap.address() as any).port}`;
+  const trap = await startSite(t, (request, response) => (hits.push(String(request.url)), response.end()));
+  const address = `http://${trap.host}`;
   const markup = markupFor(address);
   await server.expectOk('POST', '/v1/mods', { files: hostile(address) });
   const stranger = await server.open({ user: markup, cwd: `/${markup}`, client: markup });

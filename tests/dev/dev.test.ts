@@ -1,11 +1,11 @@
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import t from 'tap';
 import { modhost } from '../support/cli.ts';
 import { CLI, modFiles, newFolder, until, writeFiles } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 
 const source = (greeting) => `
   on('session.start', async ($, e, next) => {
@@ -51,10 +51,8 @@ const project = realpathSync(writeFiles(newFolder(), { 'notes.txt': 'café' }));
 symlinkSync(outside, join(project, 'link'));
 execFileSync('git', ['init', '--quiet'], { cwd: project });
 
-const api = createServer((_request, response) => response.end('green'));
-await once(api.listen(0, '127.0.0.1'), 'listening');
-t.teardown(() => api.close().closeAllConnections());
-const apiUrl = `http://127.0.0.1:${(api.address() as any).port}/`;
+const api = await startSite(t, (_request, response) => response.end('green'));
+const apiUrl = `http://${api.host}/`;
 
 function startDev(test, ...args) {
   const temp = newFolder();

@@ -7,7 +7,7 @@ const bundle = async (options) =>
   (await build({ ...GUEST_OPTIONS, bundle: true, write: false, logLevel: 'error', ...options }))
     .outputFiles[0].text;
 
-export const PRELUDE = await bundle({ entryPoints: [join(import.meta.dirname, 'prelude.ts')] });
+const PRELUDE = await bundle({ entryPoints: [join(import.meta.dirname, 'prelude.ts')] });
 
 /** Bundles a file as a mod's code is, to a script whose value is its exports. */
 export const bundleModule = (path) =>

@@ -2,7 +2,8 @@
 import { readFileSync } from 'node:fs';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
-import { clientOf, modFiles, startServer, until } from '../support/server.ts';
+import { clientOf, startServer, until } from '../support/server.ts';
+import { adminAt, newTenant } from '../tenants/support.ts';
 import { agentOf, output } from './client.ts';
 import { MODS, POLICY } from './mods.ts';
 
@@ -15,8 +16,7 @@ const withheld = (cause) => ({
     interrupted: false,
   },
 });
-const keyFor = async (user) =>
-  clientOf(server.url, (await server.expectOk('POST', '/v1/keys', { role: 'client', user })).key);
+const operator = adminAt(server.url);
 
 async function refusesAll(t, agent, cause) {
   const call = agent.call('ls');
@@ -78,21 +78,18 @@ await t.test("a slow mod is refused within the hook's timeout, and stopped", asy
 });
 
 await t.test('a tenant over its quota, or without its managed mod', async (t) => {
-  const tenant = async (fields) =>
-    clientOf(server.url, (await server.expectOk('POST', '/v1/tenants', fields)).key);
-  await refusesAll(t, agentOf(await tenant({ name: 'full', quotas: { sessions: 0 } })), 'sessions quota');
+  await refusesAll(t, agentOf(await newTenant(server, { quotas: { sessions: 0 } })), 'sessions quota');
 
-  const admin = await tenant({ name: 'unguarded' });
-  await admin.expectOk('PUT', '/v1/policy', POLICY);
+  const admin = await newTenant(server, { policy: POLICY });
   const agent = agentOf(admin);
   await refusesAll(t, agent, 'managed mod guard');
-  await admin.expectOk('PUT', '/v1/mods/guard', { files: modFiles('guard', MODS.guard) });
+  await admin.push('guard', MODS.guard);
   t.strictSame(await agent.call('ls').pre(), {}, 'the same session works once it is there');
 });
 
 await t.test("another user's session_id finds nothing of theirs", async (t) => {
-  const first = agentOf(await keyFor('u-1'));
-  const second = agentOf(await keyFor('u-2'), { session: first.session });
+  const first = agentOf(await operator.as('u-1'));
+  const second = agentOf(await operator.as('u-2'), { session: first.session });
   const call = first.call('env');
   await call.pre();
   t.match(

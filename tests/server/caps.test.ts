@@ -1,24 +1,20 @@
 // Each 4 MiB cap, as a mod meets it: at the byte, and one past it.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import t from 'tap';
 import { modFiles, startServer } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 
 const CAP = 4 * 2 ** 20;
 
-const site = createServer(async (request, response) => {
+const { host } = await startSite(t, async (request, response) => {
   const [, form, size] = request.url!.split('/');
   if (form === 'count') return response.end(String((await buffer(request)).length));
   const body = Buffer.alloc(Number(size), 'x');
   if (form === 'declared') return response.writeHead(200, { 'content-length': size }).end(body);
   if (form === 'gzip') return response.writeHead(200, { 'content-encoding': 'gzip' }).end(gzipSync(body));
   return response.writeHead(200, { 'transfer-encoding': 'chunked' }).end(body);
-}).listen(0, '127.0.0.1');
-await once(site, 'listening');
-t.teardown(() => site.close());
-const host = `127.0.0.1:${(site.address() as any).port}`;
+});
 
 const prober = `
   // Two bytes a character, so that a count of characters would be caught out.

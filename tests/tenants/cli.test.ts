@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { modhost, startModhost } from '../support/cli.ts';
 import { modFiles, newFolder, startServer, until, writeFiles } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { tarGzOf, zipOf } from '../uploads/archives.ts';
 import { newTenant, tools, use, withManifest } from './support.ts';
 
@@ -230,10 +231,7 @@ t.test("on the same machine, commands find the operator's key", async (t) => {
 });
 
 t.test('a server that does not answer as modhost does', async (t) => {
-  const { createServer } = await import('node:http');
-  const stranger = createServer(({ socket }) => socket.destroy());
-  await new Promise<void>((resolve) => stranger.listen(0, '127.0.0.1', resolve));
-  t.teardown(() => stranger.close());
-  const url = `http://127.0.0.1:${(stranger.address() as any).port}`;
+  const { host } = await startSite(t, ({ socket }) => socket.destroy());
+  const url = `http://${host}`;
   t.match(await shellOf({ url, key: 'any' }).run('mods'), { code: 4, stderr: /Cannot reach modhost/ });
 });

@@ -1,8 +1,8 @@
 // Each setting, changed under a session that is open.
-import { createServer } from 'node:http';
 import t from 'tap';
 import { failuresOf, HOG, modIn } from '../server/support.ts';
 import { modFiles, startServer } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { newTenant, tools, use, withManifest } from './support.ts';
 
 const server = await startServer(t, {
@@ -132,10 +132,7 @@ t.test('a guard that was stalled into quarantine lets nothing through', async (t
 });
 
 t.test("grants, under the operator's maxGrants", async (t) => {
-  const site = createServer((_request, response) => response.end('fetched'));
-  await new Promise<void>((resolve) => site.listen(0, '127.0.0.1', resolve));
-  t.teardown(() => site.close().closeAllConnections());
-  const host = `127.0.0.1:${(site.address() as any).port}`;
+  const { host } = await startSite(t, (_request, response) => response.end('fetched'));
   const fetch = () => use(session, 'Fetch', { url: `http://${host}/` });
   const granting = (http) => ({ mods: { alpha: { grants: { http } } } });
 

@@ -1,15 +1,12 @@
 // One tenant goes over each quota in turn, and its neighbour goes on.
-import { createServer } from 'node:http';
 import t from 'tap';
 import { DEFAULT_QUOTAS } from '../../policy/quotas.ts';
 import { failuresOf, logLine } from '../server/support.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { newTenant, tools, use, withState } from './support.ts';
 
-const site = createServer((_request, response) => response.end('ok'));
-await new Promise<void>((resolve) => site.listen(0, '127.0.0.1', resolve));
-t.teardown(() => site.close().closeAllConnections());
-const host = `127.0.0.1:${(site.address() as any).port}`;
+const { host } = await startSite(t, (_request, response) => response.end('ok'));
 
 const server = await startServer(t, { args: ['--allow-private-egress', '127.0.0.1/32'] });
 

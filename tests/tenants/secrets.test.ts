@@ -1,21 +1,19 @@
 // Who learns a mod's secrets: that mod, and nobody else.
 import { readdirSync, readFileSync } from 'node:fs';
-import { createServer } from 'node:http';
 import t from 'tap';
 import { failuresOf, logLine, modIn } from '../server/support.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { filesHolding, newTenant, SENSITIVE_TOKEN, tools, use, withState } from './support.ts';
 
 const [OPTION, VARIABLE, MODEL_KEY] = ['secret-option-value', 'secret-env-value', 'secret-model-key'];
 const [STORED, STATE, FILE] = ['private-stored', 'private-state', 'private-file'];
 
 const received: any[] = [];
-const site = createServer(
+const { host } = await startSite(
+  t,
   ({ headers }, response) => (received.push(headers.token), response.end('private-reply')),
 );
-await new Promise<void>((resolve) => site.listen(0, '127.0.0.1', resolve));
-t.teardown(() => site.close().closeAllConnections());
-const host = `127.0.0.1:${(site.address() as any).port}`;
 
 const server = await startServer(t, {
   args: ['--allow-private-egress', '127.0.0.1/32', '--log-level', 'debug'],
