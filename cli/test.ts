@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { ModhostError } from '../policy/errors.ts';
 import { ISOLATE_HOST_FLAGS } from '../sandbox/node-flags.ts';
 import type { RunnerMessage } from '../sandbox/testkit/main.ts';
-import { printable } from './terminal.ts';
+import { counted, printable } from './terminal.ts';
 
 const print = (text: string): void => console.log(printable(text));
 
@@ -33,7 +33,7 @@ export async function test(dir: string): Promise<number> {
       if (count.files === 0) throw new ModhostError('NOT_FOUND', `There is no *.test.ts file in ${dir}.`);
       const seconds = ((performance.now() - began) / 1000).toFixed(2);
       print(
-        `\n ${count.passed} pass\n ${count.failed} fail\nRan ${count.passed + count.failed} tests in ${count.files} files. [${seconds}s]`,
+        `\n ${count.passed} pass\n ${count.failed} fail\nRan ${counted(count.passed + count.failed, 'test')} in ${counted(count.files, 'file')}. [${seconds}s]`,
       );
       return count.failed === 0 ? 0 : 1;
     }

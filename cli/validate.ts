@@ -12,7 +12,7 @@ import {
 import { readModFolder } from '../sandbox/loader/folder.ts';
 import { compileInChild } from '../sandbox/loader/in-child.ts';
 import { MANIFEST_PATH } from '../sandbox/loader/whole-mod.ts';
-import { printable } from './terminal.ts';
+import { counted, printable } from './terminal.ts';
 
 interface GrantNeed {
   grant: GrantKind;
@@ -119,8 +119,6 @@ function jsonReport(root: string, { mod, errors, warnings }: Compilation): objec
     provides: mod?.provides ?? null,
   };
 }
-
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 function textReport(root: string, { mod, errors, warnings }: Compilation, success: boolean): string {
   const notes = mod

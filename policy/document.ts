@@ -15,6 +15,7 @@ import {
   flag,
   is,
   listOf,
+  matching,
   object,
   oneOf,
   optional,
@@ -50,9 +51,6 @@ export interface Policy {
 }
 
 const names = optional(listOf(filledText));
-const matching = (expected: string, pattern: RegExp): Check =>
-  is(expected, (value) => typeof value === 'string' && pattern.test(value));
-
 const host = matching(
   'a host such as "api.example.com", "*.example.com" or "localhost:8080", with no scheme or path',
   /^(\*|((\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-fA-F:]+\])(:\d{1,5})?)$/,

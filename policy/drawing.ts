@@ -17,7 +17,7 @@ import {
 export const SURFACES = ['terminal', 'desktop', 'vscode', 'mobile'] as const;
 export type Surface = (typeof SURFACES)[number];
 
-export const isSurface = (value: unknown): value is Surface => SURFACES.includes(value as Surface);
+const isSurface = (value: unknown): value is Surface => SURFACES.includes(value as Surface);
 
 /** Each site, with the surfaces on which Claude Code raises it. */
 export const SITES: Readonly<Record<string, readonly Surface[]>> = {

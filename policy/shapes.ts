@@ -48,6 +48,9 @@ export const whole = (min = 0, max = Number.MAX_SAFE_INTEGER): Check =>
     (value) => typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max,
   );
 
+export const matching = (expected: string, pattern: RegExp): Check =>
+  is(expected, (value) => typeof value === 'string' && pattern.test(value));
+
 export const oneOf = (...choices: unknown[]): Check =>
   is(choices.map((choice) => JSON.stringify(choice)).join(' or '), (value) => choices.includes(value));
 

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import { describeNeed } from '../../policy/grants.ts';
 import { wholeNumber } from '../settings.ts';
-import { counted, facts, shortTime, table } from './output.ts';
+import { counted } from '../terminal.ts';
+import { facts, shortTime, table } from './output.ts';
 import { type Context, onServer, type Page, pathTo, type Report, requireYes } from './remote.ts';
 import { activate } from './rollback.ts';
 import { describeGrants, grantAdvice, labelOf, listedUses, type Mod, shortDigest } from './versions.ts';

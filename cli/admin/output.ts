@@ -55,5 +55,3 @@ export const facts = (values: Record<string, Cell>): string[] =>
 export const shortTime = (time: string | undefined): string | undefined => time?.replace(/\.\d+Z$/, 'Z');
 
 export const figure = (value: number): string => value.toLocaleString('en-US');
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

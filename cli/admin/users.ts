@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { UserView } from '../../server/admin/users.ts';
-import { counted, shortTime, table } from './output.ts';
+import { counted } from '../terminal.ts';
+import { shortTime, table } from './output.ts';
 import { type Context, listOf, onServer, pathTo, type Report, requireYes } from './remote.ts';
 
 async function list({ api }: Context<object>): Promise<Report> {

@@ -7,7 +7,7 @@ import type { SessionTerms, SessionView, Step } from './types.ts';
  * A modhost server, as one key sees it.
  *
  * ```ts
- * const session = await new Modhost({ url, key }).openSession({ cwd: '/work' });
+ * const session = await new Modhost({ url, key }).openSession({ cwd: '/project' });
  * const outcome = await session.raise('tool.call', { tool: 'Bash', command }, runTheTool);
  * ```
  */

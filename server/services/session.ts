@@ -7,7 +7,7 @@ import type { Session } from '../sessions/session.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
 /** The Claude Code release whose mods contract modhost follows. */
-export const CONTRACT_VERSION = '2.1.304';
+const CONTRACT_VERSION = '2.1.304';
 
 export async function receiveMessage(
   target: Session | undefined,

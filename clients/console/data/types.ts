@@ -1,4 +1,4 @@
-// The replies of the administration API, as far as the console reads them. docs/api.md describes each.
+// The replies of the administration API, as far as the console reads them. /openapi.json describes each.
 import type { Grants, Need } from '../../../policy/grants.ts';
 import type { Role } from '../../../policy/roles.ts';
 import type { Data } from '../../sdk/index.ts';

@@ -65,7 +65,7 @@ const LENGTHS = {
 const lookUp = <T>(table: Record<string, T>, name: unknown): T | undefined =>
   typeof name === 'string' ? ownValue(table, name) : undefined;
 
-export function colorOf(name: unknown): string | undefined {
+function colorOf(name: unknown): string | undefined {
   if (typeof name !== 'string') return undefined;
   return ownValue(THEME, name) ?? (CSS.supports('color', name) ? name : undefined);
 }

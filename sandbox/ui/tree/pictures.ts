@@ -7,12 +7,13 @@ import {
   type Check,
   type Data,
   is,
+  matching,
   oneOf,
   optional,
   text,
   whole,
 } from '../../../policy/shapes.ts';
-import { exactly, matching } from './values.ts';
+import { exactly } from './values.ts';
 
 const CELL_BYTES = 12;
 const DEFAULT_COLOR = 0x1000000;

@@ -9,6 +9,7 @@ import {
   firstProblem,
   is,
   isData,
+  matching,
   ownValue,
   text,
 } from '../../../policy/shapes.ts';
@@ -17,14 +18,11 @@ import {
 const CONTROL = /[^\P{Cc}\t\n\r]|\u{10eeee}/u;
 const QUOTED_CHARS = 40;
 
-export const hasControl = (value: string): boolean => CONTROL.test(value);
+const hasControl = (value: string): boolean => CONTROL.test(value);
 
 /** A mod's own word in a message, short and safe to print. */
 export const quote = (word: string): string =>
   JSON.stringify(word.slice(0, QUOTED_CHARS)).replace(/\p{C}/gu, '?');
-
-export const matching = (expected: string, pattern: RegExp): Check =>
-  is(expected, (value) => typeof value === 'string' && pattern.test(value));
 
 export const between = (min: number, max: number): Check =>
   is(`a number from ${min} to ${max}`, (value) => typeof value === 'number' && value >= min && value <= max);
