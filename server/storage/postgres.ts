@@ -26,14 +26,22 @@ export function placeOf(url: string): string {
   return host + pathname;
 }
 
-/** Leaves the tables as they are. */
-export function connectPostgres(url: string): Kysely<Tables> {
+/** pg's own `query_timeout` would give the connection back to the pool with its query still open. */
+function limitUse(pool: pg.Pool, ms: number): void {
+  const timers = new WeakMap<pg.PoolClient, NodeJS.Timeout>();
+  pool.on('acquire', (client) => timers.set(client, setTimeout(() => void client.end(), ms)));
+  pool.on('release', (_error, client) => clearTimeout(timers.get(client)));
+}
+
+/** Leaves the tables as they are. With no `queryMs`, a query may take any time. */
+export function connectPostgres(url: string, queryMs?: number): Kysely<Tables> {
   const parsed = URL.parse(url);
   if (!parsed || !/^postgres(ql)?:$/.test(parsed.protocol))
     throw new ModhostError('BAD_CONFIG', '--database-url must be a postgres:// URL.');
   const pool = new pg.Pool({ ...connectionTo(url), max: 16 });
   // A broken connection fails its next query, and unheard it would end the process.
   pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+  if (queryMs !== undefined) limitUse(pool, queryMs);
   const dialect = new PostgresDialect({
     pool: { connect: () => pool.connect().catch(databaseFailed), end: () => pool.end(), options: {} },
     onCreateConnection: failAsRefusal,
@@ -42,16 +50,15 @@ export function connectPostgres(url: string): Kysely<Tables> {
 }
 
 export async function openPostgres(url: string): Promise<Kysely<Tables>> {
-  const db = connectPostgres(url);
+  await using db = connectPostgres(url);
   try {
     await db.connection().execute(async (connection) => {
       await sql`select pg_advisory_lock(${MIGRATION_LOCK})`.execute(connection);
       await migrate(connection);
       await sql`select pg_advisory_unlock(${MIGRATION_LOCK})`.execute(connection);
     });
-    return db;
   } catch (error) {
-    await db.destroy();
     throw cannotOpen(placeOf(url), error);
   }
+  return connectPostgres(url, LIMITS.queryMs);
 }

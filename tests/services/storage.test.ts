@@ -3,10 +3,12 @@ import { once } from 'node:events';
 import { readFileSync, statSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import Sqlite from 'better-sqlite3';
+import { sql } from 'kysely';
 import t from 'tap';
 import { Store } from '../../server/services/store.ts';
 import { openDatabase } from '../../server/storage/database.ts';
 import { migrate, MIGRATIONS, readFormat } from '../../server/storage/migrations.ts';
+import { connectPostgres } from '../../server/storage/postgres.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { newFolder } from '../support/server.ts';
 
@@ -102,6 +104,12 @@ t.test('PostgreSQL: one that cannot be reached is named, without its password', 
   const error = await openDatabase({ url }).catch((failure) => failure);
   t.match(error, { code: 'UNAVAILABLE', message: /_absent" does not exist/ });
   t.notMatch(error.message, /hunter2/);
+});
+
+t.test('PostgreSQL: a query that gets no answer is refused, and its connection is not used again', async (t) => {
+  await using db = connectPostgres(await postgres.newDatabase(), 500);
+  await t.rejects(sql`select pg_sleep(20)`.execute(db), { code: 'UNAVAILABLE' });
+  t.same((await sql`select 1 as one`.execute(db)).rows, [{ one: 1 }]);
 });
 
 t.test('SQLite: a new database is private, in WAL mode and at the newest format', async (t) => {
