@@ -6,8 +6,10 @@ import { isLoopbackAddress } from '../policy/addresses.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
 import { shellWord } from '../policy/shell.ts';
+import { MAX_TIMER_MS } from '../sandbox/isolate/clock.ts';
 import { type Host, startHost } from '../server/host.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
+import type { Log } from '../server/log.ts';
 import { drainSessions } from '../server/sessions/sleep.ts';
 import type { Config } from './serve/config.ts';
 import type { ServeFlags } from './serve/flags.ts';
@@ -39,6 +41,15 @@ Or open a session, and raise an event in it:
 `;
 }
 
+/** Every step of a shutdown may wait on the database. What was acknowledged is committed already. */
+function exitAfter(ms: number, log: Log): void {
+  const giveUp = (): void => {
+    log.error({ ms }, 'Could not shut down in good order, and is exiting');
+    process.exit(1);
+  };
+  setTimeout(giveUp, Math.min(ms, MAX_TIMER_MS)).unref();
+}
+
 export async function serve(flags: ServeFlags, config: Config): Promise<number> {
   const log = pino({ level: flags.logLevel });
   // Under npm, one Ctrl-C arrives more than once.
@@ -46,6 +57,7 @@ export async function serve(flags: ServeFlags, config: Config): Promise<number> 
     process.on('SIGINT', () => resolve(Math.min(flags.drainMs, INTERRUPT_DRAIN_MS)));
     process.once('SIGTERM', () => resolve(flags.drainMs));
   });
+  void drainMs.then((ms) => exitAfter(ms + LIMITS.shutdownMs, log));
 
   const host = await startHost({ ...config.host, log });
   try {

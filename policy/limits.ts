@@ -175,6 +175,8 @@ export const LIMITS = {
   // Nodes.
   leaseMs: 10 * SECOND,
   drainMs: 25 * SECOND,
+  /** After `drainMs`, for saving sessions and records. */
+  shutdownMs: 8 * SECOND,
   /** For a query or transaction on PostgreSQL. There is room in it to delete a large tenant. */
   queryMs: MINUTE,
   /** A tenant's further mods share one label in the metrics. */

@@ -1,15 +1,27 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
 import t from 'tap';
 import { startPostgres } from '../support/postgres.ts';
 import { until } from '../support/server.ts';
 import { COUNTER, eventually, isReady, LEASE_MS, push, startCluster } from './nodes.ts';
 
 const postgres = await startPostgres(t);
-const cluster = await startCluster(t, postgres, 1);
+const [cluster, exitWhenStuck] = await Promise.all([startCluster(t, postgres, 1), stopStuckNode()]);
 const [survivor] = cluster.nodes;
 await push(survivor, 'counter', COUNTER);
 const count = async (node, id) => (await node.sessionAt(id).callTool({ tool: 'Count' })).result.result;
 const counted = (n) => ({ store: n, state: n, file: n });
+
+/** Sends SIGTERM to a node whose queries get no answer. Its time runs out beside the other tests. */
+async function stopStuckNode() {
+  const { url, startNode } = await startCluster(t, postgres, 0);
+  const node = await startNode({ args: ['--drain-ms', '1'] });
+  const locker = new pg.Client(url).on('error', () => {});
+  await locker.connect();
+  await locker.query('begin; lock table nodes');
+  void node.stop();
+  return () => until(() => node.child.exitCode).finally(() => locker.end());
+}
 
 t.test("a killed node's session wakes on another, with its store, state and workspace", async (t) => {
   const doomed = await cluster.startNode();
@@ -89,6 +101,10 @@ t.test('SIGTERM lets a dispatch finish, and hands its session over', async (t) =
   t.same(await exited, [0, null]);
   const feed = await survivor.sessionAt(busy.id).feed();
   t.match(feed.at(-1), { type: 'dispatch', event: 'tool.call', outcome: 'passed' }, 'its feed came with it');
+});
+
+t.test('SIGTERM ends a node whose database does not answer', async (t) => {
+  t.equal(await exitWhenStuck(), 1);
 });
 
 t.test('with the database away a node refuses clearly, and recovers by itself', async (t) => {
