@@ -24,6 +24,8 @@ export class Tenants {
   readonly #loaded = new Map<string, Tenant>();
   /** Reads of one tenant take turns, so an older one never lands on a newer. */
   readonly #reads = new Turns();
+  /** Apart from the reads: a removal waits for sessions, and one that is waking waits for a read. */
+  readonly #removals = new Map<string, Promise<void>>();
 
   constructor(setting: TenantsSetting) {
     this.#setting = setting;
@@ -50,13 +52,14 @@ export class Tenants {
 
   async refresh(id: string): Promise<void> {
     if (this.#loaded.has(id) || this.#reads.has(id)) await this.#read(id);
+    await this.#removals.get(id);
   }
 
   /** For changes whose notice never came. */
   async catchUp(): Promise<void> {
     const rows = await this.#setting.db.selectFrom('tenants').select(['id', 'revision']).execute();
     const revisions = new Map(rows.map(({ id, revision }) => [id, revision]));
-    for (const { id, stored } of this.loaded) if (revisions.get(id) !== stored.revision) await this.#read(id);
+    for (const { id, stored } of this.loaded) if (revisions.get(id) !== stored.revision) await this.refresh(id);
   }
 
   async recount(tenant: Tenant): Promise<void> {
@@ -67,13 +70,19 @@ export class Tenants {
     return this.#reads.take(id, () => this.#readNow(id));
   }
 
+  #remove(tenant: Tenant): void {
+    this.#loaded.delete(tenant.id);
+    const removal = this.#setting.onRemoved(tenant).finally(() => this.#removals.delete(tenant.id));
+    removal.catch(() => {});
+    this.#removals.set(tenant.id, removal);
+  }
+
   async #readNow(id: string): Promise<Tenant | undefined> {
     const { db, sealer } = this.#setting;
     const known = this.#loaded.get(id);
     const row = await db.selectFrom('tenants').selectAll().where('id', '=', id).executeTakeFirst();
     if (!row) {
-      this.#loaded.delete(id);
-      if (known) await this.#setting.onRemoved(known);
+      if (known) this.#remove(known);
       return undefined;
     }
     if (known?.stored.revision === row.revision) return known;

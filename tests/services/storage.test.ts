@@ -5,12 +5,16 @@ import { createInterface } from 'node:readline';
 import Sqlite from 'better-sqlite3';
 import { sql } from 'kysely';
 import t from 'tap';
+import { insertTenant } from '../../server/admin/tenants.ts';
 import { Store } from '../../server/services/store.ts';
 import { openDatabase } from '../../server/storage/database.ts';
 import { migrate, MIGRATIONS, readFormat } from '../../server/storage/migrations.ts';
 import { connectPostgres } from '../../server/storage/postgres.ts';
+import { Sealer } from '../../server/storage/sealer.ts';
+import { Tenants } from '../../server/tenants/tenants.ts';
+import { Versions } from '../../server/tenants/versions.ts';
 import { startPostgres } from '../support/postgres.ts';
-import { newFolder } from '../support/server.ts';
+import { newFolder, until } from '../support/server.ts';
 
 const OWNER = { tenant: 't', user: 'u', mod: 'm' };
 const moduleUrl = (path) => JSON.stringify(new URL(`../../server/${path}`, import.meta.url));
@@ -136,4 +140,22 @@ t.test('SQLite: a file that cannot be the database is named', async (t) => {
   const folder = t.testdir({ notes: 'not a database '.repeat(100) });
   await t.rejects(openDatabase({ file: `${folder}/notes` }), { code: 'BAD_CONFIG', message: /notes/ });
   await t.rejects(openDatabase({ file: folder }), { code: 'UNAVAILABLE', message: /EISDIR/ });
+});
+
+/** A node's view of a database with one tenant, which it has read. */
+async function tenantsAt(t, place, onRemoved: any = async () => {}) {
+  const [db, sealer] = [await openDatabase(place), new Sealer('ab'.repeat(32))];
+  t.teardown(() => db.destroy());
+  const tenants = new Tenants({ db, sealer, versions: new Versions(db), onRemoved });
+  await insertTenant({ db, sealer }, 'team');
+  return { db, sealer, tenants, id: (await tenants.named('team')).id };
+}
+
+t.test("a tenant's removal does not wait for ever on a session that asks for the tenant", async (t) => {
+  let answer;
+  const wake = async ({ id }) => (answer = await tenants.withId(id).catch(({ code }) => code));
+  const { db, tenants, id } = await tenantsAt(t, { file: ':memory:' }, wake);
+  await db.deleteFrom('tenants').execute();
+  await Promise.all([tenants.refresh(id), until(() => answer)]);
+  t.equal(answer, 'NOT_FOUND');
 });
