@@ -39,7 +39,7 @@ async function tenantOf(
   named: string | string[] | undefined,
 ): Promise<Tenant> {
   if (identity.role === 'operator')
-    return named === undefined ? host.tenant : host.tenants.named(String(named));
+    return named === undefined ? host.tenants.withId(host.tenant.id) : host.tenants.named(String(named));
   const tenant = await host.tenants.withId(identity.tenant as string).catch((error: unknown) => {
     throw error instanceof ModhostError && error.code === 'NOT_FOUND' ? invalidKey() : error;
   });

@@ -34,7 +34,7 @@ export interface Cluster {
   advertise(url: string): Promise<void>;
   /** Throws unless this node holds its lease (the one of `nodeId`, if given) and is hearing the others. */
   requireStanding(nodeId?: string): void;
-  /** Resolves when every node, this one too, has taken the notice in or lost its standing. */
+  /** Resolves when every node, this one too, has taken the notice in or serves nothing that it concerns. */
   announce(notice: Notice): Promise<void>;
   ask(peer: Peer, notice: Notice): Promise<unknown>;
   peer(id: string): Promise<Peer | undefined>;

@@ -47,7 +47,8 @@ export class Notices {
     return replies;
   }
 
-  async hear(payload: string, member: Member): Promise<void> {
+  /** Rejects if the notice cannot be read within `ms`, which must be less than its sender waits. */
+  async hear(payload: string, member: Member, ms: number): Promise<void> {
     const signal = JSON.parse(payload) as Signal;
     const { id, from } = signal;
     if ('reply' in signal) return this.#awaited.get(`${id} ${from}`)?.(signal.reply);
@@ -56,7 +57,7 @@ export class Notices {
       .selectFrom('notices')
       .select('body')
       .where('id', '=', id)
-      .executeTakeFirstOrThrow();
+      .executeTakeFirstOrThrow({ signal: AbortSignal.timeout(ms) });
     const notice = this.#sealer.open(row.body, id) as Notice;
     const reply = await member.onNotice(notice).then(
       (value): Reply => ({ value }),

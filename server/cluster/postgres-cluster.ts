@@ -69,7 +69,7 @@ export class PostgresCluster implements Cluster {
   async announce(notice: Notice): Promise<void> {
     await this.#member?.onNotice(notice);
     await this.#peers.refresh();
-    // A node that has not answered by then has lost its standing, and catches up before it regains it.
+    // A node that has not answered by then holds back the tenant's requests, or has lost its standing, until it has caught up.
     await this.#notices.send(notice, this.#peers.all, this.#setting.leaseMs);
   }
 
@@ -110,7 +110,7 @@ export class PostgresCluster implements Cluster {
     line.on('error', () => this.#hangUp(line));
     line.on('notification', ({ payload = '' }) => {
       // Having failed to take a notice in, it must not serve until it has caught up.
-      this.#notices.hear(payload, this.#member as Member).catch(() => this.#hangUp(line));
+      this.#notices.hear(payload, this.#member as Member, leaseMs / 2).catch(() => this.#hangUp(line));
     });
     await line.connect();
     await line.query(`listen ${CHANNEL}`);

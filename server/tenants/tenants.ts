@@ -24,6 +24,8 @@ export class Tenants {
   readonly #loaded = new Map<string, Tenant>();
   /** Reads of one tenant take turns, so an older one never lands on a newer. */
   readonly #reads = new Turns();
+  /** The reads of tenants that are known to have changed. */
+  readonly #refreshes = new Map<string, Promise<Tenant | undefined>>();
   /** Apart from the reads: a removal waits for sessions, and one that is waking waits for a read. */
   readonly #removals = new Map<string, Promise<void>>();
 
@@ -35,15 +37,16 @@ export class Tenants {
     return [...this.#loaded.values()];
   }
 
+  /** Waits for a change that is being read, since the node that made it waits only so long to acknowledge it. */
   async withId(id: string): Promise<Tenant> {
-    const tenant = this.#loaded.get(id) ?? (await this.#read(id));
+    const tenant = await (this.#refreshes.get(id) ?? this.#loaded.get(id) ?? this.#read(id));
     if (!tenant) throw noSuchTenant();
     return tenant;
   }
 
   async named(name: string): Promise<Tenant> {
     const known = this.#loaded.values().find((tenant) => tenant.name === name);
-    if (known) return known;
+    if (known) return this.withId(known.id);
     const { db } = this.#setting;
     const row = await db.selectFrom('tenants').select('id').where('name', '=', name).executeTakeFirst();
     if (!row) throw noSuchTenant();
@@ -51,7 +54,11 @@ export class Tenants {
   }
 
   async refresh(id: string): Promise<void> {
-    if (this.#loaded.has(id) || this.#reads.has(id)) await this.#read(id);
+    if (this.#loaded.has(id) || this.#reads.has(id)) {
+      const read = this.#read(id);
+      this.#refreshes.set(id, read);
+      await read.finally(() => this.#refreshes.get(id) === read && this.#refreshes.delete(id));
+    }
     await this.#removals.get(id);
   }
 

@@ -6,6 +6,7 @@ import Sqlite from 'better-sqlite3';
 import { sql } from 'kysely';
 import t from 'tap';
 import { insertTenant } from '../../server/admin/tenants.ts';
+import { Notices } from '../../server/cluster/notices.ts';
 import { Store } from '../../server/services/store.ts';
 import { openDatabase } from '../../server/storage/database.ts';
 import { migrate, MIGRATIONS, readFormat } from '../../server/storage/migrations.ts';
@@ -158,4 +159,19 @@ t.test("a tenant's removal does not wait for ever on a session that asks for the
   await db.deleteFrom('tenants').execute();
   await Promise.all([tenants.refresh(id), until(() => answer)]);
   t.equal(answer, 'NOT_FOUND');
+});
+
+t.test('a node that is slow to take a change in does not serve the tenant as it was', async (t) => {
+  const { db, sealer, tenants, id } = await tenantsAt(t, await NEW_PLACES.PostgreSQL());
+  await db.updateTable('tenants').set({ revision: 1 }).execute();
+  void tenants.refresh(id);
+  const asked = [tenants.withId(id), tenants.named('team')];
+  t.same(await Promise.all(asked.map(async (tenant) => (await tenant).stored.revision)), [1, 1]);
+
+  await db.transaction().execute(async (locker) => {
+    await sql`lock table notices`.execute(locker);
+    const signal = JSON.stringify({ id: 'm', from: 'another' });
+    const heard = new Notices({ db, sealer }, () => 'this').hear(signal, {} as any, 50);
+    await t.rejects(heard, { name: 'TimeoutError' }, 'nor does it wait on a notice that it cannot read');
+  });
 });
