@@ -24,6 +24,7 @@ export const memberFor = ({ tenants, keyring, sessions, audit }: Host): Member =
   async catchUp() {
     await tenants.catchUp();
     await keyring.review(true);
+    await sessions.catchUp();
   },
   onLeaseLost: () => sessions.drop(() => true),
 });

@@ -33,6 +33,9 @@ export interface SessionRecord {
 export const notHeld = (): ModhostError =>
   new ModhostError('UNAVAILABLE', 'The session has ended, or has moved to another node.');
 
+/** For the failure of a write under a hold. With no cause, the database answered. */
+export const isNotHeld = (error: unknown): boolean => error instanceof ModhostError && !error.cause;
+
 /** False if its alias is taken. */
 export function insertSession(
   db: Database,
@@ -111,6 +114,11 @@ export async function idOfAlias(
       .where((row) => row.and(named))
       .executeTakeFirst()
   )?.id;
+}
+
+export async function idsHeldBy(db: Database, node: string): Promise<Set<string>> {
+  const rows = await db.selectFrom('sessions').select('id').where('node', '=', node).execute();
+  return new Set(rows.map(({ id }) => id));
 }
 
 /** Takes a session that no other node holds. */

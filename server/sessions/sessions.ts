@@ -16,7 +16,9 @@ import type { Dispatch } from './dispatch.ts';
 import {
   claimSession,
   idOfAlias,
+  idsHeldBy,
   insertSession,
+  isNotHeld,
   locateSession,
   notHeld,
   type SessionRecord,
@@ -124,18 +126,29 @@ export class Sessions {
   async drop(isGone: (session: Session) => boolean, endedBy?: string): Promise<void> {
     for (const [id, session] of Array.from(this.#ended.entries()))
       if (isGone(session)) this.#ended.delete(id);
-    const drop = (session: Session): Promise<void> =>
-      this.#giveUp(session, async (services) => {
-        await (endedBy === undefined ? session.leave() : session.close(endedBy));
-        await services.close();
-      });
     await this.#turns.finished();
     await Promise.all(
       this.all
         .map(({ session }) => session)
         .filter(isGone)
-        .map(drop),
+        .map((session) => this.abandon(session, endedBy)),
     );
+  }
+
+  /** Stops one such session. */
+  abandon(session: Session, endedBy?: string): Promise<void> {
+    return this.#giveUp(session, async (services) => {
+      await (endedBy === undefined ? session.leave() : session.close(endedBy));
+      await services.close();
+    });
+  }
+
+  /** Stops the sessions that were erased while this node could not hear of it. */
+  async catchUp(): Promise<void> {
+    const { db, cluster } = this.#setting;
+    const held = this.all.map(({ session }) => session);
+    const onRecord = await idsHeldBy(db, cluster.nodeId);
+    await Promise.all(held.filter(({ terms }) => !onRecord.has(terms.id)).map((gone) => this.abandon(gone)));
   }
 
   async close(): Promise<void> {
@@ -168,9 +181,8 @@ export class Sessions {
     try {
       await services.keeper.remove();
     } catch (error) {
-      // With no cause, the database answered: the session is no longer this node's.
-      if (error instanceof ModhostError && error.cause) this.#undeleted.set(id, services);
-      else this.#undeleted.delete(id);
+      if (isNotHeld(error)) this.#undeleted.delete(id);
+      else this.#undeleted.set(id, services);
       throw error;
     }
     this.#undeleted.delete(id);

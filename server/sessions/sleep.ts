@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { HeldElsewhere } from '../cluster/cluster.ts';
 import type { Host } from '../host.ts';
 import { causeOf } from '../storage/failure.ts';
+import { isNotHeld } from './records.ts';
 import type { Session } from './session.ts';
 
 const EXPIRED_A_SWEEP = 200;
@@ -19,7 +20,7 @@ export async function tendSessions({ sessions }: Host, idleMs: number): Promise<
       session.activeAt = Date.now();
     if (session.isLeaving) continue;
     if (isIdle(session) && !session.runner.isAwake && session.readers === 0) await sessions.release(session);
-    else await keeper.checkpoint().catch((error: unknown) => session.isLeaving || Promise.reject(error));
+    else await keeper.checkpoint().catch((error: unknown) => isNotHeld(error) ? sessions.abandon(session) : Promise.reject(error));
   }
 }
 

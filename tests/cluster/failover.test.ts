@@ -111,6 +111,9 @@ t.test('with the database away a node refuses clearly, and recovers by itself', 
   const other = await cluster.startNode();
   const { id, path } = await other.open();
   await count(other, id);
+  // As if its user had been erased, and the outage had swallowed the notice.
+  const erased = await other.open();
+  await cluster.query('delete from sessions where id = $1', erased.id);
   await postgres.stop('SIGQUIT');
   await until(async () => !(await isReady(other)));
   t.match(await other.request('POST', `${path}/events/tool.call`, { input: { tool: 'Count' } }), {
@@ -122,6 +125,8 @@ t.test('with the database away a node refuses clearly, and recovers by itself', 
   await sleep(LEASE_MS);
   await postgres.start();
   t.same(await eventually(() => count(survivor, id)), counted(2));
+  await until(() => isReady(other));
+  t.equal((await other.request('GET', erased.path)).status, 404, 'a session that is off the record is stopped');
   const decisions = async () =>
     (await survivor.expectOk('GET', `/v1/audit?session=${id}&kind=decision`)).items;
   await t.resolves(

@@ -1,6 +1,7 @@
 // What outlasts sleep, a restart, kill -9 and a new secret key.
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import Sqlite from 'better-sqlite3';
 import t from 'tap';
 import { COUNTER, countIn } from '../server/support.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
@@ -34,6 +35,12 @@ t.jobs = 3;
 t.test('an idle session sleeps, wakes as after a reload, and in the end expires', async (t) => {
   const first = await start(t, { args: ['--session-idle-ms', '400'] });
   await first.push('keeper', KEEPER);
+  // One that cannot be saved, as after an erasure whose notice was lost, must not keep the others awake.
+  const erased = await first.open();
+  await use(erased, 'Tick');
+  const db = new Sqlite(join(first.data, 'modhost.db'));
+  db.prepare('delete from sessions where id = ?').run(erased.id);
+  db.close();
   const ticking = await first.open();
   await use(ticking, 'Tick');
   const session = await first.open();
