@@ -126,13 +126,16 @@ export class Sessions {
   async drop(isGone: (session: Session) => boolean, endedBy?: string): Promise<void> {
     for (const [id, session] of Array.from(this.#ended.entries()))
       if (isGone(session)) this.#ended.delete(id);
-    await this.#turns.finished();
-    await Promise.all(
-      this.all
-        .map(({ session }) => session)
-        .filter(isGone)
-        .map((session) => this.abandon(session, endedBy)),
-    );
+    const dropHeld = (): Promise<unknown> =>
+      Promise.all(
+        this.all
+          .map(({ session }) => session)
+          .filter(isGone)
+          .map((session) => this.abandon(session, endedBy)),
+      );
+    // Some may still be opening. That can take any tenant's mods a while, so those that run do not wait for it.
+    await Promise.all([dropHeld(), this.#turns.finished()]);
+    await dropHeld();
   }
 
   /** Stops one such session. */

@@ -144,6 +144,18 @@ t.test('one call erases a person, down to the bytes on the disk', async (t) => {
   t.strictSame(await use(await team.open({ user: name }), 'Recall'), [null, false]);
 });
 
+t.test("an erased person's session stops while another tenant's is still opening", async (t) => {
+  const [slow, leaver] = [await newTenant(server), await team.open({ user: 'gil' })];
+  const stream = await openStream(t, team, `${leaver.path}/feed`);
+  const files = modFiles('slow', 'for (const end = Date.now() + 1500; Date.now() < end; );');
+  const opened = slow.open({ plugins: [{ files }] });
+  await until(async () => (await slow.expectOk('GET', '/v1/sessions')).items.length > 0);
+  const erased = team.expectOk('DELETE', '/v1/users/gil');
+  await stream.ended;
+  t.equal((await slow.expectOk('GET', '/v1/sessions')).items[0].isAsleep, true, 'the other is not open yet');
+  await Promise.all([opened, erased]);
+});
+
 t.test('a deleted tenant leaves nothing, and its name inherits nothing', async (t) => {
   const gone = await newTenant(server);
   const note = 'what-the-tenant-kept';
