@@ -207,6 +207,8 @@ export const LIMITS = {
   /** What one session keeps of its ended dispatches. */
   finalStepChars: 16 * MiB,
   briefDispatches: 4,
+  /** What a node keeps of sessions that have ended, for readers who come late. */
+  endedSessionChars: 64 * MiB,
   openDispatches: 1024,
   /** The server holds a call's input until it is answered, and one step may list them all. */
   openCallChars: 96 * MiB,

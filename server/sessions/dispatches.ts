@@ -3,6 +3,9 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Dispatch } from './dispatch.ts';
 
+const charsOf = ({ ending, raising, reached }: Dispatch): number =>
+  JSON.stringify([ending, raising, reached.filter((input) => input !== raising.input)]).length + 1000;
+
 /** A session's dispatches: all that are open, and for a while those that have ended. */
 export class Dispatches {
   readonly open = new Map<string, Dispatch>();
@@ -15,25 +18,24 @@ export class Dispatches {
   #briefly: Dispatch[] = [];
   #briefCount = 0;
 
+  /** Measures them, which takes time. */
+  get chars(): number {
+    const all = new Set([...this.open.values(), ...this.#ended.values(), ...this.#briefly]);
+    return all.values().reduce((sum, dispatch) => sum + charsOf(dispatch), 0);
+  }
+
   /** `key` is the client's Idempotency-Key. */
   add(dispatch: Dispatch, key: string | undefined): void {
     this.open.set(dispatch.id, dispatch);
     if (key !== undefined) this.#openByKey.set(key, dispatch);
-    void dispatch.ended.then((ending) => {
+    void dispatch.ended.then(() => {
       this.open.delete(dispatch.id);
       // Nobody has its id yet, and whoever is told it is told the ending too. So nobody needs to ask again.
       if (key === undefined && !dispatch.wasPending) {
         this.#briefly[this.#briefCount++ % LIMITS.briefDispatches] = dispatch;
         return;
       }
-      const size = Math.min(
-        JSON.stringify([
-          ending,
-          dispatch.raising,
-          dispatch.reached.filter((input) => input !== dispatch.raising.input),
-        ]).length + 1000,
-        LIMITS.finalStepChars / 4,
-      );
+      const size = Math.min(charsOf(dispatch), LIMITS.finalStepChars / 4);
       this.#ended.set(dispatch.id, dispatch, { size });
       if (key === undefined) return;
       this.#openByKey.delete(key);

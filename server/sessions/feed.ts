@@ -26,6 +26,10 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
     this.setMaxListeners(0);
   }
 
+  get chars(): number {
+    return this.#chars;
+  }
+
   add(type: string, fields: Data = {}): void {
     if (this.hasEnded) return;
     this.hasEnded = type === 'ended';

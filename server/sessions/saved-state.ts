@@ -15,6 +15,10 @@ export class SavedState {
     return [...this.#entries.values()].map(({ entry }) => entry);
   }
 
+  get chars(): number {
+    return this.#charsByMod.values().reduce((sum, chars) => sum + chars, 0);
+  }
+
   /** Throws if the mod's state would be over its limit. */
   growthBy(entry: StateEntry): number {
     const growth = charsOf(entry) - (this.#entries.get(stateKey(entry))?.chars ?? 0);

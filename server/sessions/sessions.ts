@@ -45,7 +45,13 @@ export class Sessions {
   readonly #turns = new Turns();
   readonly #endings = new WeakMap<Session, Dispatch>();
   /** Kept a while, so that a reader who comes late still learns of the end. */
-  readonly #ended = new LRUCache<string, Session>({ max: 256, ttl: LIMITS.finalStepMs, ttlAutopurge: true });
+  readonly #ended = new LRUCache<string, Session>({
+    max: 256,
+    maxSize: LIMITS.endedSessionChars,
+    sizeCalculation: ({ feed, dispatches, state }) => 1 + feed.chars + dispatches.chars + state.chars,
+    ttl: LIMITS.finalStepMs,
+    ttlAutopurge: true,
+  });
   /** Those that have ended, and that the database has yet to delete. Nothing may wake them meanwhile. */
   readonly #undeleted = new Map<string, SessionServices>();
 

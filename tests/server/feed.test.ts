@@ -1,4 +1,5 @@
 import t from 'tap';
+import { LIMITS } from '../../policy/limits.ts';
 import { startServer, until } from '../support/server.ts';
 
 const talker = `
@@ -90,4 +91,18 @@ t.test('as SSE, it carries items and requests, resumes, and ends with the sessio
     resumed.events(),
     events().filter(({ id }) => Number(id) > Number(toast.id)),
   );
+});
+
+t.test('ended sessions are kept for late readers, as far as they fit', async (t) => {
+  const command = 'x'.repeat(LIMITS.endedSessionChars / 5);
+  const paths: string[] = [];
+  for (let count = 0; count < 5; count++) {
+    const { path, raise } = await server.open();
+    await raise('tool.check', { tool: 'Bash', input: { command } }, { tail: true });
+    await server.expectOk('DELETE', path);
+    paths.push(path);
+  }
+  const replies = await Promise.all(paths.map((path) => server.request('GET', `${path}/feed?watch=true`)));
+  t.strictSame(replies[0]!.status, 404);
+  t.match(replies.at(-1)!.body, { isEnded: true });
 });
