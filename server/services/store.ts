@@ -6,6 +6,7 @@ import type { Database } from '../storage/database.ts';
 import { databaseFailed } from '../storage/failure.ts';
 import type { StoreOwnerColumns, Tables } from '../storage/schema.ts';
 import { fromColumn, toColumn } from '../storage/text.ts';
+import { Turns } from '../turns.ts';
 
 export interface StoreOwner {
   tenant: string;
@@ -32,6 +33,8 @@ const columnsOf = ({ tenant, user, mod }: StoreOwner): StoreOwnerColumns => ({
   mod: toColumn(mod),
 });
 
+const nameOf = ({ tenant, user, mod }: StoreOwner): string => JSON.stringify([tenant, user, mod]);
+
 const isOwnedBy = (owner: StoreOwner) => expressionBuilder<Tables, 'stores'>().and(columnsOf(owner));
 
 const isEntry = (owner: StoreOwner, key: string) =>
@@ -56,12 +59,15 @@ function requireWithin(what: string, chars: number, limit: number): void {
 /** Serves `$.store`. A write that resolved is committed. */
 export class Store {
   readonly #db: Database;
+  /** One store's writes keep their order, and do not each hold a connection while they wait for its lock. */
+  readonly #writes = new Turns();
 
   constructor(db: Database) {
     this.#db = db;
   }
 
   async get(owner: StoreOwner, input: Data): Promise<unknown> {
+    await this.#earlierWrites(owner);
     const entry = await this.#db
       .selectFrom('store_entries')
       .select(['value', 'version'])
@@ -130,6 +136,7 @@ export class Store {
 
   /** In the order of a JavaScript object: whole numbers rising, then the rest as they were added. */
   async keys(owner: StoreOwner): Promise<string[]> {
+    await this.#earlierWrites(owner);
     const entries = await this.#db
       .selectFrom('store_entries')
       .select('key')
@@ -138,6 +145,10 @@ export class Store {
       .execute()
       .catch(databaseFailed);
     return Object.keys(Object.fromEntries(entries.map(({ key }) => [fromColumn(key), true])));
+  }
+
+  #earlierWrites(owner: StoreOwner): Promise<void> {
+    return this.#writes.take(nameOf(owner), async () => {});
   }
 
   /**
@@ -173,6 +184,6 @@ export class Store {
         entry: { chars: entry?.chars ?? 0, version: Number(entry?.version ?? 0) },
       });
     };
-    return this.#db.transaction().execute(run).catch(databaseFailed);
+    return this.#writes.take(nameOf(owner), () => this.#db.transaction().execute(run)).catch(databaseFailed);
   }
 }

@@ -74,6 +74,14 @@ for (const [name, place] of Object.entries(PLACES)) {
       t.equal((await Promise.all(claims)).filter(({ isSet }) => isSet).length, 1);
     });
 
+    t.test('calls that do not wait for one another take effect in order', async (t) => {
+      const [owner, values] = [newOwner(), [...Array(40).keys()]];
+      const writes = values.map((value) => store.set(owner, { key: 'k', value }));
+      const read = await store.get(owner, { key: 'k' });
+      await Promise.all(writes);
+      t.strictSame([read, await store.get(owner, { key: 'k' })], [39, 39]);
+    });
+
     t.test('the caps hold at the character', async (t) => {
       const owner = newOwner();
       const room = LIMITS.storeChars - '{"k":""}'.length;
