@@ -20,7 +20,10 @@ export async function tendSessions({ sessions }: Host, idleMs: number): Promise<
       session.activeAt = Date.now();
     if (session.isLeaving) continue;
     if (isIdle(session) && !session.runner.isAwake && session.readers === 0) await sessions.release(session);
-    else await keeper.checkpoint().catch((error: unknown) => isNotHeld(error) ? sessions.abandon(session) : Promise.reject(error));
+    else
+      await keeper
+        .checkpoint()
+        .catch((error: unknown) => (isNotHeld(error) ? sessions.abandon(session) : Promise.reject(error)));
   }
 }
 

@@ -29,7 +29,12 @@ export function placeOf(url: string): string {
 /** pg's own `query_timeout` would give the connection back to the pool with its query still open. */
 function limitUse(pool: pg.Pool, ms: number): void {
   const timers = new WeakMap<pg.PoolClient, NodeJS.Timeout>();
-  pool.on('acquire', (client) => timers.set(client, setTimeout(() => void client.end(), ms)));
+  pool.on('acquire', (client) =>
+    timers.set(
+      client,
+      setTimeout(() => void client.end(), ms),
+    ),
+  );
   pool.on('release', (_error, client) => clearTimeout(timers.get(client)));
 }
 

@@ -66,7 +66,8 @@ export class Tenants {
   async catchUp(): Promise<void> {
     const rows = await this.#setting.db.selectFrom('tenants').select(['id', 'revision']).execute();
     const revisions = new Map(rows.map(({ id, revision }) => [id, revision]));
-    for (const { id, stored } of this.loaded) if (revisions.get(id) !== stored.revision) await this.refresh(id);
+    for (const { id, stored } of this.loaded)
+      if (revisions.get(id) !== stored.revision) await this.refresh(id);
   }
 
   async recount(tenant: Tenant): Promise<void> {

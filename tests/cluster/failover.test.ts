@@ -126,7 +126,11 @@ t.test('with the database away a node refuses clearly, and recovers by itself', 
   await postgres.start();
   t.same(await eventually(() => count(survivor, id)), counted(2));
   await until(() => isReady(other));
-  t.equal((await other.request('GET', erased.path)).status, 404, 'a session that is off the record is stopped');
+  t.equal(
+    (await other.request('GET', erased.path)).status,
+    404,
+    'a session that is off the record is stopped',
+  );
   const decisions = async () =>
     (await survivor.expectOk('GET', `/v1/audit?session=${id}&kind=decision`)).items;
   await t.resolves(

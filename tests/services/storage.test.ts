@@ -111,11 +111,14 @@ t.test('PostgreSQL: one that cannot be reached is named, without its password', 
   t.notMatch(error.message, /hunter2/);
 });
 
-t.test('PostgreSQL: a query that gets no answer is refused, and its connection is not used again', async (t) => {
-  await using db = connectPostgres(await postgres.newDatabase(), 500);
-  await t.rejects(sql`select pg_sleep(20)`.execute(db), { code: 'UNAVAILABLE' });
-  t.same((await sql`select 1 as one`.execute(db)).rows, [{ one: 1 }]);
-});
+t.test(
+  'PostgreSQL: a query that gets no answer is refused, and its connection is not used again',
+  async (t) => {
+    await using db = connectPostgres(await postgres.newDatabase(), 500);
+    await t.rejects(sql`select pg_sleep(20)`.execute(db), { code: 'UNAVAILABLE' });
+    t.same((await sql`select 1 as one`.execute(db)).rows, [{ one: 1 }]);
+  },
+);
 
 t.test('SQLite: a new database is private, in WAL mode and at the newest format', async (t) => {
   const file = `${t.testdir()}/data/modhost.db`;
