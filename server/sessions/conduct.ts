@@ -154,7 +154,8 @@ function follow(session: Session, dispatch: Dispatch, run: () => Promise<Ending>
   run().then(
     (ending) => dispatch.end(ending),
     (error: unknown) => {
-      const hearing = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
+      const involved = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
+      const hearing = [...new Map(involved.map((mod) => [mod.name, mod])).values()];
       dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));
     },
   );

@@ -103,11 +103,11 @@ export class Roster {
     return this.#seats().filter(({ version, ban }) => version && ban === undefined).length;
   }
 
-  /** The mods that must run, and do not. */
+  /** The mods that must run and cannot. One may still be running from before, but no later change gets past it. */
   get absent(): Seat[] {
-    return this.#seats().filter(
-      (seat) => this.#isNeeded(seat) && this.lineup.get(seat.name)?.tier !== seat.tier,
-    );
+    const isAbsent = ({ name, tier, version }: Seat): boolean =>
+      !version || missingSecretIn(this.optionsOf(name)) !== undefined || this.lineup.get(name)?.tier !== tier;
+    return this.#seats().filter((seat) => this.#isNeeded(seat) && isAbsent(seat));
   }
 
   /** Whether the tenant's mods have changed since the worker last spoke. */

@@ -188,6 +188,16 @@ t.test('a disabled mod holds nothing up, and is tried before it runs again', asy
   t.equal((await enable(true)).status, 200);
 });
 
+t.test('a guard that is pushed while a managed mod is deleted is not passed by', async (t) => {
+  const own = await newTenant(server, { mods: { base: '' }, policy: { prependPlugins: ['base'] } });
+  const open = await own.open();
+  await own.expectOk('DELETE', '/v1/mods/base');
+  await own.push('guard', `on('tool.call', () => ({ deny: 'guarded' }));`);
+  t.match((await open.callTool({ tool: 'Bash' })).result, { deny: /base is not running/ });
+  await own.setPolicy({});
+  t.strictSame((await open.callTool({ tool: 'Bash' })).result, { deny: 'guarded' });
+});
+
 t.test('a managed mod that is not installed is warned of, and stops events', async (t) => {
   const report = await team.setPolicy({ permissions: {}, prependPlugins: ['absent'] });
   t.match(report, { ignored: ['permissions'], warnings: [/absent is not installed/] });
