@@ -1,5 +1,6 @@
 // A real server with its defaults: keys, budgets, quotas and the audit log are all on.
-import { clientOf, modFiles, startServer } from '../tests/support/server.ts';
+import { type clientOf, startServer } from '../tests/support/server.ts';
+import { newTenant as newTeam } from '../tests/tenants/support.ts';
 import type { Scope } from './harness.ts';
 import type { Target } from './load.ts';
 
@@ -9,18 +10,11 @@ export type Client = ReturnType<typeof clientOf>;
 export const startModhost = (scope: Scope, args: string[] = []): Promise<Server> =>
   startServer(scope, { args });
 
-let tenants = 0;
-
 /** Makes a tenant with these mods, and resolves to a client key's view of it. */
 export async function newTenant(server: Server, sources: readonly string[]): Promise<Client> {
-  const { key } = await server.expectOk('POST', '/v1/tenants', { name: `tenant-${++tenants}` });
-  const admin = clientOf(server.url, key);
-  for (const [at, source] of sources.entries())
-    await admin.expectOk('PUT', `/v1/mods/mod-${at}`, { files: modFiles(`mod-${at}`, source) });
-  return clientOf(
-    server.url,
-    (await admin.expectOk('POST', '/v1/keys', { role: 'client', user: 'bench' })).key,
-  );
+  const admin = await newTeam(server);
+  for (const [at, source] of sources.entries()) await admin.push(`mod-${at}`, source);
+  return admin.as('bench');
 }
 
 export async function openSessions(client: Client, count: number, event = 'tool.call'): Promise<Target[]> {

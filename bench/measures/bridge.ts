@@ -2,8 +2,9 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { startClaude, startModel, use } from '../../tests/claude-code/harness/index.ts';
-import { connect, localMod, push } from '../../tests/claude-code/support.ts';
+import { connect, localMod } from '../../tests/claude-code/support.ts';
 import { newFolder, until, writeFiles } from '../../tests/support/server.ts';
+import { adminAt } from '../../tests/tenants/support.ts';
 import { compare, inRounds, type Measure, median, type Scope } from '../harness.ts';
 import { startModhost } from '../modhost.ts';
 import { MODS } from '../workload.ts';
@@ -67,7 +68,7 @@ async function prepare(scope: Scope, { plugins = [], ...setup }: Setup): Promise
 
 export const bridge: Measure = async (scope) => {
   const server = await startModhost(scope);
-  for (const name of NAMES) await push(server, name, MODS.return);
+  for (const name of NAMES) await adminAt(server.url).push(name, MODS.return);
   const { home, plugins } = await connect(server);
   const command = `'${process.execPath}' '${join(writeFiles(newFolder(), { 'hook.cjs': COMMAND_HOOK }), 'hook.cjs')}'`;
   const contenders = {

@@ -65,14 +65,14 @@ t.test('a new folder joins, and a saved policy applies', async (t) => {
   t.equal((await modIn(session, 'later')).tier, 'prepend');
 });
 
-t.test('a managed mod that is missing keeps sessions from opening, and open ones keep it', async (t) => {
+t.test('a managed mod that is missing keeps sessions from opening, and open ones refuse', async (t) => {
   rmSync(join(server.pluginDir, 'later'), { recursive: true });
   const refused = await until(async () => {
     const reply = await server.request('POST', '/v1/sessions');
     return reply.status !== 201 && reply;
   });
   t.match(refused, { status: 503, body: { error: { message: 'managed mod later' } } });
-  t.equal(await which(), 'three');
+  t.match((await session.callTool({ tool: 'Bash' })).result, { deny: /later is not running/ });
 });
 
 t.test('a mod with onFailure "deny" that does not load is not just left out', async (t) => {

@@ -1,0 +1,12 @@
+// The benchmark is built on the tests' helpers, so a change to those can break it. No timing is judged here.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import t from 'tap';
+import { ROOT } from './support/server.ts';
+
+t.test('the benchmark runs a measure against workerd, and every reply is right', async (t) => {
+  const env = { ...process.env, BENCH_ROUNDS: '1', BENCH_ROUND_MS: '50' };
+  const words = ['--no-node-snapshot', 'bench/run.ts', 'returning'];
+  const { stdout } = await promisify(execFile)(process.execPath, words, { cwd: ROOT, env });
+  t.match(stdout, /32 sessions \| [\d,.]+ req\/s \| workerd: [\d,.]+ req\/s/);
+});
