@@ -1,20 +1,12 @@
 import type { Command } from 'commander';
+import type { SessionView } from '../../clients/sdk/index.ts';
 import type { ModView } from '../../server/sessions/roster.ts';
 import { positive } from './flags.ts';
 import { facts, shortTime, table } from './output.ts';
 import { type Context, listOf, onServer, pathTo, type Report } from './remote.ts';
 import { labelOf } from './versions.ts';
 
-interface Session {
-  id: string;
-  user: string;
-  cwd: string;
-  client?: string;
-  createdAt: string;
-  lastActiveAt: string;
-  isAsleep: boolean;
-  mods: ModView[];
-}
+type Session = Omit<SessionView, 'mods'> & { mods: ModView[] };
 
 const stateOf = ({ isAsleep }: Session): string => (isAsleep ? 'asleep' : 'awake');
 
