@@ -29,7 +29,8 @@ t.test('the printed link signs in once, with a key that expires and is in no add
   page.on('request', (request) => requests.push(request));
   await page.goto(link);
   await sees(t, page, 'No session is open');
-  const key = requests.at(-1).headers().authorization.split(' ')[1];
+  const authorizations = requests.map((request) => request.headers().authorization);
+  const key = authorizations.findLast(Boolean).split(' ')[1];
   t.not(key, server.key);
   t.equal(page.url(), `${server.url}/`);
   t.same(await page.context().cookies(), []);
