@@ -6,7 +6,7 @@ import { isLoopbackAddress } from '../policy/addresses.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
 import { shellWord } from '../policy/shell.ts';
-import { MAX_TIMER_MS } from '../sandbox/isolate/clock.ts';
+import { MAX_TIMER_MS } from '../sandbox/isolate/alarm.ts';
 import { type Host, startHost } from '../server/host.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
 import type { Log } from '../server/log.ts';

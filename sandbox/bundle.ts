@@ -1,13 +1,13 @@
 // What the loader makes of a mod, and the sandbox runs. All of it is JSON data.
 import type { Data } from '../policy/shapes.ts';
 
-/**
- * Re-entry follows the async context, which the guest carries in `then`. A native `await` goes around
- * `then`, so all code that runs in an isolate is compiled without one.
- */
+/** Compiles every `await` to a call of `then`, which carries the async context that re-entry follows. */
 export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'for-await': false };
 
-/** The loader adds this as a second argument to a call of `next` whose answer its hook only returns. */
+/**
+ * The loader adds this to a call of `next`: as a second argument if its hook only returns the answer, or as a third
+ * if the hook stops there to await it.
+ */
 export const TAIL_MARK = 'modhost:tail';
 
 /** A mod's files by their POSIX path from its root. */
@@ -28,7 +28,11 @@ export interface ModuleScope {
 }
 
 /** Runs a module's top level and resolves to its exports. */
-export type ModuleFactory = (scope: ModuleScope) => Promise<Record<string, unknown>>;
+export type ModuleFactory = (
+  scope: ModuleScope,
+  /** What the module's `await`s pass their values through. */
+  carry?: (value: unknown) => unknown,
+) => Promise<Record<string, unknown>>;
 
 export interface StateName {
   plugin: string;

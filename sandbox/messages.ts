@@ -38,6 +38,30 @@ export interface LoadWork {
   onlyCallsNext?: boolean;
 }
 
+/** A value that many isolates may get, and its text once the first has. */
+export interface Encodable {
+  value: Data;
+  text: string | undefined;
+}
+
+/** A link of one hook that is sure to match and only calls `next`. It crosses as its input and the hook's number. */
+export interface LoneWork {
+  kind: 'lone';
+  hook: number;
+  input: Encodable;
+}
+
+/** The guest does more for these than run their hooks, so none is `LoneWork`. */
+export const GUESTS_OWN_EVENTS = new Set(['engine.create', 'ui.resolve', 'ui.render', 'session.start']);
+
+/**
+ * What the first turn of `LoneWork` returns, in place of a message, if it ends in `next(e)` with the very event:
+ * the id of that request, or `PASSED_ON` if it `isTail`.
+ */
+export type Parting = number | undefined;
+
+export const PASSED_ON = 0;
+
 export type Work =
   | LoadWork
   | ({ kind: 'hooks'; hooks: number[] } & EventWork)

@@ -3,16 +3,17 @@ import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Emit } from '../flow.ts';
+import type { Signal } from '../halt.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
 import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
-import type { Work } from '../messages.ts';
+import type { LoneWork, Work } from '../messages.ts';
 import type { ChainMod, Context, Owner } from './dispatch.ts';
 import { throwIfStopped, Unwanted } from './unwanted.ts';
 
 const TRIES = 3;
 
 export interface AttemptOptions extends TaskLimits {
-  signal: AbortSignal;
+  signal: Signal;
   /** How long to wait for a busy isolate before giving up, with no blame. */
   patienceMs?: number;
 }
@@ -34,10 +35,11 @@ export class Attempt {
   #guest: Guest<Owner> | undefined;
   #mod: ChainMod | undefined;
 
-  async run(mod: ChainMod, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
+  async run(mod: ChainMod, work: Work | LoneWork, owner: Owner, options: AttemptOptions): Promise<unknown> {
     this.#mod = mod;
     for (let tries = 1; ; tries++) {
-      const guest = (this.#guest = await mod.ready(owner.context, options.deadline));
+      const guest = (this.#guest =
+        mod.readyNow?.(owner.context) ?? (await mod.ready(owner.context, options.deadline)));
       try {
         return await this.#runIn(guest, work, owner, options);
       } catch (error) {
@@ -66,7 +68,12 @@ export class Attempt {
     return new TaskFailure('refusal', `${message} (a grant or a limit stopped its session.start)`, place);
   }
 
-  async #runIn(guest: Guest<Owner>, work: Work, owner: Owner, options: AttemptOptions): Promise<unknown> {
+  async #runIn(
+    guest: Guest<Owner>,
+    work: Work | LoneWork,
+    owner: Owner,
+    options: AttemptOptions,
+  ): Promise<unknown> {
     const { signal, patienceMs } = options;
     throwIfStopped(signal);
     const task = (this.task = guest.run(work, owner, options));
@@ -95,7 +102,7 @@ export async function runAsCore(
   mod: ChainMod,
   work: Work,
   owner: Owner,
-  { signal, emit }: { signal: AbortSignal; emit?: Emit },
+  { signal, emit }: { signal: Signal; emit?: Emit },
 ): Promise<unknown> {
   const serve: Owner['serve'] = (request): Serving => {
     if (request.type !== 'yield' || !emit) throw new ModhostError('BAD_INPUT', 'this is no stream');

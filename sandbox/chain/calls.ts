@@ -8,6 +8,7 @@ import { nounOf } from '../../policy/patterns.ts';
 import { anything, asData, type Data, object, ownValue, withoutUndefined } from '../../policy/shapes.ts';
 import { isSideload, sideloadId } from '../../policy/sideloads.ts';
 import { type Emit, Flow } from '../flow.ts';
+import { Halt, type Signal } from '../halt.ts';
 import type { OwnedRequest, Serving } from '../isolate/guest.ts';
 import { meter } from '../isolate/meter.ts';
 import type { Task } from '../isolate/task.ts';
@@ -50,7 +51,7 @@ interface Call {
   method: string;
   owner: Owner | undefined;
   context: Context;
-  signal: AbortSignal;
+  signal: Signal;
   emit: Emit | undefined;
 }
 
@@ -94,10 +95,10 @@ export class Calls {
     const { nouns } = (owner?.context.root ?? this.#site.newRoot()).lineup;
     const form =
       ALL_METHODS.get(method)?.form ?? ownValue(ownValue(nouns, nounOf(method))?.methods ?? {}, method);
-    const stop = new AbortController();
+    const stop = new Halt();
     const cancel = (): void => stop.abort(new ModhostError('ABORTED', 'the caller gave up'));
     const run = (emit?: Emit): Promise<unknown> => {
-      const call = this.#call(request, owner, stop.signal, emit);
+      const call = this.#call(request, owner, stop, emit);
       owner?.timing?.noteCall(method, call);
       return call;
     };
@@ -136,7 +137,7 @@ export class Calls {
   async #call(
     { method, args, scope }: CallRequest,
     owner: Owner | undefined,
-    signal: AbortSignal,
+    signal: Signal,
     emit?: Emit,
   ): Promise<unknown> {
     const ban = this.#mod.callBan(owner);

@@ -7,6 +7,7 @@ import { covers, isCatchAll, nounOf } from '../../policy/patterns.ts';
 import { asData, isData, ownValue } from '../../policy/shapes.ts';
 import { isSideload } from '../../policy/sideloads.ts';
 import { isManaged } from '../../policy/tiers.ts';
+import { NEVER_ABORTED } from '../halt.ts';
 import type { NounEntry } from '../messages.ts';
 import { runChain } from './descend.ts';
 import { type ChainMod, type Dispatch, engineContext, type NounTable } from './dispatch.ts';
@@ -18,7 +19,6 @@ export const CORE_TABLE: NounTable = Object.fromEntries(
 );
 
 const NAME = /^(?!__proto__$)[A-Za-z_$][\w$]{0,63}$/;
-const NEVER_ABORTED = new AbortController().signal;
 
 export interface Composition {
   nouns: NounTable;

@@ -2,16 +2,17 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { ENGINE, type Origin } from '../../policy/tiers.ts';
 import type { Emit } from '../flow.ts';
+import type { Signal } from '../halt.ts';
 import { TaskFailure } from '../isolate/task.ts';
 import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatch.ts';
 import { Link } from './link.ts';
-import { findSeat, hears } from './seats.ts';
+import { findSeat, hears, type Seat } from './seats.ts';
 import { runInShadow } from './shadow.ts';
 import { Timing } from './timing.ts';
 import { throwIfStopped } from './unwanted.ts';
 
 export interface RaiseOptions {
-  signal: AbortSignal;
+  signal: Signal;
   emit?: Emit;
   holders?: readonly string[];
   trace?: TraceEntry[];
@@ -25,7 +26,20 @@ export function runChain(
   options: RaiseOptions,
 ): Promise<unknown> {
   const { signal, emit, holders = [], trace = [] } = options;
-  return descend({ dispatch, context, input, signal, emit, holders, trace, index: 0, isTail: true }, 0, 0);
+  const start = {
+    dispatch,
+    context,
+    input,
+    sent: undefined,
+    signal,
+    emit,
+    isTail: true,
+    index: 0,
+    holders,
+    passedOver: undefined,
+    trace,
+  };
+  return descend(start, 0, 0);
 }
 
 function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: Origin): TraceEntry {
@@ -44,8 +58,16 @@ function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: 
   return entry;
 }
 
-async function descend(descent: Descent, position: number, fromHook: number): Promise<unknown> {
-  throwIfStopped(descent.signal);
+function descend(descent: Descent, position: number, fromHook: number): Promise<unknown> {
+  try {
+    throwIfStopped(descent.signal);
+    return enterNext(descent, position, fromHook);
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+function enterNext(descent: Descent, position: number, fromHook: number): Promise<unknown> {
   const { dispatch, context, passedOver } = descent;
   const mods = dispatch.only ?? context.root.lineup.mods;
   for (let at = position; at < mods.length; at++) {
@@ -55,8 +77,10 @@ async function descend(descent: Descent, position: number, fromHook: number): Pr
     if (mod.around && jumper === undefined && from === 0) {
       return mod.around(descent, (input) => enter({ ...descent, input }, mod, at, 0));
     }
-    if (!findSeat(mod, from, descent) || !hears(mod, descent)) continue;
-    if (jumper === undefined) return enter(descent, mod, at, from);
+    const seat = findSeat(mod, from, descent);
+    if (!seat || !hears(mod, descent)) continue;
+    if (jumper === undefined)
+      return mod.isReadyFor(context) ? take(seat, descent, at) : enter(descent, mod, at, from);
     addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier }).reason = `passed over by ${jumper}`;
     return descend({ ...descent, index: descent.index + 1 }, at + 1, 0);
   }
@@ -77,7 +101,11 @@ async function enter(descent: Descent, mod: ChainMod, position: number, from: nu
       absence = error;
     }
   }
-  if (!seat) return descend(descent, position + 1, 0);
+  return seat ? take(seat, descent, position, absence) : descend(descent, position + 1, 0);
+}
+
+function take(seat: Seat, descent: Descent, position: number, absence?: TaskFailure): Promise<unknown> {
+  const { mod } = seat;
   const nextHook = absence ? Infinity : (seat.hooks.at(-1) as number) + 1;
   const entry = addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier });
   const beneath = (onward: Descent): Promise<unknown> => descend(onward, position, nextHook);

@@ -4,8 +4,9 @@ import type { Failure } from '../../policy/failures.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { ENGINE, type Origin, type Tier } from '../../policy/tiers.ts';
 import type { Emit } from '../flow.ts';
+import type { Signal } from '../halt.ts';
 import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
-import type { NounEntry, Registration } from '../messages.ts';
+import type { Encodable, NounEntry, Registration } from '../messages.ts';
 import type { Timing } from './timing.ts';
 import type { ModSpec, World } from './world.ts';
 
@@ -19,6 +20,8 @@ export interface ChainMod {
   hooksFor(context: Context): readonly Registration[];
   /** Whether its code can run for this context right now. */
   isReadyFor(context: Context): boolean;
+  /** Its isolate, if so. */
+  readyNow?(context: Context): Guest<Owner> | undefined;
   /** Waits for that, or throws a `TaskFailure`. */
   ready(context: Context, deadline?: number): Promise<Guest<Owner>>;
   /** Lets the mod stand in front of its own link. */
@@ -71,7 +74,7 @@ export interface Context {
   readonly partOf?: Dispatch;
 }
 
-export const engineContext = (root: Root): Context => ({ root, origin: ENGINE, skips: [], depth: 0 });
+export const engineContext = (root: Root, depth = 0): Context => ({ root, origin: ENGINE, skips: [], depth });
 
 export interface Dispatch {
   readonly event: string;
@@ -123,7 +126,9 @@ export interface Descent {
   readonly dispatch: Dispatch;
   readonly context: Context;
   readonly input: Data;
-  readonly signal: AbortSignal;
+  /** An input that went into an isolate above. Most links pass on the very one that they got. */
+  sent?: Encodable;
+  readonly signal: Signal;
   readonly emit?: Emit;
   /** No link above needs the answer, even if it is a rejection. */
   readonly isTail?: boolean;

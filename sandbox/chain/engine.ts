@@ -3,6 +3,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import type { EventRule } from '../../policy/events.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { isManaged } from '../../policy/tiers.ts';
+import { BusySet } from '../busy-map.ts';
 import { Admission, type Roster } from './admission.ts';
 import { CORE_TABLE, runStepAgain, startingFrom } from './composition.ts';
 import { type RaiseOptions, runChain } from './descend.ts';
@@ -41,7 +42,7 @@ export class Engine implements ModSite {
     composition: startingFrom(CORE_TABLE),
   };
   #lineup: Lineup = { mods: [], nouns: CORE_TABLE };
-  readonly #open = new Set<Promise<unknown>>();
+  readonly #open = new BusySet<Promise<unknown>>();
   readonly #draining = new Set<Mod>();
   readonly #closing = new AbortController();
 
@@ -75,7 +76,7 @@ export class Engine implements ModSite {
 
   /** Resolves when the events and calls that are under way now have ended. */
   async drained(): Promise<void> {
-    await Promise.allSettled(this.#open);
+    await Promise.allSettled(this.#open.values());
   }
 
   /**

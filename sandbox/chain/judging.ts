@@ -1,11 +1,10 @@
 import { EVENTS } from '../../policy/events.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import type { ModTier } from '../../policy/tiers.ts';
+import { NEVER_ABORTED } from '../halt.ts';
 import { runChain } from './descend.ts';
 import { type ChainMod, type Dispatch, engineContext, type Root, type TraceEntry } from './dispatch.ts';
 import type { ModSpec } from './world.ts';
-
-const NEVER_ABORTED = new AbortController().signal;
 
 const JUDGING_ORDER: readonly ModTier[] = ['prepend', 'append', 'builtin', 'user'];
 const rankOf = ({ spec }: ChainMod): number => JUDGING_ORDER.indexOf(spec.tier);

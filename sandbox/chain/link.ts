@@ -6,13 +6,13 @@ import {
   refusalReason,
   refuses,
 } from '../../policy/failures.ts';
-import { holdVerdict, isVerdict, needsSecondOpinion } from '../../policy/guard.ts';
+import { type GuardSettings, holdVerdict, isVerdict, needsSecondOpinion } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { Flow } from '../flow.ts';
 import type { OwnedRequest, Serving } from '../isolate/guest.ts';
 import { TaskFailure } from '../isolate/task.ts';
-import type { EventWork, HookError, Work } from '../messages.ts';
+import { type EventWork, GUESTS_OWN_EVENTS, type HookError, type LoneWork, type Work } from '../messages.ts';
 import { Attempt } from './attempt.ts';
 import { type Descent, HANDED_OVER, type TraceEntry } from './dispatch.ts';
 import { Onward, settleInput } from './onward.ts';
@@ -60,7 +60,8 @@ export class Link {
     signal.addEventListener('abort', abandon);
     try {
       const result = await (absence ? this.#standIn(absence) : this.#answer());
-      const held = this.#entry.outcome === 'skipped' ? result : await this.#underGuard(result);
+      const guard = this.#entry.outcome === 'skipped' ? undefined : this.#guard;
+      const held = guard ? await this.#underGuard(result, guard) : result;
       if (this.#entry.outcome !== 'skipped') this.#entry.returned = held;
       return held;
     } catch (error) {
@@ -75,12 +76,18 @@ export class Link {
     }
   }
 
+  /** The built-in guard, if it has a say in this link's answer. */
+  get #guard(): GuardSettings | undefined {
+    const { dispatch, context } = this.#descent;
+    const { tier, isShadow } = this.#seat.mod.spec;
+    return tier === 'user' && !isShadow && isVerdict(dispatch.event)
+      ? context.root.world.hosting?.guard
+      : undefined;
+  }
+
   /** A `user` mod does not loosen a verdict, even by never asking for it. */
-  async #underGuard(answer: unknown): Promise<unknown> {
-    const { dispatch, context, input } = this.#descent;
-    const { spec } = this.#seat.mod;
-    const guard = context.root.world.hosting?.guard;
-    if (!guard || spec.tier !== 'user' || spec.isShadow) return answer;
+  async #underGuard(answer: unknown, guard: GuardSettings): Promise<unknown> {
+    const { dispatch, input } = this.#descent;
     const mustAsk = needsSecondOpinion(dispatch.event, answer, guard);
     const unchanged = this.#calls.filter((call) => call.input === input);
     // A verdict on a rewritten call says nothing of the call that will run if the rewrite is not handed up.
@@ -114,7 +121,11 @@ export class Link {
 
   async #runHooks(): Promise<unknown> {
     const budgetMs = this.#seat.mod.budgetMs ?? this.#descent.dispatch.rule.budgetMs ?? LIMITS.hookMs;
-    const work = { kind: 'hooks' as const, hooks: this.#seat.hooks, ...this.#eventWork() };
+    const work = this.#loneWork() ?? {
+      kind: 'hooks' as const,
+      hooks: this.#seat.hooks,
+      ...this.#eventWork(),
+    };
     const patienceMs = budgetMs === LIMITS.promptEditMs ? LIMITS.promptEditWaitMs : undefined;
     const result = await this.#perform(work, this.#seat.hooks, budgetMs, patienceMs);
     return this.#attempt.task?.matched?.length === 0 ? NO_ANSWER : this.#accept(result);
@@ -137,13 +148,31 @@ export class Link {
     return result === undefined ? NO_ANSWER : this.#accept(result);
   }
 
+  #loneWork(): LoneWork | undefined {
+    const { mod, hooks, registrations } = this.#seat;
+    const { dispatch, input, emit } = this.#descent;
+    const hook = hooks[0] as number;
+    const isLone =
+      hooks.length === 1 &&
+      registrations[hook]?.hasRegExp === false &&
+      mod.spec.compiled.module?.onlyCallsNext;
+    if (!isLone || emit || GUESTS_OWN_EVENTS.has(dispatch.event)) return undefined;
+    if (this.#descent.sent?.value !== input) this.#descent.sent = { value: input, text: undefined };
+    return { kind: 'lone', hook, input: this.#descent.sent };
+  }
+
   #eventWork(): EventWork {
     const { dispatch, input, context, emit } = this.#descent;
     const work = { event: dispatch.event, input, origin: context.origin, isStream: emit !== undefined };
     return dispatch.subject === undefined ? work : { ...work, subject: dispatch.subject };
   }
 
-  async #perform(work: Work, hooks: number[], budgetMs: number, patienceMs?: number): Promise<unknown> {
+  async #perform(
+    work: Work | LoneWork,
+    hooks: number[],
+    budgetMs: number,
+    patienceMs?: number,
+  ): Promise<unknown> {
     const { dispatch, context, signal } = this.#descent;
     const { deadline } = dispatch;
     if (deadline !== undefined && deadline <= performance.now()) {

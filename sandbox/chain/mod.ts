@@ -68,6 +68,10 @@ export class Mod implements ChainMod {
     return isStarting === true && (this.status === 'starting' || this.status === 'joining');
   }
 
+  readyNow(context: Context): Guest<Owner> | undefined {
+    return this.isReadyFor(context) ? this.guest : undefined;
+  }
+
   async ready(context: Context, deadline = performance.now() + LIMITS.wakeMs): Promise<Guest<Owner>> {
     while (!this.isReadyFor(context) || !this.guest) {
       if (this.status === 'quarantined' && Date.now() >= this.#quarantinedUntil && !this.#isRetired)

@@ -4,6 +4,7 @@ import { acceptRewrite } from '../../policy/rewrites.ts';
 import { asData, type Data, isData, isSame } from '../../policy/shapes.ts';
 import { depthOf, isManaged, mayJumpTo, type Tier, TIERS } from '../../policy/tiers.ts';
 import { type Emit, Flow, pour } from '../flow.ts';
+import { Halt } from '../halt.ts';
 import type { ChainMod, Descent, TraceEntry } from './dispatch.ts';
 import { Unwanted } from './unwanted.ts';
 
@@ -66,7 +67,7 @@ export class Onward {
   value: unknown;
   /** The hook has stopped reading it. */
   isLeft = false;
-  readonly #stop = new AbortController();
+  readonly #stop = new Halt();
   readonly #mayRunOn: boolean;
 
   constructor(
@@ -82,11 +83,14 @@ export class Onward {
     const base =
       isChanged && REWRITES_THAT_GUARDS_ARE_TOLD_OF.has(from.dispatch.event) ? markRewritten(from) : from;
     const descent: Descent = {
-      ...base,
+      dispatch: from.dispatch,
+      context: base.context,
       input,
-      signal: this.#stop.signal,
-      index: from.index + 1,
+      sent: from.sent,
+      signal: this.#stop,
+      emit: from.emit,
       isTail: isTail && from.isTail,
+      index: from.index + 1,
       holders: isChanged ? [...from.holders, mod.spec.name] : from.holders,
       passedOver: tier === undefined ? from.passedOver : jump(mod, from, tier),
       trace: this.trace,

@@ -43,6 +43,7 @@ export function mayMatch(
 }
 
 function reentryOf(mod: string, hook: number, context: Context): Seat['reentry'] | 'silent' {
+  if (context.skips.length === 0) return undefined;
   const skips = context.skips.filter((skip) => skip.mod === mod && (skip.hook ?? hook) === hook);
   if (skips.length === 0) return undefined;
   if (skips.some((skip) => skip.isByHandler)) return 'silent';

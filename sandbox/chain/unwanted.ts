@@ -1,4 +1,5 @@
 import { ModhostError } from '../../policy/errors.ts';
+import type { Signal } from '../halt.ts';
 
 /**
  * Why a descent's signal aborts, under test, when a hook above has answered without it. As in Claude Code,
@@ -10,6 +11,6 @@ export class Unwanted extends ModhostError {
   }
 }
 
-export function throwIfStopped(signal: AbortSignal): void {
+export function throwIfStopped(signal: Signal): void {
   if (!(signal.reason instanceof Unwanted)) signal.throwIfAborted();
 }

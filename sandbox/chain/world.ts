@@ -7,6 +7,7 @@ import type { Data } from '../../policy/shapes.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import type { CompiledMod } from '../bundle.ts';
 import type { Emit } from '../flow.ts';
+import type { Signal } from '../halt.ts';
 import type { Place } from '../isolate/task.ts';
 import type { Context } from './dispatch.ts';
 
@@ -36,7 +37,7 @@ export interface CoreRequest {
   call?: { mod: string; method: string; holders: string[] };
   /** For events that are raised while this one is being answered. */
   context: Context;
-  signal: AbortSignal;
+  signal: Signal;
   emit?: Emit;
 }
 

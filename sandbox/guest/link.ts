@@ -37,10 +37,17 @@ interface Onward {
 type NextRequest = GuestRequest & { type: 'next' };
 
 /** What a tail call of `next` gives. Its hook only returns it, and nobody reads that. */
-const LEFT = Object.freeze({});
+export const LEFT = Object.freeze({});
 const NO_TRACE = Object.freeze([]);
 
 const TIER_DEPTH: (string | undefined)[] = [undefined, 'user', 'append', 'builtin', 'core'];
+
+export const misuseOfNext = (isSettled: boolean): Error =>
+  isSettled
+    ? new Error('next was called after its hook had ended')
+    : new TypeError('next needs the event: next(e)');
+
+export const resultIn = (reply: unknown): unknown => (reply as { result: unknown }).result;
 
 export class Link {
   readonly #work: EventWork;
@@ -102,9 +109,9 @@ export class Link {
         tier: deeper,
         isTail: isTail && (mark === TAIL_MARK || mark === run),
       };
-      const misuse = this.#misuse(isSettled, given);
+      const isReplay = this.#setting.caught?.called === true;
       try {
-        if (misuse) throw misuse;
+        if (isSettled || (given === undefined && !isReplay)) throw misuseOfNext(isSettled);
         return isGenerator
           ? streamOf(this.#open(onward), (result) => (lastRead = result))
           : this.#continue(onward, emit);
@@ -125,12 +132,6 @@ export class Link {
       (result) => ((isSettled = true), result),
       (error: unknown) => ((isSettled = true), Promise.reject(error)),
     );
-  }
-
-  #misuse(isSettled: boolean, e: unknown): Error | undefined {
-    if (isSettled) return new Error('next was called after its hook had ended');
-    const isReplay = this.#setting.caught?.called === true;
-    return e === undefined && !isReplay ? new TypeError('next needs the event: next(e)') : undefined;
   }
 
   #request({ e, tier }: Onward): NextRequest {

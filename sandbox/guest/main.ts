@@ -25,6 +25,7 @@ export const boot = (exit: (text: string) => void, randomSeed: string): Entry =>
       globals: TIMER_GLOBALS,
       perform: (work, task, module) => (work.kind === 'load' ? load(work, module) : mod?.perform(work, task)),
       notice: (message) => mod?.notice(message),
+      runLone: (hook, input, task) => mod?.runLone(hook, input, task),
     },
     exit,
     randomSeed,

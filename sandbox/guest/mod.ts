@@ -1,9 +1,10 @@
-import type { HostMessage, LoadWork, Work } from '../messages.ts';
+import type { HostMessage, LoadWork, Parting, Work } from '../messages.ts';
 import { Dollar } from './dollar.ts';
 import { Controls } from './drawing/controls.ts';
 import { Restyler } from './drawing/restyler.ts';
 import { deepFreeze } from './deep-freeze.ts';
 import { Link, type LinkSetting } from './link.ts';
+import { runLoneHook } from './lone-hook.ts';
 import type { Hook, Registry } from './registry.ts';
 import { promised, type Task } from './tasks.ts';
 
@@ -42,6 +43,10 @@ export class Mod {
       default:
         throw new Error(`a mod cannot do work of the kind ${work.kind}`);
     }
+  }
+
+  runLone(hook: number, input: unknown, task: number): Parting {
+    return runLoneHook(this.#registry.hooks[hook] as Hook, this.#dollar.current, input, task);
   }
 
   #runLink(work: Work & { kind: 'hooks' | 'handler' }, task: Task): unknown {

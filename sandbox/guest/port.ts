@@ -15,6 +15,7 @@ export interface Request {
 
 interface Waiter extends Omit<PromiseWithResolvers<unknown>, 'promise'> {
   scope: Scope;
+  read?: (value: unknown) => unknown;
 }
 
 const STRICT = { ...FROM_GUEST, refusesFunctions: true };
@@ -66,6 +67,14 @@ export function ask(request: GuestRequest, scope = currentScope(), refusesFuncti
   }
 }
 
+/** For a request that the turn's own value will make. `read` turns the reply into what its promise gives. */
+export function expectReply(scope: Scope, read: Waiter['read']): Request {
+  const id = ++lastId;
+  const { promise, resolve, reject } = Promise.withResolvers();
+  waiters.set(id, { resolve, reject, scope, read });
+  return { id, reply: promise };
+}
+
 export const isAwaitingReply = (task: number): boolean =>
   waiters.size > 0 && waiters.values().some(({ scope }) => scope.task === task);
 
@@ -83,7 +92,7 @@ export function receiveReply(id: number, value: unknown, error: SentError | unde
   if (!waiter) return;
   waiters.delete(id);
   beginTurn(waiter.scope);
-  if (!error) return waiter.resolve(value);
+  if (!error) return waiter.resolve(waiter.read ? waiter.read(value) : value);
   const failure = new Error(error.message);
   if (error.isRefusal) refusals.add(failure);
   waiter.reject(failure);

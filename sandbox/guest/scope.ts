@@ -1,6 +1,9 @@
-// An isolate has no AsyncLocalStorage. All code here is compiled without native `await`, so carrying the
-// scope from where `then` is called to where its callback runs is enough.
+// An isolate has no AsyncLocalStorage. Every `await` here is either compiled to `then` or wrapped in `carry`, so
+// it is enough that those two bring the scope to the code that follows them.
 import type { Scope } from '../messages.ts';
+
+// oxlint-disable-next-line typescript/unbound-method
+export const nativeThen = Promise.prototype.then;
 
 let current: Scope = { task: 0 };
 
@@ -21,9 +24,18 @@ export function inScope<T>(scope: Scope, run: () => T): T {
   }
 }
 
+/** A promise's reactions run in order, so this one runs right before the code after the `await`. */
+export function carry(value: unknown): Promise<unknown> {
+  const promise = Promise.resolve(value);
+  const scope = current;
+  const restore = (): void => {
+    current = scope;
+  };
+  void nativeThen.call(promise, restore, restore);
+  return promise;
+}
+
 export function carryScopeThroughPromises(): void {
-  // oxlint-disable-next-line typescript/unbound-method
-  const nativeThen = Promise.prototype.then;
   const bind = (callback: unknown, scope: Scope): never =>
     (typeof callback === 'function'
       ? (value: unknown) => inScope(scope, () => callback(value))

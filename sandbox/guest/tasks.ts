@@ -1,7 +1,7 @@
 import type { HostMessage, Work } from '../messages.ts';
 import { AbortController } from './environment/abort.ts';
 import { describeError, send } from './port.ts';
-import { beginTurn } from './scope.ts';
+import { beginTurn, nativeThen } from './scope.ts';
 
 const { now } = Date;
 const running = new Map<number, Task>();
@@ -20,10 +20,6 @@ export class Task {
   constructor(id: number, budgetMs: number) {
     this.id = id;
     this.budgetMs = this.#remainingMs = budgetMs;
-  }
-
-  get isRunning(): boolean {
-    return running.has(this.id);
   }
 
   get remainingMs(): number {
@@ -72,16 +68,18 @@ export function runTask(
   beginTurn({ task: task.id });
   const answer = promised(() => perform(message.work, task));
   if (task.isLeft) return;
-  const fail = (error: unknown): void => {
-    if (running.delete(task.id)) send({ type: 'fail', task: task.id, ...describeError(error) });
-  };
+  sendEnding(task.id, answer, () => running.delete(task.id));
+}
+
+/** Tells the host how a task ended, unless `isAwaited` says by then that the host no longer waits for that. */
+export function sendEnding(task: number, answer: unknown, isAwaited: () => boolean): void {
+  const fail = (error: unknown): void => send({ type: 'fail', task, ...describeError(error) });
   const finish = (value: unknown): void => {
     try {
-      if (task.isRunning) send({ type: 'done', task: task.id, value }, true);
-      running.delete(task.id);
+      if (isAwaited()) send({ type: 'done', task, value }, true);
     } catch (error) {
       fail(error);
     }
   };
-  void answer.then(finish, fail);
+  void nativeThen.call(Promise.resolve(answer), finish, (error: unknown) => isAwaited() && fail(error));
 }

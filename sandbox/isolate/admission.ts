@@ -6,22 +6,26 @@ const THREADS = availableParallelism() + 1;
 /** A turn that has run for this long no longer holds others up. */
 const SHORT_MS = 2;
 
-const recent = new Set<{ beganAt: number }>();
-let waiting: ((leave: () => void) => void)[] = [];
-let nextWaiting = 0;
-let timer: NodeJS.Timeout | undefined;
-
-function enter(): () => void {
-  const turn = { beganAt: performance.now() };
-  recent.add(turn);
-  return () => {
-    if (recent.delete(turn)) admitWaiting();
-  };
+export interface Applicant {
+  admittedAt: number;
+  /** `releaseThread` must follow. */
+  readonly begin: () => void;
 }
 
+const NOW = Promise.resolve();
+
+let recent: Applicant[] = [];
+const waiting: Applicant[] = [];
+let timer: NodeJS.Timeout | undefined;
+
 function admitWaiting(): void {
-  while (recent.size < THREADS && nextWaiting < waiting.length) waiting[nextWaiting++]?.(enter());
-  if (nextWaiting > waiting.length / 2) [waiting, nextWaiting] = [waiting.slice(nextWaiting), 0];
+  while (recent.length < THREADS && waiting.length > 0) {
+    const applicant = waiting.shift() as Applicant;
+    applicant.admittedAt = performance.now();
+    recent.push(applicant);
+    // From an empty stack, since isolated-vm takes a trace of it with every call.
+    void NOW.then(applicant.begin);
+  }
   // After the poll, so that a turn which has ended unseen is not taken for a long one.
   if (waiting.length > 0) timer ??= setTimeout(() => setImmediate(passOverLongTurns), SHORT_MS);
 }
@@ -29,14 +33,18 @@ function admitWaiting(): void {
 function passOverLongTurns(): void {
   timer = undefined;
   const longAgo = performance.now() - SHORT_MS;
-  for (const turn of recent) if (turn.beganAt <= longAgo) recent.delete(turn);
+  recent = recent.filter(({ admittedAt }) => admittedAt > longAgo);
   admitWaiting();
 }
 
-/** Resolves, when a turn may start, to what must be called as it ends. */
-export function admitTurn(): Promise<() => void> {
-  return new Promise((admit) => {
-    waiting.push(admit);
-    admitWaiting();
-  });
+export function requestThread(applicant: Applicant): void {
+  waiting.push(applicant);
+  admitWaiting();
+}
+
+export function releaseThread(applicant: Applicant): void {
+  const at = recent.indexOf(applicant);
+  if (at < 0) return;
+  recent.copyWithin(at, at + 1).pop();
+  admitWaiting();
 }

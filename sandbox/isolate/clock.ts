@@ -1,8 +1,4 @@
-export const MAX_TIMER_MS = 2 ** 31 - 1;
-
-/** A `setTimeout` that a delay too long for Node does not make fire at once. */
-export const after = (ms: number, callback: () => void): NodeJS.Timeout =>
-  setTimeout(callback, Math.min(Math.max(ms, 0), MAX_TIMER_MS));
+import { Alarm } from './alarm.ts';
 
 /**
  * A task's own time. It runs during the task's turns, whatever else is outstanding. Between turns it runs
@@ -19,7 +15,8 @@ export class OwnClock {
   #waits = 0;
   #isInTurn = false;
   #isStopped = false;
-  #timer: NodeJS.Timeout | undefined;
+  #isWatched = false;
+  readonly #alarm = new Alarm(() => this.#check());
 
   constructor(budgetMs: number, deadline: number, onSpent: () => void) {
     this.#budgetMs = this.#allowedMs = budgetMs;
@@ -32,7 +29,8 @@ export class OwnClock {
   }
 
   get remainingMs(): number {
-    return Math.max(0, Math.min(this.#allowedMs - this.spentMs, this.#deadline - performance.now()));
+    const untilDeadline = this.#deadline === Infinity ? Infinity : this.#deadline - performance.now();
+    return Math.max(0, Math.min(this.#allowedMs - this.spentMs, untilDeadline));
   }
 
   /** Gives the whole budget again. */
@@ -57,23 +55,25 @@ export class OwnClock {
 
   stop(): void {
     this.#isStopped = true;
-    clearTimeout(this.#timer);
+    this.#alarm.clear();
     this.#update();
   }
 
   #update(): void {
     const isRunning = !this.#isStopped && (this.#isInTurn || this.#waits === 0);
-    this.#spentMs = this.spentMs;
-    this.#runningSince = isRunning ? performance.now() : undefined;
-    // One timer serves many pauses: it can only be early, and then it is set again.
-    if (this.#timer || this.#isStopped || (!isRunning && this.#deadline === Infinity)) return;
-    this.#timer = after(Math.ceil(this.remainingMs), () => setImmediate(() => this.#check()));
+    if (isRunning !== (this.#runningSince !== undefined)) {
+      const now = performance.now();
+      this.#spentMs += now - (this.#runningSince ?? now);
+      this.#runningSince = isRunning ? now : undefined;
+    }
+    // One alarm serves many pauses: it can only be early, and then it is set again.
+    if (this.#isWatched || this.#isStopped || (!isRunning && this.#deadline === Infinity)) return;
+    this.#isWatched = true;
+    this.#alarm.set(performance.now() + this.remainingMs);
   }
 
-  // Runs after the event loop has polled, so that an answer which arrived in time is seen first.
   #check(): void {
-    this.#timer = undefined;
-    if (this.#isStopped) return;
+    this.#isWatched = false;
     if (this.remainingMs > 0) this.#update();
     else this.#onSpent();
   }

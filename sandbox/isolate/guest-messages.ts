@@ -14,7 +14,7 @@ import {
   whole,
 } from '../../policy/shapes.ts';
 import { decode, FROM_GUEST, isDeeperThan } from '../codec.ts';
-import type { GuestMessage } from '../messages.ts';
+import { type GuestMessage, PASSED_ON } from '../messages.ts';
 
 const id = whole();
 const request = { id, scope: object({ task: id, hook: optional(id) }) };
@@ -51,4 +51,11 @@ export function readGuestMessage(untrusted: unknown): GuestMessage {
   const problem = check(message, 'message');
   if (problem !== undefined) throw new Error(problem);
   return message as GuestMessage;
+}
+
+/** The request that a turn of `task` made by returning this value. */
+export function readParting(untrusted: unknown, task: number): GuestMessage {
+  const problem = id(untrusted, "a turn's value");
+  if (problem !== undefined) throw new Error(problem);
+  return { type: 'next', id: untrusted as number, scope: { task }, isTail: untrusted === PASSED_ON };
 }

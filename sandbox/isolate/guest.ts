@@ -2,12 +2,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Bundle } from '../bundle.ts';
+import { BusyMap } from '../busy-map.ts';
 import { encode, FROM_HOST } from '../codec.ts';
 import type { Flow } from '../flow.ts';
 import { mapStack } from '../loader/stacks.ts';
-import type { GuestMessage, GuestRequest, HostMessage, Registration, Scope, Work } from '../messages.ts';
-import { MAX_TIMER_MS } from './clock.ts';
-import { readGuestMessage } from './guest-messages.ts';
+import type {
+  GuestMessage,
+  GuestRequest,
+  HostMessage,
+  LoneWork,
+  Registration,
+  Scope,
+  Work,
+} from '../messages.ts';
+import { MAX_TIMER_MS } from './alarm.ts';
+import { readGuestMessage, readParting } from './guest-messages.ts';
 import { Isolate, type Prelude } from './isolate.ts';
 import { meter } from './meter.ts';
 import { takeModIsolate } from './spares.ts';
@@ -51,8 +60,8 @@ export class Guest<Owner> {
   readonly #filename: string;
   readonly #isolate: Isolate;
   readonly #turns: TurnQueue;
-  readonly #tasks = new Map<number, Task<Owner>>();
-  readonly #requests = new Map<number, Serving>();
+  readonly #tasks = new BusyMap<number, Task<Owner>>();
+  readonly #requests = new BusyMap<number, Serving>();
 
   /** `key` names the bundle's contents. */
   constructor(prelude: Prelude, bundle: Bundle, key: string, host: GuestHost<Owner>) {
@@ -61,6 +70,7 @@ export class Guest<Owner> {
     this.#filename = `mod:${key}`;
     this.#isolate = prelude === 'mod' ? takeModIsolate() : new Isolate(prelude);
     this.#turns = new TurnQueue(this.#isolate, host.mod, {
+      onParting: (value, task) => this.#receive(() => readParting(value, task.id)),
       onLost: (reason) => this.#lose(reason),
       onStuck: () => host.onStuck(),
     });
@@ -70,7 +80,7 @@ export class Guest<Owner> {
     return this.#isolate.boot(
       { code: this.#bundle.code, filename: this.#filename },
       {
-        onMessage: (text) => this.#receive(text),
+        onMessage: (text) => this.#receive(() => readGuestMessage(text)),
         onStrayRejection: (error) => {
           const stack = error instanceof Error ? error.stack : '';
           this.#log('error', `Unhandled rejection: ${messageOf(error).slice(0, LIMITS.logLineChars)}`, stack);
@@ -85,10 +95,10 @@ export class Guest<Owner> {
   }
 
   get owners(): Owner[] {
-    return [...this.#tasks.values()].flatMap((task) => task.owner ?? []);
+    return this.#tasks.values().flatMap((task) => task.owner ?? []);
   }
 
-  run(work: Work, owner: Owner | undefined, limits: TaskLimits): Task<Owner> {
+  run(work: Work | LoneWork, owner: Owner | undefined, limits: TaskLimits): Task<Owner> {
     const task: Task<Owner> = new Task(owner, limits, (isCutShort) => {
       this.#tasks.delete(task.id);
       for (const id of task.streams) this.#requests.delete(id);
@@ -96,14 +106,16 @@ export class Guest<Owner> {
     });
     this.#tasks.set(task.id, task);
     this.#host.onTask?.(task);
-    const budgetMs = Math.ceil(task.clock.remainingMs);
     try {
       if (!this.isAlive) throw new TaskFailure('lost', 'its isolate has ended');
-      this.#turns.add({
-        text: encode({ type: 'run', task: task.id, work, budgetMs }, FROM_HOST),
-        task,
-        isFirst: true,
-      });
+      const isLone = work.kind === 'lone';
+      const text = isLone
+        ? (work.input.text ??= encode(work.input.value, FROM_HOST))
+        : encode(
+            { type: 'run', task: task.id, work, budgetMs: Math.ceil(task.clock.remainingMs) },
+            FROM_HOST,
+          );
+      this.#turns.add({ text, task, isFirst: true, hook: isLone ? work.hook : undefined });
     } catch (error) {
       task.fail(error instanceof TaskFailure ? error : new TaskFailure('refusal', messageOf(error)));
     }
@@ -111,7 +123,7 @@ export class Guest<Owner> {
   }
 
   tell(message: HostMessage, task?: Task<Owner>): void {
-    this.#turns.add({ text: encode(message, FROM_HOST), task, isFirst: false });
+    this.#turns.add({ text: encode(message, FROM_HOST), task, isFirst: false, hook: undefined });
   }
 
   idle(): Promise<unknown> {
@@ -139,10 +151,10 @@ export class Guest<Owner> {
     if (this.isAlive) this.#host.onLog(level, text, this.placeOf(stack));
   }
 
-  #receive(text: unknown): void {
+  #receive(read: () => GuestMessage): void {
     if (!this.isAlive) return;
     try {
-      this.#handle(readGuestMessage(text));
+      this.#handle(read());
     } catch (error) {
       this.#lose(messageOf(error));
     }
@@ -175,14 +187,15 @@ export class Guest<Owner> {
     const { id } = request;
     if (this.#requests.has(id)) throw new Error('a request id was used twice');
     const task = this.#tasks.get(request.scope.task);
+    const isTail = request.type === 'next' && request.isTail;
+    if (isTail && !task) return;
     let serving: Serving;
     try {
       serving = this.#serve(request, task);
     } catch (error) {
       serving = { reply: Promise.reject(error) };
     }
-    if (task && request.type === 'next' && request.isTail && 'reply' in serving)
-      return this.#endWith(serving.reply, task);
+    if (task && isTail && 'reply' in serving) return this.#endWith(serving.reply, task);
     this.#requests.set(id, serving);
     if ('reply' in serving) void this.#reply(id, serving, task);
     if ('stream' in serving && serving.endsWithTask) task?.streams.push(id);
@@ -198,8 +211,8 @@ export class Guest<Owner> {
       task.fail(new TaskFailure(wasRefused ? 'refusal' : 'throw', messageOf(error)));
     };
     reply.then(
-      (value) => void turn.then(() => task.finish(value)),
-      (error: unknown) => void turn.then(() => fail(error)),
+      (value) => (turn ? void turn.then(() => task.finish(value)) : task.finish(value)),
+      (error: unknown) => (turn ? void turn.then(() => fail(error)) : fail(error)),
     );
   }
 

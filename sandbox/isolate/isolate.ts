@@ -81,10 +81,10 @@ export class Isolate {
   }
 
   /** One turn. It settles once the microtasks that it queued have drained. The first turn loads the module. */
-  async enter(text: string, task: number, remainingMs: number): Promise<void> {
-    const module = this.#module?.derefInto({ release: true });
+  enter(text: string, task: number, remainingMs: number, hook: number | undefined): Promise<unknown> {
+    const detail = hook ?? this.#module?.derefInto({ release: true });
     this.#module = undefined;
-    await this.#entry?.apply(undefined, [text, task, remainingMs, module]);
+    return (this.#entry as ivm.Reference).apply(undefined, [text, task, Math.ceil(remainingMs), detail]);
   }
 
   dispose(): void {

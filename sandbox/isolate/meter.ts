@@ -1,5 +1,6 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { BusySet } from '../busy-map.ts';
 
 /** What the server lets a worker use of its tenant's quotas. */
 export interface Allowance {
@@ -16,12 +17,17 @@ export interface Reading {
   turnMs: Record<string, number>;
 }
 
+interface Turn {
+  mod: string;
+  admittedAt: number;
+}
+
 /** What all the isolates of this process use. A worker serves one tenant, so this is that tenant's. */
 class Meter {
   #timers = 0;
   #allowedTimers = Infinity;
   #throttle: PromiseWithResolvers<void> | undefined;
-  readonly #running = new Set<{ mod: string; began: number }>();
+  readonly #running = new BusySet<Turn>();
   readonly #turnMs = new Map<string, number>();
 
   /** Set while throttled, and resolves when that ends. */
@@ -35,14 +41,13 @@ class Meter {
     this.#throttle = isThrottled ? (this.#throttle ?? Promise.withResolvers()) : undefined;
   }
 
-  /** Returns what to call when the turn ends. */
-  beginTurn(mod: string): () => void {
-    const turn = { mod, began: performance.now() };
+  beginTurn(turn: Turn): void {
     this.#running.add(turn);
-    return () => {
-      this.#running.delete(turn);
-      this.#turnMs.set(mod, (this.#turnMs.get(mod) ?? 0) + performance.now() - turn.began);
-    };
+  }
+
+  endTurn(turn: Turn): void {
+    this.#running.delete(turn);
+    this.#turnMs.set(turn.mod, (this.#turnMs.get(turn.mod) ?? 0) + performance.now() - turn.admittedAt);
   }
 
   requireTimer(): void {
@@ -56,7 +61,10 @@ class Meter {
 
   read(): Reading {
     const longAgo = performance.now() - LIMITS.longTurnMs;
-    const longTurns = [...this.#running].filter(({ began }) => began < longAgo).map(({ mod }) => mod);
+    const longTurns = this.#running
+      .values()
+      .filter(({ admittedAt }) => admittedAt < longAgo)
+      .map(({ mod }) => mod);
     const turnMs = Object.fromEntries(this.#turnMs);
     this.#turnMs.clear();
     return { timers: this.#timers, longTurns, turnMs };

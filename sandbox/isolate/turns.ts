@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
-import { admitTurn } from './admission.ts';
-import { after } from './clock.ts';
+import { type Applicant, releaseThread, requestThread } from './admission.ts';
+import { Alarm } from './alarm.ts';
 import type { Isolate } from './isolate.ts';
 import { meter } from './meter.ts';
 import type { Task } from './task.ts';
@@ -13,9 +13,13 @@ interface Turn {
   task: Task | undefined;
   /** Whether it starts its task, and so is pointless once that has ended. */
   isFirst: boolean;
+  /** Set for `LoneWork`. */
+  hook: number | undefined;
 }
 
 export interface TurnEvents {
+  /** A turn of `task` has returned a value, which is the guest's word. */
+  onParting(value: unknown, task: Task): void;
   onLost(reason: string): void;
   onStuck(): void;
 }
@@ -26,20 +30,24 @@ let busyQueues = 0;
 export const isEveryIsolateIdle = (): boolean => busyQueues === 0;
 
 /** Gives an isolate one turn at a time, and ends it when a turn will not end. */
-export class TurnQueue {
-  /** Resolves when the turn that is running has ended. */
-  current = Promise.resolve();
+export class TurnQueue implements Applicant {
+  /** Set while a turn is running, and resolves when it has ended. */
+  current: Promise<void> | undefined;
+  admittedAt = 0;
+  readonly mod: string;
   readonly #isolate: Isolate;
-  readonly #mod: string;
   readonly #events: TurnEvents;
+  readonly #overdue = new Alarm(() => this.#events.onLost('its code kept running after its time was up'));
   #waiting: Turn[] = [];
+  /** The task that pays for the turn that is running. */
+  #payer: Task | undefined;
   #isBusy = false;
-  #working = Promise.resolve();
+  #idleness: PromiseWithResolvers<void> | undefined;
   #isClosed = false;
   #stuckTimer: NodeJS.Timeout | undefined;
 
   constructor(isolate: Isolate, mod: string, events: TurnEvents) {
-    this.#mod = mod;
+    this.mod = mod;
     this.#isolate = isolate;
     this.#events = events;
   }
@@ -48,13 +56,18 @@ export class TurnQueue {
     if (this.#isClosed) return;
     turn.task?.clock.beginWait();
     this.#waiting.push(turn);
-    if (!this.#isBusy) this.#working = this.#work();
+    if (this.#isBusy) return;
+    this.#isBusy = true;
+    busyQueues++;
+    requestThread(this);
   }
 
   /** Resolves when no turn is left, or there has been time to end one that would not. */
-  idle(): Promise<unknown> {
+  async idle(): Promise<void> {
+    if (!this.#isBusy) return;
     const patienceMs = LIMITS.turnGraceMs + LIMITS.stuckThreadMs;
-    return Promise.race([this.#working, sleep(patienceMs, null, { ref: false })]);
+    this.#idleness ??= Promise.withResolvers();
+    await Promise.race([this.#idleness.promise, sleep(patienceMs, null, { ref: false })]);
   }
 
   close(): void {
@@ -66,43 +79,43 @@ export class TurnQueue {
     if (this.#isBusy) this.#stuckTimer = setTimeout(() => this.#events.onStuck(), LIMITS.stuckThreadMs);
   }
 
-  async #work(): Promise<void> {
-    this.#isBusy = true;
-    busyQueues++;
-    while (this.#waiting.length > 0) {
-      const leave = await admitTurn();
-      const turn = this.#waiting.shift();
-      if (turn) await (this.current = this.#take(turn));
-      leave();
-    }
+  readonly begin = (): void => {
+    const turn = this.#waiting.shift();
+    const task = (this.#payer = turn?.task?.isOpen ? turn.task : undefined);
+    if (!turn || (turn.isFirst && !task)) return this.#moveOn();
+    const remainingMs = task?.clock.remainingMs ?? LIMITS.hookMs;
+    task?.beginTurn();
+    meter.beginTurn(this);
+    this.#overdue.set(performance.now() + remainingMs + LIMITS.turnGraceMs);
+    const entered = this.#isolate.enter(turn.text, task?.id ?? 0, remainingMs, turn.hook);
+    this.current = entered.then(this.#end, this.#fail);
+  };
+
+  readonly #end = (value: unknown): void => {
+    const task = this.#payer;
+    this.#payer = this.current = undefined;
+    this.#overdue.clear();
+    meter.endTurn(this);
+    task?.clock.setInTurn(false);
+    if (task && value !== undefined) this.#events.onParting(value, task);
+    this.#moveOn();
+  };
+
+  readonly #fail = (error: unknown): void => {
+    const isMemory = messageOf(error).includes('memory limit');
+    this.#events.onLost(
+      isMemory ? `it went over the ${LIMITS.isolateMemoryMiB} MiB memory limit` : messageOf(error),
+    );
+    this.#end(undefined);
+  };
+
+  #moveOn(): void {
+    releaseThread(this);
+    if (this.#waiting.length > 0) return requestThread(this);
     busyQueues--;
     this.#isBusy = false;
-    clearTimeout(this.#stuckTimer);
-  }
-
-  async #take({ text, task: payer, isFirst }: Turn): Promise<void> {
-    const task = payer?.isOpen ? payer : undefined;
-    if (isFirst && !task) return;
-    task?.beginTurn();
-    const endTurn = meter.beginTurn(this.#mod);
-    const remainingMs = task?.clock.remainingMs ?? LIMITS.hookMs;
-    let isOver = false;
-    const check = (): void => {
-      if (!isOver) this.#events.onLost('its code kept running after its time was up');
-    };
-    // If it was this thread that was held up, the turn's end is waiting to be polled.
-    const overdue = after(remainingMs + LIMITS.turnGraceMs, () => setImmediate(check));
-    try {
-      await this.#isolate.enter(text, task?.id ?? 0, remainingMs);
-    } catch (error) {
-      const isMemory = messageOf(error).includes('memory limit');
-      this.#events.onLost(
-        isMemory ? `it went over the ${LIMITS.isolateMemoryMiB} MiB memory limit` : messageOf(error),
-      );
-    }
-    isOver = true;
-    endTurn();
-    clearTimeout(overdue);
-    task?.clock.setInTurn(false);
+    if (this.#isClosed) clearTimeout(this.#stuckTimer);
+    this.#idleness?.resolve();
+    this.#idleness = undefined;
   }
 }

@@ -1,5 +1,6 @@
 import type { Bundle, Finding, HooksModule, ModFiles } from '../bundle.ts';
-import { failingBundle, linkLowered, MissingExport, type Rewrite } from './link.ts';
+import { failingBundle, linkLowered, MissingExport } from './link.ts';
+import type { Rewrite } from './rewrite.ts';
 import { clientsIn, requireComponent } from './scan/clients.ts';
 import { scanHooks } from './scan/hooks.ts';
 import { scanStateLibrary } from './scan/state.ts';

@@ -1,22 +1,15 @@
 // Joins compiled files into one script. esbuild is handed each by a number, so it never sees a path.
-import { decodedMappings, encodedMappings, type SourceMapSegment, TraceMap } from '@jridgewell/trace-mapping';
 import { build, type BuildOptions, type Plugin, transform } from 'esbuild';
 import { type Bundle, describeFinding, type Finding, LOWER_ASYNC } from '../bundle.ts';
+import { CARRY_NAME, carriedAwaits } from './awaits.ts';
 import { mendLowering } from './lowering.ts';
 import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
+import { type Rewrite, rewritten } from './rewrite.ts';
 import { META_NAME, type SourceFile } from './source-file.ts';
 import { reachedFrom } from './sources.ts';
 
-/** Code in place of a stretch of one line. */
-export interface Rewrite {
-  file: SourceFile;
-  range: [number, number];
-  start: { line: number; column: number };
-  code: string;
-}
-
 // What stands between these is esbuild's print of whole modules, so no text of a mod's can close them.
-const FACTORY_START = 'const __modhost_factory = async (__modhost_scope) => { let __modhost_exports;';
+const FACTORY_START = `const __modhost_factory = async (__modhost_scope, ${CARRY_NAME}) => { let __modhost_exports;`;
 const FACTORY_END = 'return __modhost_exports; };';
 const SCRIPT_START = '(() => { "use strict";';
 const SCRIPT_END = 'return __modhost_factory; })()';
@@ -32,22 +25,6 @@ const metaModule = (path: string): string => `
 
 const mapComment = (map: string): string =>
   `\n//# sourceMappingURL=data:application/json;base64,${Buffer.from(map).toString('base64')}`;
-
-function rewritten(file: SourceFile, rewrites: Rewrite[]): { code: string; mappings: string } {
-  const lines = [...decodedMappings(file.trace)];
-  let { code } = file;
-  for (const { range, start, code: fresh } of rewrites.toSorted((a, b) => b.range[0] - a.range[0])) {
-    const growth = fresh.length - (range[1] - range[0]);
-    code = code.slice(0, range[0]) + fresh + code.slice(range[1]);
-    lines[start.line - 1] = (lines[start.line - 1] ?? []).map((segment) =>
-      segment[0] > start.column ? (segment.with(0, segment[0] + growth) as SourceMapSegment) : segment,
-    );
-  }
-  return {
-    code,
-    mappings: encodedMappings(new TraceMap({ version: 3, sources: [], names: [], mappings: lines })),
-  };
-}
 
 function moduleText(file: SourceFile, index: number, rewrites: Rewrite[]): string {
   const { code, mappings } = rewritten(
@@ -149,7 +126,8 @@ function withPaths({ code, map }: Bundle, entry: SourceFile): Bundle {
 
 /** For a mod. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
 export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
-  const joined = await join(entry, rewrites, {
+  const awaits = carriedAwaits(reachedFrom(entry));
+  const joined = await join(entry, rewrites.concat(awaits ?? []), {
     banner: { js: FACTORY_START },
     footer: { js: FACTORY_END },
     minifyWhitespace: true,
@@ -157,7 +135,8 @@ export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): 
     define: { Promise: 'globalThis.Promise' },
   });
   const lowered = await transform(joined.code + mapComment(joined.map), {
-    supported: LOWER_ASYNC,
+    // An async generator also waits where it yields.
+    supported: awaits ? { 'async-generator': false } : LOWER_ASYNC,
     // A mod that replaces its global Promise sees its own, while `await` keeps the real one.
     banner: `${SCRIPT_START} const { Promise } = globalThis;`,
     footer: SCRIPT_END,

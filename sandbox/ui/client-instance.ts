@@ -3,6 +3,7 @@ import { asData, type Data, isSame } from '../../policy/shapes.ts';
 import { engineContext } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import type { Mod } from '../chain/mod.ts';
+import { NEVER_ABORTED } from '../halt.ts';
 import { type Place, TaskFailure } from '../isolate/task.ts';
 import type { ClientModule } from './client-module.ts';
 import { type Control, controlsOf, type Site } from './site.ts';
@@ -13,7 +14,6 @@ import { forgeryProblem, stampTree } from './tree/stamp.ts';
 /** How many times in a row a post may be answered with props that lead to another post. */
 const REPLIES_IN_A_ROW = 8;
 
-const NEVER_ABORTED = new AbortController().signal;
 let lastId = 0;
 
 export interface ClientAddress extends Site {

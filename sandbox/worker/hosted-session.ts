@@ -54,7 +54,7 @@ export class HostedSession {
     const context = this.#contextOf(params);
     const core = new LocalCore(params, (descent) => this.#engine.reachWorld(descent));
     return outcomeOf(context.root, (trace) => {
-      const options = { ...exchange, trace };
+      const options = { signal: exchange.signal, emit: exchange.emit, trace };
       if (event === 'ui.render') return this.#drawings.render(input, context, options);
       if (isControlEvent(event)) return this.#drawings.act(event, input, context, options);
       return this.#engine.raise(event, input, context, options, { core: core.answer });
@@ -78,7 +78,7 @@ export class HostedSession {
 
   #contextOf({ dispatch, within, depth = 0 }: RaiseParams): Context {
     const root = this.#engine.newRoot(dispatch);
-    if (within === undefined) return { ...engineContext(root), depth };
+    if (within === undefined) return engineContext(root, depth);
     const outer = this.#world.asked.get(within);
     if (!outer) throw new ModhostError('GONE', 'The request named by "within" is no longer open.');
     return { ...outer, root: { ...root, lineup: outer.root.lineup } };

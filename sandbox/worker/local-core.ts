@@ -35,7 +35,8 @@ export class LocalCore {
     const { core } = this.#params;
     const isCores =
       outcome.result === HANDED_OVER || (typeof core === 'object' && outcome.result === core.result);
-    if (isCores) return { ...outcome, result: undefined, isCores, reached: this.#reached };
-    return core === undefined || core === 'tail' ? outcome : { ...outcome, reached: this.#reached };
+    if (isCores || (core !== undefined && core !== 'tail')) outcome.reached = this.#reached;
+    if (isCores) [outcome.result, outcome.isCores] = [undefined, true];
+    return outcome;
   }
 }

@@ -3,12 +3,14 @@ import type { Readable, Writable } from 'node:stream';
 import { ERRORS, type ErrorBody, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { object, oneOf, tagged, text, whole } from '../../policy/shapes.ts';
+import { BusyMap } from '../busy-map.ts';
 import { decode, FROM_HOST, toJson } from '../codec.ts';
 import type { Emit } from '../flow.ts';
+import { Halt, type Signal } from '../halt.ts';
 import { readLines } from './lines.ts';
 
 export interface Exchange {
-  signal: AbortSignal;
+  signal: Signal;
   /** Set when the caller reads a stream. */
   emit?: Emit;
   /** How long the call was as it came. */
@@ -32,12 +34,12 @@ export interface PeerEvents {
 interface Outgoing extends PromiseWithResolvers<unknown> {
   emit: Emit | undefined;
   /** Chunks are handed on one at a time, and the result after them. */
-  queue: Promise<unknown>;
+  queue: Promise<unknown> | undefined;
   backlog: number;
 }
 
 interface Incoming {
-  stop: AbortController;
+  stop: Halt;
   unacknowledged: number;
   room?: PromiseWithResolvers<void>;
 }
@@ -59,8 +61,8 @@ const checkFrame = tagged('type', {
 export class Peer {
   readonly #output: Writable;
   readonly #events: PeerEvents;
-  readonly #outgoing = new Map<number, Outgoing>();
-  readonly #incoming = new Map<number, Incoming>();
+  readonly #outgoing = new BusyMap<number, Outgoing>();
+  readonly #incoming = new BusyMap<number, Incoming>();
   #lastId = 0;
   #closedBy: Error | undefined;
 
@@ -82,7 +84,8 @@ export class Peer {
     signal?.throwIfAborted();
     if (this.#closedBy) throw this.#closedBy;
     const callId = ++this.#lastId;
-    const call: Outgoing = { ...Promise.withResolvers(), emit, queue: Promise.resolve(), backlog: 0 };
+    const { promise, resolve, reject } = Promise.withResolvers();
+    const call: Outgoing = { promise, resolve, reject, emit, queue: undefined, backlog: 0 };
     const cancel = (): void => {
       this.#send({ type: 'cancel', id: callId });
       call.reject(signal?.reason);
@@ -142,6 +145,7 @@ export class Peer {
   #advance(frame: Frame & { id: number }): void {
     const call = this.#outgoing.get(frame.id);
     if (!call) return;
+    if (frame.type === 'result' && !call.queue) return call.resolve(frame.value);
     if (frame.type === 'chunk' && ++call.backlog > WINDOW)
       throw new Error('chunks came faster than they were taken');
     const step = async (): Promise<void> => {
@@ -152,7 +156,7 @@ export class Peer {
       call.backlog--;
       this.#send({ type: 'ack', id: frame.id });
     };
-    call.queue = call.queue.then(step).catch(call.reject);
+    call.queue = (call.queue ?? Promise.resolve()).then(step).catch(call.reject);
   }
 
   #acknowledge(callId: number): void {
@@ -173,8 +177,8 @@ export class Peer {
     { id: callId, method, params, isStream }: Frame & { type: 'call' },
     chars: number,
   ): Promise<void> {
-    const call: Incoming = { stop: new AbortController(), unacknowledged: 0 };
-    const { signal } = call.stop;
+    const call: Incoming = { stop: new Halt(), unacknowledged: 0 };
+    const signal = call.stop;
     const emit: Emit = async (value) => {
       while (call.unacknowledged >= WINDOW && !signal.aborted)
         await (call.room ??= Promise.withResolvers()).promise;

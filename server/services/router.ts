@@ -15,6 +15,7 @@ import {
   ownValue,
   text,
 } from '../../policy/shapes.ts';
+import { toAbortSignal } from '../../sandbox/halt.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
@@ -120,7 +121,7 @@ function createCall(
     session,
     services,
     depth,
-    signal,
+    signal: toAbortSignal(signal),
     isServedByClient,
     require,
     requireGrant,

@@ -3,6 +3,7 @@ import { type Failure, isDenial } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { ReachedTally } from '../../policy/reached.ts';
 import type { Data } from '../../policy/shapes.ts';
+import { Halt } from '../../sandbox/halt.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
@@ -64,7 +65,7 @@ export class Dispatch implements Listing {
   readonly #isStream: boolean;
   readonly #tally = new ReachedTally();
   readonly #end = Promise.withResolvers<Ending>();
-  #stop: AbortController | undefined;
+  readonly #stop = new Halt();
   #seq = 0;
   #hasNews = false;
   /** Kept until a later POST shows that the client has the step that they went out with. */
@@ -80,9 +81,8 @@ export class Dispatch implements Listing {
   }
 
   get exchange(): Exchange {
-    this.#stop ??= new AbortController();
     if (this.ending) this.#stop.abort(new ModhostError('ABORTED', 'The dispatch has ended.'));
-    return { signal: this.#stop.signal, emit: this.#isStream ? this.#emit : undefined };
+    return { signal: this.#stop, emit: this.#isStream ? this.#emit : undefined };
   }
 
   get hasReachedCore(): boolean {
@@ -131,7 +131,7 @@ export class Dispatch implements Listing {
   abort(message: string): void {
     if (this.ending) return;
     this.end({ status: 'error', error: { code: 'ABORTED', message }, failures: [], trace: [] });
-    this.#stop?.abort(new ModhostError('ABORTED', message));
+    this.#stop.abort(new ModhostError('ABORTED', message));
   }
 
   /** The step after `after`. Waits for one, until a newer call takes its place or the poll's time is up. */
@@ -161,20 +161,32 @@ export class Dispatch implements Listing {
     if (this.#hasNews || this.#seq === 0) this.#seq++;
     this.#hasNews = false;
     for (const entry of this.#chunks) entry.seq ??= this.#seq;
-    const head = { dispatch: this.id, seq: this.#seq };
+    const { id: dispatch, ending } = this;
+    const seq = this.#seq;
     const chunks = this.#isStream ? this.#chunks.map(({ chunk }) => chunk) : undefined;
-    if (!this.ending) {
+    if (!ending) {
       this.wasPending = true;
       return {
-        ...head,
+        dispatch,
+        seq,
         status: 'pending',
         requests: [...this.requests].map(({ view }) => view),
         chunks,
         failures: [],
       };
     }
-    const { trace, ...ending } = this.ending;
-    const reached = ending.status === 'done' ? this.reached : undefined;
-    return { ...head, ...ending, reached, chunks, trace: this.raising.trace ? trace : undefined };
+    const { status, failures } = ending;
+    return {
+      dispatch,
+      seq,
+      status,
+      result: status === 'done' ? ending.result : undefined,
+      input: status === 'continue' ? ending.input : undefined,
+      error: status === 'error' ? ending.error : undefined,
+      failures,
+      reached: status === 'done' ? this.reached : undefined,
+      chunks,
+      trace: this.raising.trace ? ending.trace : undefined,
+    };
   }
 }

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { BusyMap } from '../../sandbox/busy-map.ts';
 import type { Dispatch } from './dispatch.ts';
 
 const charsOf = ({ ending, raising, reached }: Dispatch): number =>
@@ -8,7 +9,7 @@ const charsOf = ({ ending, raising, reached }: Dispatch): number =>
 
 /** A session's dispatches: all that are open, and for a while those that have ended. */
 export class Dispatches {
-  readonly open = new Map<string, Dispatch>();
+  readonly open = new BusyMap<string, Dispatch>();
   readonly #openByKey = new Map<string, Dispatch>();
   readonly #ended = new LRUCache<string, Dispatch>({
     ttl: LIMITS.finalStepMs,

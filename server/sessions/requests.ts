@@ -1,5 +1,6 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import type { Signal } from '../../sandbox/halt.ts';
 import { type Answer, ClientRequest, endsRequest, type RequestTerms, type RequestView } from './request.ts';
 
 /** Where a request is listed until it is answered: a dispatch, or the session itself. */
@@ -26,7 +27,7 @@ export class Requests {
     return this.#open.get(id)?.request;
   }
 
-  async ask(terms: RequestTerms, listing: Listing, signal: AbortSignal): Promise<unknown> {
+  async ask(terms: RequestTerms, listing: Listing, signal: Signal): Promise<unknown> {
     signal.throwIfAborted();
     const request = new ClientRequest(terms);
     const abandon = (): void => {

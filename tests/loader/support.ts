@@ -45,7 +45,7 @@ export const errorsOf = async (given) =>
 
 /** Runs a bundle in a new realm and gives its exports. */
 export const run = (bundle, { globals = {}, imports = {}, root = '/mods/sample' } = {}) =>
-  runInNewContext(bundle.code, globals, { filename: 'mod.js' })({ imports, root });
+  runInNewContext(bundle.code, globals, { filename: 'mod.js' })({ imports, root }, (awaited) => awaited);
 
 /** Brings a value from another realm into this one. */
 export const plain = (value) => JSON.parse(JSON.stringify(value));

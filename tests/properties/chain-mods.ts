@@ -59,8 +59,11 @@ export const CHOICES = Object.keys(HOOKS).flatMap((hook) =>
   Object.keys(HANDLERS).map((handler) => `${hook} ${handler}`),
 );
 
-/** The fields of the input that pick a mod's outer and inner hook. A `fixed` mod has one hook and no matcher. */
-export const slotsOf = ({ name, fixed }) => (fixed ? [] : [name, `${name}Inner`]);
+/**
+ * The fields of the input that pick a mod's outer and inner hook. A `fixed` mod has one hook and no matcher. One with
+ * an `only` has one hook, which its field picks or leaves out.
+ */
+export const slotsOf = ({ name, fixed, only }) => (fixed ? [] : only ? [name] : [name, `${name}Inner`]);
 
 const MATCHERS = {
   value: (choice) => `'${choice}'`,
@@ -77,7 +80,9 @@ function registration(matcher, choice) {
 export function sourceOf(mod, following) {
   const matcher = MATCHERS[mod.matcher ?? 'value'];
   const chosen = slotsOf(mod).flatMap((slot) =>
-    CHOICES.map((choice) => registration(`{ ${slot}: ${matcher(choice)} }, `, choice)),
+    (mod.only ? [mod.only] : CHOICES).map((choice) =>
+      registration(`{ ${slot}: ${matcher(choice)} }, `, choice),
+    ),
   );
   return `
     const NAME = '${mod.name}', FOLLOWING = '${following}', marks = [];

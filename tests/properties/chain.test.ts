@@ -22,6 +22,17 @@ const STACKS = {
     { name: 'patterned', tier: 'user', onFailure: 'deny', matcher: 'regExp' },
     { name: 'waiting', tier: 'append', fixed: 'passAsync none' },
   ],
+  // A link of one hook runs by other code than a link of several. `steer` needs every hook in the next mod.
+  lone: Object.keys(HOOKS)
+    .filter((hook) => hook !== 'steer')
+    .map((hook, at) => ({
+      // Out of order, so that any kind of hook may stand above any other.
+      name: `mod${100 + ((at * 37) % 101)}`,
+      tier: 'user',
+      onFailure: at % 2 ? 'deny' : undefined,
+      only: `${hook} ${at % 3 ? 'none' : Object.keys(HANDLERS)[(at / 3) % 5]}`,
+    }))
+    .toSorted((a, b) => a.name.localeCompare(b.name)),
 };
 
 const namesOf = (table) => fc.constantFrom(...Object.keys(table));
@@ -35,6 +46,10 @@ const passingChoice = namesOf(HANDING_ON).map((hook) => `${hook} none`);
 const mostlyPassing = fc.oneof({ arbitrary: passingChoice, weight: 4 }, anyChoice);
 
 function picksFor(mods, choice) {
+  if (mods.every(({ only }) => only))
+    return fc
+      .subarray<any>(mods, { minLength: 1, maxLength: 4 })
+      .map((picked) => Object.fromEntries(picked.map(({ name, only }) => [name, only])));
   const picks = mods.flatMap(slotsOf).map((slot) => {
     const absent = { arbitrary: fc.constant(''), weight: slot.endsWith('Inner') ? 9 : 1 };
     return [slot, fc.oneof(absent, { arbitrary: choice, weight: 3 })];
@@ -79,13 +94,12 @@ const server = await startServer(t);
 for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
   t.test(`the chain agrees with its model: ${stack}`, async (t) => {
     const inTier = (wanted) => mods.filter(({ tier }) => tier === wanted).map(({ name }) => name);
-    const tenant = await newTenant(server, {
-      mods: Object.fromEntries(mods.map((mod, at) => [mod.name, sourceOf(mod, followingOf(mods, at))])),
-      policy: {
-        prependPlugins: inTier('prepend'),
-        appendPlugins: inTier('append'),
-        mods: Object.fromEntries(mods.map(({ name, onFailure }) => [name, { onFailure }])),
-      },
+    const tenant = await newTenant(server);
+    for (const [at, mod] of mods.entries()) await tenant.push(mod.name, sourceOf(mod, followingOf(mods, at)));
+    await tenant.setPolicy({
+      prependPlugins: inTier('prepend'),
+      appendPlugins: inTier('append'),
+      mods: Object.fromEntries(mods.map(({ name, onFailure }) => [name, { onFailure }])),
     });
     const session = await tenant.open();
     const seen = new Set();

@@ -1,6 +1,6 @@
 // Finds the files that `<Client module="...">` names.
 import type { Node } from 'estree';
-import type { Rewrite } from '../link.ts';
+import type { Rewrite } from '../rewrite.ts';
 import { Refusal } from '../refusal.ts';
 import { isSourcePath, SOURCE_SUFFIXES, type SourceFile } from '../source-file.ts';
 import { isRelative, type Sources } from '../sources.ts';

@@ -1,8 +1,9 @@
 // Finds the calls of `next` whose answer the hook does nothing with but return. Such a call is marked, and the
 // answer then need not go back into the isolate. In any doubt a call is left as it is, which only costs time.
+// A call that is awaited on the spot is marked too, since the turn can end with it.
 import type { Identifier, Node } from 'estree';
 import { TAIL_MARK } from '../../bundle.ts';
-import type { Rewrite } from '../link.ts';
+import type { Rewrite } from '../rewrite.ts';
 import type { ModFunction } from './bindings.ts';
 import { accessOn, type Call, callOf, hasSpread, isReturnedBy, memberName, mentionsOf } from './syntax.ts';
 
@@ -65,9 +66,12 @@ export function tailMarks(hook: ModFunction): Rewrite[] {
   return mentions.flatMap((mention) => {
     const call = callOf(file, mention);
     const [event, ...more] = call?.arguments ?? [];
-    if (!call || !event || more.length > 0 || hasSpread(call) || !isTail(hook, call)) return [];
+    if (!call || !event || more.length > 0 || hasSpread(call)) return [];
+    const isAwaited = file.parentOf(call).type === 'AwaitExpression';
+    const added = isTail(hook, call) ? mark : isAwaited && `void 0,${mark}`;
+    if (!added) return [];
     const { range = [0, 0], loc } = call;
     const place = loc && { line: loc.end.line, column: loc.end.column - 1 };
-    return place ? { file, range: [range[1] - 1, range[1]], start: place, code: `,${mark})` } : [];
+    return place ? { file, range: [range[1] - 1, range[1]], start: place, code: `,${added})` } : [];
   });
 }

@@ -1,6 +1,6 @@
 import type { Node } from 'estree';
 import type { Finding, HooksModule, StateName, Uses } from '../../bundle.ts';
-import type { Rewrite } from '../link.ts';
+import type { Rewrite } from '../rewrite.ts';
 
 export interface StateUse extends StateName {
   access: 'reads' | 'writes';

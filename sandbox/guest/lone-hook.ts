@@ -1,0 +1,51 @@
+// Runs a link that is one hook, which does nothing with `next` but call it. Most links are. Every isolate has its
+// own cold copy of this code, so a turn costs what it touches, and this touches a fraction of what `Link` does.
+import { TAIL_MARK } from '../bundle.ts';
+import { type Parting, PASSED_ON } from '../messages.ts';
+import { deepFreeze } from './deep-freeze.ts';
+import { LEFT, misuseOfNext, resultIn } from './link.ts';
+import { ask, expectReply, isAwaitingReply, post } from './port.ts';
+import type { Hook } from './registry.ts';
+import { beginTurn } from './scope.ts';
+import { sendEnding } from './tasks.ts';
+
+export function runLoneHook({ index, run }: Hook, dollar: unknown, input: unknown, task: number): Parting {
+  let parting: Parting;
+  let isFirstTurn = true;
+  let isLeft = false;
+  let isSettled = false;
+
+  function next(e: unknown, ifReturned: unknown, ifAwaited: unknown): unknown {
+    if (isSettled || e === undefined) return Promise.reject(misuseOfNext(isSettled));
+    isLeft = (ifReturned === TAIL_MARK || ifReturned === run) && !isAwaitingReply(task);
+    // The hook stops here either way, so the call can leave with the turn.
+    if (isFirstTurn && e === input) {
+      if (isLeft) return ((parting = PASSED_ON), LEFT);
+      if (ifAwaited === TAIL_MARK || ifAwaited === run) {
+        const { id, reply } = expectReply({ task }, resultIn);
+        parting = id;
+        return reply;
+      }
+    }
+    const request = e === input ? { type: 'next' as const } : { type: 'next' as const, input: e };
+    if (!isLeft) return ask(request, { task }).reply.then(resultIn);
+    try {
+      post({ ...request, isTail: true }, { task });
+      return LEFT;
+    } catch (error) {
+      isLeft = false;
+      return Promise.reject(error);
+    }
+  }
+
+  beginTurn({ task, hook: index });
+  let answer: unknown;
+  try {
+    answer = run(dollar, deepFreeze(input), next);
+  } catch (error) {
+    answer = Promise.reject(error);
+  }
+  isFirstTurn = false;
+  if (!isLeft) sendEnding(task, answer, () => ((isSettled = true), !isLeft));
+  return parting;
+}

@@ -1,0 +1,49 @@
+// Each task and each turn has a deadline, and nearly all are called off. A timer of Node's for every one would
+// cost as much as a short turn, so they share one.
+import { BusySet } from '../busy-map.ts';
+
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** A `setTimeout` that a delay too long for Node does not make fire at once. */
+export const after = (ms: number, callback: () => void): NodeJS.Timeout =>
+  setTimeout(callback, Math.min(Math.max(ms, 0), MAX_TIMER_MS));
+
+const pending = new BusySet<Alarm>();
+let timer: NodeJS.Timeout | undefined;
+let timerAt = Infinity;
+
+function wakeAt(at: number): void {
+  clearTimeout(timer);
+  timerAt = at;
+  // It rings after the event loop has polled, so that an answer which arrived in time is seen first.
+  timer = after(Math.ceil(at - performance.now()), () => setImmediate(ringDue, performance.now()));
+}
+
+function ringDue(now: number): void {
+  const due = pending.values().filter(({ at }) => at <= now);
+  timerAt = Infinity;
+  for (const alarm of due) if (alarm.at <= now && pending.delete(alarm)) alarm.ring();
+  const soonest = pending.values().reduce((least, { at }) => Math.min(least, at), Infinity);
+  if (soonest < timerAt) wakeAt(soonest);
+}
+
+export class Alarm {
+  /** On the clock of `performance.now()`. */
+  at = Infinity;
+  readonly ring: () => void;
+
+  constructor(ring: () => void) {
+    this.ring = ring;
+  }
+
+  set(at: number): void {
+    this.at = at;
+    pending.add(this);
+    if (at < timerAt) wakeAt(at);
+    else if (pending.size === 1) timer?.ref();
+  }
+
+  clear(): void {
+    if (pending.delete(this) && pending.size === 0) timer?.unref();
+  }
+}
