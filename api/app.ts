@@ -19,6 +19,7 @@ import { describeInvalid, handleError } from './errors.ts';
 import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
 import { logRequests, requestIdOf } from './request-log.ts';
+import { endOfRound } from './rounds.ts';
 import type { App } from './route.ts';
 import { auditRoutes } from './routes/audit.ts';
 import { consoleRoutes } from './routes/console.ts';
@@ -73,6 +74,11 @@ export interface AppOptions {
   metricsToken?: string;
 }
 
+async function readBody(request: FastifyRequest, body: Buffer): Promise<unknown> {
+  request.bytes = body;
+  return request.routeOptions.config.takesArchive && isArchive(body) ? undefined : parseJsonBody(body);
+}
+
 export async function buildApp(options: AppOptions): Promise<App> {
   const { host, log, certificate, trustedProxies, metricsToken } = options;
   const app: App = Fastify({
@@ -93,6 +99,7 @@ export async function buildApp(options: AppOptions): Promise<App> {
   }).withTypeProvider<TypeBoxTypeProvider>();
 
   logRequests(app);
+  app.addHook('onRequest', endOfRound);
   const renewals = certificate
     ?.on('renewed', () => (app.server as Server).setSecureContext(certificate.pair))
     .followRenewals(log);
@@ -118,10 +125,9 @@ export async function buildApp(options: AppOptions): Promise<App> {
   // Any content type is read as JSON, so that a bare `curl -d` works. No cookie is a credential, so a
   // form on another site gains nothing by it.
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', { parseAs: 'buffer' }, async (request: FastifyRequest, body: Buffer) => {
-    request.bytes = body;
-    return request.routeOptions.config.takesArchive && isArchive(body) ? undefined : parseJsonBody(body);
-  });
+  // Fastify remembers the parser only of a type that has one by name.
+  for (const type of ['application/json', '*'])
+    app.addContentTypeParser(type, { parseAs: 'buffer' }, readBody);
 
   app.decorateRequest('bytes');
   requireKeys(app, host);

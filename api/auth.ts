@@ -78,17 +78,19 @@ export function requireKeys(app: App, host: Host): void {
     if (isPublic) return;
     const key = keyIn(request);
     host.cluster.requireStanding();
-    const identity = await host.keyring.identify(key);
+    const identity = host.keyring.recognize(key) ?? (await host.keyring.identify(key));
     const { role, user, keyId } = identity;
     // A DELETE is soon over, and may be the very request that revokes its key.
     if (!reply.raw.closed && request.method !== 'DELETE')
-      reply.raw.once(
+      reply.raw.on(
         'close',
         host.keyring.watch(identity, () => cutOff(reply)),
       );
     if (!mayActAs(role, needed))
       throw new ModhostError('FORBIDDEN', `This needs the ${needed} role, and the key has ${role}.`);
-    const tenant = await tenantOf(host, identity, headers['modhost-tenant']);
+    const named = headers['modhost-tenant'];
+    const usual = named === undefined ? host.tenants.atHand(identity.tenant ?? host.tenant.id) : undefined;
+    const tenant = usual ?? (await tenantOf(host, identity, named));
     if (needed !== 'operator') tenant.allowance.requireRequest(needed);
     request.caller = { tenant, role, user, keyId };
   });

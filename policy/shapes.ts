@@ -83,7 +83,11 @@ export const listOf =
   (value, path) => {
     if (!Array.isArray(value)) return `${path} must be a list`;
     if (value.length < minLength) return `${path} must hold at least ${minLength}`;
-    return firstProblem(value.keys(), (index) => item(value[index], `${path}[${index}]`));
+    for (let index = 0; index < value.length; index++) {
+      const problem = item(value[index], `${path}[${index}]`);
+      if (problem !== undefined) return problem;
+    }
+    return undefined;
   };
 
 export const recordOf =
@@ -95,11 +99,15 @@ export const recordOf =
 
 /** An object with these fields. Others may stand beside them. */
 export function object(fields: Fields = {}): Check {
-  const entries = Object.entries(fields);
-  return (value, path) =>
-    isData(value)
-      ? firstProblem(entries, ([key, check]) => check(value[key], `${path}.${key}`))
-      : `${path} must be an object`;
+  const entries = Object.entries(fields).map(([key, check]) => ({ key, step: `.${key}`, check }));
+  return (value, path) => {
+    if (!isData(value)) return `${path} must be an object`;
+    for (const { key, step, check } of entries) {
+      const problem = check(value[key], path + step);
+      if (problem !== undefined) return problem;
+    }
+    return undefined;
+  };
 }
 
 /** An object with these fields and no others. */

@@ -1,3 +1,14 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 
-export const newId = (prefix: string): string => `${prefix}_${randomUUID().replaceAll('-', '')}`;
+const ID_BYTES = 16;
+
+// An event takes three ids, so their bytes are drawn in bulk.
+let pool = Buffer.alloc(0);
+let used = 0;
+
+export function randomHex(): string {
+  if (used === pool.length) [pool, used] = [randomBytes(256 * ID_BYTES), 0];
+  return pool.toString('hex', used, (used += ID_BYTES));
+}
+
+export const newId = (prefix: string): string => `${prefix}_${randomHex()}`;

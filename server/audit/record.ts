@@ -22,20 +22,10 @@ export interface AuditEntry extends Data {
 
 export type AuditRow = Insertable<Tables['audit']>;
 
-/** Laid over an entry, it leaves these out of the entry's JSON. */
-const IN_COLUMNS = {
-  kind: undefined,
-  event: undefined,
-  outcome: undefined,
-  user: undefined,
-  session: undefined,
-  tool: undefined,
-  payload: undefined,
-};
-
 const TIME_DIGITS = 11;
 const WRITER = randomBytes(3).toString('hex');
 let lastMs = 0;
+let lastTime = '';
 let count = 0;
 
 /** Sorts before the id of every record from that time on. */
@@ -47,12 +37,13 @@ export const idAt = (ms: number): string =>
 function nextId(): string {
   const ms = Math.max(lastMs, Date.now());
   count = ms === lastMs ? count + 1 : 0;
+  if (count === 0) lastTime = idAt(ms);
   lastMs = ms;
-  return idAt(ms) + count.toString(16).padStart(5, '0') + WRITER;
+  return lastTime + count.toString(16).padStart(5, '0') + WRITER;
 }
 
 export function toRow(tenant: string, entry: AuditEntry): AuditRow {
-  const { kind, event, outcome, user, session, tool, payload } = entry;
+  const { kind, event, outcome, user, session, tool, payload, ...rest } = entry;
   const concerned = entry.mod ?? (event.startsWith('mod.') ? entry.subject : undefined);
   const mods = concerned ?? entry.mods?.map(({ mod }) => mod).join('/') ?? '';
   return {
@@ -65,7 +56,7 @@ export function toRow(tenant: string, entry: AuditEntry): AuditRow {
     session: session ?? null,
     tool: toOptionalColumn(tool),
     mods: `/${toColumn(mods)}/`,
-    record: JSON.stringify({ ...entry, ...IN_COLUMNS }),
+    record: JSON.stringify(rest),
     payload: payload ?? null,
   };
 }

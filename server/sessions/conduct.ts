@@ -78,10 +78,11 @@ async function passUnheard(
   core: RaiseParams['core'],
 ): Promise<Outcome> {
   const { id, event, raising } = dispatch;
+  if (core !== undefined) {
+    const result = core === 'default' ? ruleOf(event).answer?.(raising.input) : undefined;
+    return { result, isCores: core !== 'default', reached: [null], failures: [], trace: [] };
+  }
   const outcome = { failures: [], trace: [] };
-  if (core === 'default')
-    return { ...outcome, reached: [null], result: ruleOf(event).answer?.(raising.input) };
-  if (core !== undefined) return { ...outcome, reached: [null], isCores: true };
   const question = { dispatch: id, event, input: raising.input, token: 0, depth: 0 };
   return answerAsCore(session, question, dispatch.exchange).then(
     (result) => ({ ...outcome, result }),

@@ -1,5 +1,4 @@
 // What the server settles about an event before it goes to a worker, and after a worker is lost under it.
-import { randomUUID } from 'node:crypto';
 import { ALL_EVENTS } from '../../policy/catalog.ts';
 import { type Policy, policyOf } from '../../policy/document.ts';
 import { siteProblem } from '../../policy/drawing.ts';
@@ -9,6 +8,7 @@ import { blankedRow, type Failure, refusalReason, refuses } from '../../policy/f
 import { type Check, type Data, object } from '../../policy/shapes.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
 import type { ModReport } from '../../sandbox/worker/protocol.ts';
+import { randomHex } from '../ids.ts';
 import type { Dispatch, Ending, Raising } from './dispatch.ts';
 
 const ENGINES_OWN = new Set(['engine.create', 'ui.resolve']);
@@ -30,20 +30,22 @@ export const checkResultOf =
   (result, path) =>
     ruleOf(event).result(withUndefinedRestored(event, result), path);
 
+const INPUT_CHECKS = new Map(ALL_EVENTS.entries().map(([event, { input }]) => [event, object(input)]));
+
 /** Fills in what only an engine would know, and throws if the event is malformed. */
 export function complete(event: string, raising: Raising, session: { id: string; cwd: string }): Raising {
   const rule = ruleOf(event);
-  const newId = (): string => randomUUID().replaceAll('-', '');
   const input: Data = {
-    ...rule.defaults?.({ sessionId: session.id, cwd: session.cwd, newId }),
+    ...rule.defaults?.({ sessionId: session.id, cwd: session.cwd, newId: randomHex }),
     ...raising.input,
   };
   const problem =
-    object(rule.input)(input, 'input') ??
+    INPUT_CHECKS.get(event)?.(input, 'input') ??
     (event === 'ui.render' ? siteProblem(String(input.surface), String(input.component)) : undefined) ??
     (typeof raising.core === 'object' ? checkResultOf(event)(raising.core.result, 'core.result') : undefined);
   if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
-  return { ...raising, input };
+  const { core, tail, trace, within } = raising;
+  return { input, core, tail, trace, within };
 }
 
 /** The mods that would have heard the event never answered. Their failure is modhost's, so it refuses. */

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { ModhostError } from '../../policy/errors.ts';
 import type { Role } from '../../policy/roles.ts';
+import { BusyMap, BusySet } from '../../sandbox/busy-map.ts';
 import type { Database } from '../storage/database.ts';
 import { fromOptionalColumn } from '../storage/text.ts';
 
@@ -26,13 +27,18 @@ const OPERATOR: Identity = { keyId: OPERATOR_KEY_ID, role: 'operator' };
 export const invalidKey = (): ModhostError =>
   new ModhostError('UNAUTHORIZED', 'The key is not valid. It may have been revoked, or have expired.');
 
+function requireValid(identity: Identity | undefined): Identity {
+  if (!identity || (identity.expiresAt ?? Infinity) <= Date.now()) throw invalidKey();
+  return identity;
+}
+
 /** Tells who holds a key, and stops the requests of one that is no longer good. */
 export class Keyring {
   readonly #db: Database;
   readonly #operatorHash: string;
   readonly #known = new LRUCache<string, Identity>({ max: 100_000, ttl: 60_000 });
   /** By key id: how to stop each request that is under way. */
-  readonly #underWay = new Map<string, { identity: Identity; stops: Set<() => void> }>();
+  readonly #underWay = new BusyMap<string, { identity: Identity; stops: BusySet<() => void> }>();
   /** A look-up that a revocation overtook must not be believed. */
   #revocations = 0;
 
@@ -45,18 +51,21 @@ export class Keyring {
     return hashOf(key) === this.#operatorHash;
   }
 
-  async identify(key: string): Promise<Identity> {
+  /** For a key that has been seen lately, which takes no waiting. */
+  recognize(key: string): Identity | undefined {
     const hashed = hashOf(key);
-    if (hashed === this.#operatorHash) return OPERATOR;
-    const identity = this.#known.get(hashed) ?? (await this.#lookUp(hashed));
-    if (!identity || (identity.expiresAt ?? Infinity) <= Date.now()) throw invalidKey();
-    return identity;
+    const identity = hashed === this.#operatorHash ? OPERATOR : this.#known.get(hashed);
+    return identity && requireValid(identity);
+  }
+
+  async identify(key: string): Promise<Identity> {
+    return this.recognize(key) ?? requireValid(await this.#lookUp(hashOf(key)));
   }
 
   /** Returns what to call when the request is over. */
   watch(identity: Identity, stop: () => void): () => void {
     const { keyId } = identity;
-    const entry = this.#underWay.get(keyId) ?? { identity, stops: new Set() };
+    const entry = this.#underWay.get(keyId) ?? { identity, stops: new BusySet() };
     this.#underWay.set(keyId, entry);
     entry.stops.add(stop);
     const leftMs = (identity.expiresAt ?? Infinity) - Date.now();
@@ -72,7 +81,7 @@ export class Keyring {
     const gone = [...this.#known.entries()].filter(([, identity]) => isGone(identity));
     for (const [hashed] of gone) this.#known.delete(hashed);
     for (const { identity, stops } of this.#underWay.values()) {
-      if (isGone(identity)) for (const stop of stops) stop();
+      if (isGone(identity)) for (const stop of stops.values()) stop();
     }
   }
 
@@ -80,7 +89,7 @@ export class Keyring {
   async review(isOutOfDate: boolean): Promise<void> {
     if (isOutOfDate) this.#known.clear();
     await this.#db.deleteFrom('keys').where('expires_at', '<=', Date.now()).execute();
-    const ids = [...this.#underWay.keys()].filter((id) => id !== OPERATOR_KEY_ID);
+    const ids = this.#underWay.keys().filter((id) => id !== OPERATOR_KEY_ID);
     if (ids.length === 0) return;
     const rows = await this.#db.selectFrom('keys').select('id').where('id', 'in', ids).execute();
     const gone = new Set(ids).difference(new Set(rows.map(({ id }) => id)));

@@ -37,6 +37,11 @@ export class Tenants {
     return [...this.#loaded.values()];
   }
 
+  /** If it takes no waiting. */
+  atHand(id: string): Tenant | undefined {
+    return this.#refreshes.has(id) ? undefined : this.#loaded.get(id);
+  }
+
   /** Waits for a change that is being read, since the node that made it waits only so long to acknowledge it. */
   async withId(id: string): Promise<Tenant> {
     const tenant = await (this.#refreshes.get(id) ?? this.#loaded.get(id) ?? this.#read(id));
