@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import ivm from 'isolated-vm';
 import { LRUCache } from 'lru-cache';
 import { LIMITS } from '../../policy/limits.ts';
+import { rehearse } from './rehearsal.ts';
 
 export type Prelude = 'mod' | 'test' | 'client';
 
@@ -29,6 +30,12 @@ function preludeScript(name: Prelude | 'base64'): Script {
   const script = preludes.get(name) ?? { code: readFileSync(path, 'utf8'), filename: `modhost:${name}` };
   preludes.set(name, script);
   return script;
+}
+
+/** Makes every later isolate for a mod quicker to start. */
+export async function warmUpPrelude(): Promise<void> {
+  const { code, filename } = preludeScript('mod');
+  codeCaches.set(filename, new ivm.ExternalCopy(await rehearse(code, filename)));
 }
 
 export class Isolate {

@@ -1,6 +1,7 @@
 // A worker: the process in which one tenant's isolates run. It has no keys, files or network.
 import { setFlagsFromString } from 'node:v8';
 import { ModhostError } from '../../policy/errors.ts';
+import { warmUpPrelude } from '../isolate/isolate.ts';
 import { type Allowance, meter } from '../isolate/meter.ts';
 import { keepSpareIsolates } from '../isolate/spares.ts';
 import { WORKER_V8_FLAGS } from '../node-flags.ts';
@@ -12,6 +13,7 @@ const HEARTBEAT_MS = 250;
 
 for (const flag of WORKER_V8_FLAGS) setFlagsFromString(flag);
 keepSpareIsolates();
+await warmUpPrelude();
 
 const sessions = new Map<string, HostedSession>();
 

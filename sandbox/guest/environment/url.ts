@@ -1,9 +1,6 @@
 import { freezeClasses, freezeDeep } from './freeze.ts';
 
-// core-js-pure is CommonJS and ships no types.
-export const URL = require('core-js-pure/actual/url') as typeof globalThis.URL;
-export const URLSearchParams =
-  require('core-js-pure/actual/url-search-params') as typeof globalThis.URLSearchParams;
+export const { URL, URLSearchParams } = require('./url-library.ts') as typeof import('./url-library.ts');
 
 freezeClasses(URL, URLSearchParams);
 freezeDeep(Object.getPrototypeOf(new URLSearchParams().keys()));

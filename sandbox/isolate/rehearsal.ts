@@ -1,0 +1,33 @@
+// V8 compiles a function when it is first called, and a code cache holds only what has been compiled. isolated-vm
+// makes its caches before anything has run, so each isolate would compile the same functions again.
+import { setImmediate as settle } from 'node:timers/promises';
+import { constants, createContext, Script } from 'node:vm';
+import type { ModuleFactory } from '../bundle.ts';
+import type { HostMessage } from '../messages.ts';
+
+type Hook = (dollar: unknown, e: unknown, next: (e: unknown) => unknown) => unknown;
+
+const LOAD: HostMessage = {
+  type: 'run',
+  task: 1,
+  budgetMs: 0,
+  work: { kind: 'load', name: 'rehearsal', root: '/', tier: 'user', options: {}, methods: {} },
+};
+
+const standIn: ModuleFactory = async () => ({
+  register: (on: (pattern: string, hook: Hook) => unknown) => on('*', (_dollar, e, next) => next(e)),
+});
+
+/** Takes a mod's prelude through a load and an event, and gives its code cache. No code but ours runs here. */
+export async function rehearse(code: string, filename: string): Promise<ArrayBuffer> {
+  const script = new Script(code, { filename });
+  const boot = script.runInContext(createContext(constants.DONT_CONTEXTIFY)) as (
+    exit: () => void,
+    seed: string,
+  ) => (...turn: unknown[]) => unknown;
+  const enter = boot(() => {}, '0'.repeat(64));
+  enter(JSON.stringify(LOAD), 1, 0, standIn);
+  await settle();
+  enter('{}', 2, 0, 0);
+  return new Uint8Array(script.createCachedData()).buffer;
+}
