@@ -11,6 +11,8 @@ import type { Bubblewrap } from '../bubblewrap.ts';
 
 export interface WorkerProcess {
   child: ChildProcessWithoutNullStreams;
+  /** Of the worker itself, which under bubblewrap is not the child. */
+  pid: Promise<number | undefined>;
   /** Resident memory as the kernel has it, or 0 where it cannot be read. */
   readMemory(): Promise<number>;
 }
@@ -47,7 +49,7 @@ export function launchWorker(bubblewrap: Bubblewrap | undefined): WorkerProcess 
   const options = { env: {}, cwd: '/', detached: true };
   if (!bubblewrap) {
     const child = spawn(process.execPath, NODE_ARGS, options);
-    return { child, readMemory: () => residentBytes(child.pid) };
+    return { child, pid: Promise.resolve(child.pid), readMemory: () => residentBytes(child.pid) };
   }
   const binds = [process.execPath, join(dirname(process.execPath), '../lib'), ...CODE].flatMap((path) => [
     '--ro-bind-try',
@@ -72,5 +74,5 @@ export function launchWorker(bubblewrap: Bubblewrap | undefined): WorkerProcess 
     (info) => Number(/"child-pid": (\d+)/.exec(info)?.[1]),
     () => undefined,
   );
-  return { child, readMemory: () => pid.then(residentBytes) };
+  return { child, pid, readMemory: () => pid.then(residentBytes) };
 }

@@ -16,6 +16,7 @@ import type { Log } from '../log.ts';
 import type { MeteredWorker } from '../tenants/allowance.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerProcess } from './launch.ts';
+import { WorkerPriority } from './priority.ts';
 
 /** A session, as the worker that runs it sees it. */
 export interface Occupant {
@@ -49,6 +50,7 @@ export class Worker {
   readonly #process: WorkerProcess;
   readonly #log: Log;
   readonly #peer: Peer;
+  readonly #priority: WorkerPriority;
   readonly #start = Promise.withResolvers<void>();
   readonly #watch: NodeJS.Timeout;
   /** Counted in ticks of our own timer, so that a pause of the whole machine is not held against it. */
@@ -61,6 +63,7 @@ export class Worker {
   constructor(process: WorkerProcess, log: Log) {
     this.#process = process;
     this.#log = log;
+    this.#priority = new WorkerPriority(process.pid);
     this.started = this.#start.promise;
     this.started.catch(() => {});
     const { child } = process;
@@ -151,6 +154,7 @@ export class Worker {
     this.#claimedBytes = heartbeat.rss;
     this.reading = heartbeat;
     this.#start.resolve();
+    void this.#priority.noteLongTurns(heartbeat.longTurns.length);
     const tenant = this.#tenant;
     if (!tenant) return;
     tenant.allowance.chargeCpu(heartbeat.cpuMs);

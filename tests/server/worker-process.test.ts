@@ -20,7 +20,10 @@ t.test(
   'a worker is lost when the process that was started ends, though another holds its pipe',
   async (t) => {
     const child = spawn('sh', ['-c', 'sleep 2 & exit 3']);
-    const worker = new Worker({ child, readMemory: async () => 0 }, pino({ enabled: false }));
+    const worker = new Worker(
+      { child, pid: Promise.resolve(child.pid), readMemory: async () => 0 },
+      pino({ enabled: false }),
+    );
     await t.rejects(worker.started, { code: 'WORKER_LOST', message: /exited with 3/ });
   },
 );

@@ -1,0 +1,67 @@
+// Lets other tenants go first while a worker's long turns fill every core. Nothing is lost while a core is free.
+import { readdir, writeFile } from 'node:fs/promises';
+import { availableParallelism, getPriority, setPriority } from 'node:os';
+
+/** About a tenth of a usual share, which is ample for the short hooks and the heartbeat of the same worker. */
+const GIVING_WAY = 10;
+const LOWEST = 19;
+
+const CORES = availableParallelism();
+const USUAL = getPriority();
+
+/** A thread that could not get its priority back would keep its later hooks waiting. */
+function mayRaisePriority(): boolean {
+  try {
+    setPriority(USUAL - 1);
+    setPriority(USUAL);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+let mayRaise: boolean | undefined;
+
+async function setIsolateThreads(pid: number, priority: number): Promise<void> {
+  for (const thread of (await readdir(`/proc/${pid}/task`)).map(Number)) {
+    try {
+      if (thread !== pid) setPriority(thread, priority);
+    } catch {
+      // It has ended.
+    }
+  }
+}
+
+/**
+ * Linux shares the cores out among autogroups on a plain host, and among threads in a container, so both are
+ * told. Resolves to whether that is settled: the kernel takes only ten changes of autogroups a second.
+ */
+async function giveWay(pid: number, isGivingWay: boolean): Promise<boolean> {
+  mayRaise ??= mayRaisePriority();
+  const [group] = await Promise.allSettled([
+    writeFile(`/proc/${pid}/autogroup`, String(isGivingWay ? GIVING_WAY : 0), { flag: 'r+' }),
+    mayRaise && setIsolateThreads(pid, isGivingWay ? Math.min(USUAL + GIVING_WAY, LOWEST) : USUAL),
+  ]);
+  return group.status === 'fulfilled' || (group.reason as NodeJS.ErrnoException).code !== 'EAGAIN';
+}
+
+export class WorkerPriority {
+  readonly #pid: Promise<number | undefined>;
+  #mayBeLowered = false;
+  #isChanging = false;
+
+  constructor(pid: Promise<number | undefined>) {
+    this.#pid = pid;
+  }
+
+  /** For every heartbeat, since each further long turn has a new thread. */
+  async noteLongTurns(count: number): Promise<void> {
+    const isCrowding = count >= CORES;
+    if (this.#isChanging || !(isCrowding || this.#mayBeLowered)) return;
+    this.#isChanging = true;
+    const pid = await this.#pid;
+    const isSettled = !pid || (await giveWay(pid, isCrowding));
+    this.#mayBeLowered = isCrowding || !isSettled;
+    this.#isChanging = false;
+  }
+}
