@@ -72,7 +72,7 @@ export interface Comparison {
 }
 
 /** The result is the median of each round's own ratio, so that a slow spell of the machine cancels out. */
-export function compare({ measure, unit, peer, pairs, atLeast = 0, atMost }: Comparison): Row {
+export function compare({ measure, unit, peer, pairs, atLeast, atMost }: Comparison): Row {
   const ratios = pairs.map(([ours, theirs]) => ours / theirs);
   const ratio = median(ratios);
   return {
@@ -80,8 +80,8 @@ export function compare({ measure, unit, peer, pairs, atLeast = 0, atMost }: Com
     modhost: `${figure(median(pairs.map(([ours]) => ours)))} ${unit}`,
     beside: `${peer}: ${figure(median(pairs.map(([, theirs]) => theirs)))} ${unit}`,
     result: `${figure(ratio)}× (${figure(Math.min(...ratios))} to ${figure(Math.max(...ratios))})`,
-    target: atMost === undefined ? `at least ${atLeast}×` : `at most ${atMost}×`,
-    isMet: ratio >= atLeast && ratio <= (atMost ?? Infinity),
+    target: atLeast ? `at least ${atLeast}×` : atMost ? `at most ${atMost}×` : undefined,
+    isMet: ratio >= (atLeast ?? 0) && ratio <= (atMost ?? Infinity),
   };
 }
 

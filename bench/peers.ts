@@ -44,8 +44,14 @@ export async function startWorkerd(scope: Scope, style: Style): Promise<Peer> {
   };
 }
 
-export async function startEcho(scope: Scope): Promise<Peer> {
-  const child = fork(new URL('echo.ts', import.meta.url));
+async function startProgram(scope: Scope, name: string, file: string, args: string[] = []): Promise<Peer> {
+  const child = fork(new URL(file, import.meta.url), args);
   endWith(scope, child);
-  return { name: 'Fastify echo', pid: child.pid as number, url: String((await once(child, 'message'))[0]) };
+  return { name, pid: child.pid as number, url: String((await once(child, 'message'))[0]) };
 }
+
+export const startEcho = (scope: Scope): Promise<Peer> => startProgram(scope, 'Fastify echo', 'echo.ts');
+
+/** Each path names a session. */
+export const startBare = (scope: Scope, style: Style): Promise<Peer> =>
+  startProgram(scope, 'bare isolated-vm', 'bare.ts', [style]);

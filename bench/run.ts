@@ -2,6 +2,7 @@
 import { availableParallelism, cpus, loadavg, totalmem } from 'node:os';
 import type { Measure } from './harness.ts';
 import { bridge } from './measures/bridge.ts';
+import { ceiling } from './measures/ceiling.ts';
 import { awaiting, returning, unmatched } from './measures/chain.ts';
 import { keystrokes, neighbour } from './measures/fairness.ts';
 import { asleep, live } from './measures/memory.ts';
@@ -25,6 +26,7 @@ const MEASURES: Record<string, Measure> = {
   payload: tenTimes('payload'),
   tenants: tenTimes('tenants'),
   profile,
+  ceiling,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(MEASURES);

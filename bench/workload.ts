@@ -1,17 +1,19 @@
 // The work that modhost and workerd are both given.
-const INSPECT = `if (e.tool === 'Bash' && /\\brm\\s+-rf\\s+\\//.test(e.command))`;
+const INSPECT = `e.tool === 'Bash' && /\\brm\\s+-rf\\s+\\//.test(e.command)`;
 const READ = `typeof r.result === 'string' && r.result.includes('PRIVATE KEY')`;
+
+export const CONNECTIONS = 32;
 
 export type Style = 'return' | 'await';
 
 /** The body of a mod's `register`. */
 export const MODS: Record<Style, string> = {
   return: `on('tool.call', async ($, e, next) => {
-    ${INSPECT} return { deny: 'Not that.' };
+    if (${INSPECT}) return { deny: 'Not that.' };
     return next(e);
   });`,
   await: `on('tool.call', async ($, e, next) => {
-    ${INSPECT} return { deny: 'Not that.' };
+    if (${INSPECT}) return { deny: 'Not that.' };
     const r = await next(e);
     return ${READ} ? { result: '[hidden]' } : r;
   });`,
@@ -24,7 +26,7 @@ export const workerOf = (style: Style): string => `export default {
   async fetch(request, env) {
     const body = await request.text();
     const { input: e, core } = JSON.parse(body);
-    ${INSPECT} return Response.json({ deny: 'Not that.' });
+    if (${INSPECT}) return Response.json({ deny: 'Not that.' });
     const reply = env.NEXT ? env.NEXT.fetch('http://next/', { method: 'POST', body }) : Response.json(core.result);
     ${
       style === 'return'
@@ -35,6 +37,12 @@ export const workerOf = (style: Style): string => `export default {
     }
   },
 };`;
+
+/** Says whether it objects to an input, or to a result. */
+export const BARE_MOD = `(text, isResult) => {
+  const e = JSON.parse(text), r = e;
+  return isResult ? ${READ} : ${INSPECT};
+}`;
 
 /** A tool call with its core given, of about `bytes` in all. */
 export function toolCall(bytes = 300): { body: string; expected: string } {

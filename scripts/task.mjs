@@ -86,7 +86,7 @@ const tasks = {
     prepare('oxlint', '--type-aware');
     prepare('oxfmt', '--check');
     prepare('tsc');
-    prepare('tsc', '-p', 'clients/console');
+    for (const project of ['clients/console', 'bench']) prepare('tsc', '-p', project);
   },
 };
 

@@ -2,9 +2,7 @@ import { compare, inRounds, type Measure, type Row, type Scope, startLoad, WARM_
 import type { Report, Target } from '../load.ts';
 import { copies, newTenant, openSessions, startModhost } from '../modhost.ts';
 import { startEcho, startWorkerd } from '../peers.ts';
-import { MODS, type Style, toolCall, UNMATCHED } from '../workload.ts';
-
-const CONNECTIONS = 32;
+import { CONNECTIONS, MODS, type Style, toolCall, UNMATCHED } from '../workload.ts';
 
 type Race = (connections: number) => Promise<(figure: keyof Report) => [number, number][]>;
 

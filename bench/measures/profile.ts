@@ -4,9 +4,7 @@ import type { Target } from '../load.ts';
 import { copies, newTenant, openSessions, startModhost } from '../modhost.ts';
 import { type Peer, startEcho, startWorkerd } from '../peers.ts';
 import { cpuMs, treeOf } from '../processes.ts';
-import { MODS, toolCall, UNMATCHED } from '../workload.ts';
-
-const CONNECTIONS = 32;
+import { CONNECTIONS, MODS, toolCall, UNMATCHED } from '../workload.ts';
 
 async function rowFor(scope: Scope, measure: string, source: string, peer: Peer): Promise<Row> {
   const [server, load] = [await startModhost(scope), startLoad(scope)];

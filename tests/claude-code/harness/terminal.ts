@@ -16,7 +16,7 @@ export function goOffline() {
   const unshare = ['--net', '--map-root-user', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh'];
   const { status } = spawnSync(
     'unshare',
-    [...unshare, process.execPath, ...process.execArgv, process.argv[1]],
+    [...unshare, process.execPath, ...process.execArgv, process.argv[1]!],
     {
       env: { ...process.env, PATH: `${process.env.PATH}:/usr/sbin:/sbin`, MODHOST_TEST_IS_OFFLINE: '1' },
       stdio: 'inherit',
