@@ -1,5 +1,8 @@
 // What the loader makes of a mod, and the sandbox runs. All of it is JSON data.
+import type { Finding, OptionField, Uses } from '../policy/mod-facts.ts';
 import type { Data } from '../policy/shapes.ts';
+
+export type * from '../policy/mod-facts.ts';
 
 /** Compiles every `await` to a call of `then`, which carries the async context that re-entry follows. */
 export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'for-await': false };
@@ -34,18 +37,6 @@ export type ModuleFactory = (
   carry?: (value: unknown) => unknown,
 ) => Promise<Record<string, unknown>>;
 
-export interface StateName {
-  plugin: string;
-  key: string;
-}
-
-export interface Uses {
-  events: string[];
-  calls: string[];
-  env: { reads: string[]; writes: string[] };
-  state: { reads: StateName[]; writes: StateName[] };
-}
-
 export interface HooksModule {
   /** From the mod's root. */
   path: string;
@@ -59,19 +50,6 @@ export interface HooksModule {
   nextTo: string[];
   /** Its `<Client module>` files by their path from the mod's root. */
   clients: Record<string, Bundle>;
-}
-
-export interface OptionField {
-  type: 'string' | 'number' | 'boolean' | 'directory' | 'file';
-  title: string;
-  description?: string;
-  default?: unknown;
-  required?: boolean;
-  sensitive?: boolean;
-  multiple?: boolean;
-  min?: number;
-  max?: number;
-  options?: string[];
 }
 
 export interface Manifest {
@@ -89,16 +67,6 @@ export interface CompiledMod {
   module?: HooksModule;
   /** The parts that the plugin ships, as `plugin.register` lists them. */
   provides: Record<string, unknown[]>;
-}
-
-export interface Finding {
-  /** From the mod's root. */
-  file: string;
-  line?: number;
-  column?: number;
-  /** The field of a JSON file. */
-  field?: string;
-  message: string;
 }
 
 export interface Compilation {

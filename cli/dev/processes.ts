@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import type { Data, Handlers } from '../../clients/sdk/index.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData } from '../../policy/shapes.ts';
-import { readStart } from '../../server/services/process.ts';
+import { readStart, runResultOf } from '../../server/services/process.ts';
 
 interface Launch {
   argv: string[];
@@ -55,18 +55,12 @@ export function processesIn(folder: string, variables: NodeJS.ProcessEnv): Handl
         { ...launch, argv } as Launch,
         AbortSignal.any([signal, late]),
       );
-      const [exit, out, err] = await Promise.all([ended, readStart(stdout), readStart(stderr)]).catch(
+      return Promise.all([ended, readStart(stdout), readStart(stderr)]).then(
+        runResultOf,
         (error: unknown) => {
           throw late.aborted ? new Error(`The process timed out after ${Number(timeoutMs)} ms.`) : error;
         },
       );
-      return {
-        exitCode: exit.code ?? 1,
-        stdout: out.text,
-        stderr: err.text,
-        isStdoutTruncated: out.isTruncated,
-        isStderrTruncated: err.isTruncated,
-      };
     },
 
     async *'process.spawn'({ input: stdin, ...launch }, { signal }) {

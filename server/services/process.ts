@@ -11,6 +11,7 @@ import type { Workspace } from './workspace/workspace.ts';
 
 type Place = Pick<JailRequest, 'cwd' | 'env'>;
 type StreamName = 'stdout' | 'stderr';
+type Output = { text: string; isTruncated: boolean };
 
 export type RunResult = {
   exitCode: number;
@@ -39,15 +40,16 @@ export async function runProcess(
   const { cwd, env, stdin, timeoutMs = LIMITS.processMs } = init;
   const job = { argv: input.argv as string[], cwd, env, stdin, timeoutMs, read: readStart };
   const timedOut = new ModhostError('CALL_FAILED', `The process timed out after ${timeoutMs} ms.`);
-  const [exit, stdout, stderr] = await execute(jail, workspace, job, call, timedOut);
-  return {
-    exitCode: exit.code ?? 1,
-    stdout: stdout.text,
-    stderr: stderr.text,
-    isStdoutTruncated: stdout.isTruncated,
-    isStderrTruncated: stderr.isTruncated,
-  };
+  return runResultOf(await execute(jail, workspace, job, call, timedOut));
 }
+
+export const runResultOf = ([exit, stdout, stderr]: [Pick<Exit, 'code'>, Output, Output]): RunResult => ({
+  exitCode: exit.code ?? 1,
+  stdout: stdout.text,
+  stderr: stderr.text,
+  isStdoutTruncated: stdout.isTruncated,
+  isStderrTruncated: stderr.isTruncated,
+});
 
 /** `$.process.spawn` */
 export async function spawnProcess(jail: Jail, workspace: Workspace, input: Data, call: Call): Promise<Exit> {
@@ -77,7 +79,7 @@ export async function spawnProcess(jail: Jail, workspace: Workspace, input: Data
 }
 
 /** Reads to the end, so that the process is never blocked, and keeps the start. */
-export async function readStart(stream: Readable): Promise<{ text: string; isTruncated: boolean }> {
+export async function readStart(stream: Readable): Promise<Output> {
   const decoder = new StringDecoder();
   let text = '';
   let room: number = LIMITS.processOutputBytes;

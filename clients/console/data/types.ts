@@ -1,5 +1,6 @@
 // The replies of the administration API, as far as the console reads them. /openapi.json describes each.
 import type { Grants, Need } from '../../../policy/grants.ts';
+import type { Finding, OptionField, Uses } from '../../../policy/mod-facts.ts';
 import type { Role } from '../../../policy/roles.ts';
 import type { Data } from '../../sdk/index.ts';
 
@@ -28,25 +29,6 @@ export interface SessionSummary {
   isAsleep: boolean;
 }
 
-export interface Uses {
-  events: string[];
-  calls: string[];
-  env: { reads: string[]; writes: string[] };
-}
-
-export interface OptionField {
-  type: 'string' | 'number' | 'boolean' | 'directory' | 'file';
-  title: string;
-  description?: string;
-  default?: unknown;
-  required?: boolean;
-  sensitive?: boolean;
-  multiple?: boolean;
-  min?: number;
-  max?: number;
-  options?: string[];
-}
-
 export interface Mod {
   name: string;
   source: 'pushed' | 'folder';
@@ -68,12 +50,6 @@ export interface ModVersion {
   version?: string;
   pushedAt: string;
   activatedAt?: string;
-}
-
-export interface Finding {
-  file: string;
-  line?: number;
-  message: string;
 }
 
 export interface Pushed {

@@ -1,11 +1,12 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { LIMITS } from '../../../../policy/limits.ts';
+import type { Finding } from '../../../../policy/mod-facts.ts';
 import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { bytes, counted, needText } from '../../data/format.ts';
-import type { Finding, Pushed } from '../../data/types.ts';
+import type { Pushed } from '../../data/types.ts';
 import { Dialog } from '../../parts/dialog.tsx';
 import { Check, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Chips } from '../../parts/labels.tsx';
