@@ -45,6 +45,7 @@ export class Attempt {
       } catch (error) {
         const isLost = error instanceof TaskFailure && error.kind === 'lost';
         if (!isLost || this.task?.hasStarted || tries === TRIES) throw error;
+        if (work.kind === 'lone') work = work.inFull();
       }
     }
   }

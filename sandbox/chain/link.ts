@@ -121,11 +121,7 @@ export class Link {
 
   async #runHooks(): Promise<unknown> {
     const budgetMs = this.#seat.mod.budgetMs ?? this.#descent.dispatch.rule.budgetMs ?? LIMITS.hookMs;
-    const work = this.#loneWork() ?? {
-      kind: 'hooks' as const,
-      hooks: this.#seat.hooks,
-      ...this.#eventWork(),
-    };
+    const work = this.#loneWork() ?? this.#hooksWork();
     const patienceMs = budgetMs === LIMITS.promptEditMs ? LIMITS.promptEditWaitMs : undefined;
     const result = await this.#perform(work, this.#seat.hooks, budgetMs, patienceMs);
     return this.#attempt.task?.matched?.length === 0 ? NO_ANSWER : this.#accept(result);
@@ -158,7 +154,11 @@ export class Link {
       mod.spec.compiled.module?.onlyCallsNext;
     if (!isLone || emit || GUESTS_OWN_EVENTS.has(dispatch.event)) return undefined;
     if (this.#descent.sent?.value !== input) this.#descent.sent = { value: input, text: undefined };
-    return { kind: 'lone', hook, input: this.#descent.sent };
+    return { kind: 'lone', hook, input: this.#descent.sent, inFull: () => this.#hooksWork() };
+  }
+
+  #hooksWork(): Work {
+    return { kind: 'hooks', hooks: this.#seat.hooks, ...this.#eventWork() };
   }
 
   #eventWork(): EventWork {

@@ -41,6 +41,7 @@ export class TurnQueue implements Applicant {
   #waiting: Turn[] = [];
   /** The task that pays for the turn that is running. */
   #payer: Task | undefined;
+  #hasHadTask = false;
   #isBusy = false;
   #idleness: PromiseWithResolvers<void> | undefined;
   #isClosed = false;
@@ -53,7 +54,9 @@ export class TurnQueue implements Applicant {
   }
 
   add(turn: Turn): void {
-    if (this.#isClosed) return;
+    // Until its first task, which loads the module, an isolate may not be ready to enter, and has nobody to tell.
+    this.#hasHadTask ||= turn.isFirst;
+    if (this.#isClosed || !this.#hasHadTask) return;
     turn.task?.clock.beginWait();
     this.#waiting.push(turn);
     if (this.#isBusy) return;
