@@ -8,7 +8,9 @@ export const CARRY_NAME = '__modhost_carry';
 
 const KEYWORD = 'await';
 
+/** An async generator also waits where it yields. */
 const awaitsUnseen = (node: Node): boolean =>
+  ('generator' in node && node.generator === true && node.async === true) ||
   (node.type === 'ForOfStatement' && node.await) ||
   (node.type === 'VariableDeclaration' && node.kind === 'await using');
 

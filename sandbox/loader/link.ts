@@ -135,8 +135,7 @@ export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): 
     define: { Promise: 'globalThis.Promise' },
   });
   const lowered = await transform(joined.code + mapComment(joined.map), {
-    // An async generator also waits where it yields.
-    supported: awaits ? { 'async-generator': false } : LOWER_ASYNC,
+    supported: awaits ? {} : LOWER_ASYNC,
     // A mod that replaces its global Promise sees its own, while `await` keeps the real one.
     banner: `${SCRIPT_START} const { Promise } = globalThis;`,
     footer: SCRIPT_END,

@@ -10,6 +10,7 @@ const WAYS = {
   'an await inside an await': `await (await opened, opened);`,
   'an async function': `await (async () => { try { await opened; } finally { await 0; } })();`,
   'an async generator': `await (async function* () { await opened; yield 1; })().next();`,
+  'an async generator that uses super': `await ({ __proto__: { opened }, async *wait() { await super.opened; } }).wait().next();`,
   'for await': `for await (const _ of [opened]);`,
   'await using': `{ await using _ = { [Symbol.asyncDispose]: () => opened }; }`,
   "a name that hides the loader's own": `const __modhost_carry = () => { throw new Error('caught'); }; await opened;`,
@@ -34,5 +35,29 @@ for (const [way, waiting] of Object.entries(WAYS)) {
     session.engine.world.answer = async () => ({ result: 'core' });
     const [waited] = await Promise.all([session.callTool('Bash'), session.callTool('Open')]);
     t.strictSame(waited, { result: ['core', 'the other hook heard'] });
+  });
+}
+
+const LAZY = {
+  'a thenable': `{ then: (resolve) => resolve(callAgain()) }`,
+  'a subclass of Promise': `new (class extends Promise { then(resolve) { resolve(callAgain()); } })(() => {})`,
+};
+
+for (const [kind, lazy] of Object.entries(LAZY)) {
+  t.test(`in the then of ${kind}, with another hook just woken`, async (t) => {
+    const source = `
+      const { promise: opened, resolve: open } = Promise.withResolvers();
+      on('tool.call', { tool: 'Open' }, async () => (await opened, { result: 'woken' }));
+      on('tool.call', { tool: 'Bash' }, async ($, e) => {
+        if (e.isInner) return { result: 'it was entered again' };
+        const callAgain = () => $.tool.call({ tool: 'Bash', isInner: true });
+        await $.tool.call({ tool: 'Read' });
+        open();
+        return await ${lazy};
+      });`;
+    const session = await openSession(t, [await specOf('waiter', source)]);
+    session.engine.world.answer = async () => ({ result: 'core' });
+    const [, waited] = await Promise.all([session.callTool('Open'), session.callTool('Bash')]);
+    t.strictSame(waited, { result: 'core' });
   });
 }
