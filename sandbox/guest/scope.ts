@@ -26,13 +26,11 @@ export function inScope<T>(scope: Scope, run: () => T): T {
 
 /** A promise's reactions run in order, so this one runs right before the code after the `await`. */
 export function carry(value: unknown): Promise<unknown> {
+  const promise = Promise.resolve(value);
   const scope = current;
   const restore = (): void => {
     current = scope;
   };
-  // A thenable's own `then` is called in a job of its own, which this one comes right before.
-  if (value?.constructor !== Promise) void nativeThen.call(Promise.resolve(), restore);
-  const promise = Promise.resolve(value);
   void nativeThen.call(promise, restore, restore);
   return promise;
 }

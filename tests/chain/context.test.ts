@@ -39,8 +39,9 @@ for (const [way, waiting] of Object.entries(WAYS)) {
 }
 
 const LAZY = {
-  'a thenable': `{ then: (resolve) => resolve(callAgain()) }`,
-  'a subclass of Promise': `new (class extends Promise { then(resolve) { resolve(callAgain()); } })(() => {})`,
+  'an awaited thenable': `await { then: (resolve) => resolve(callAgain()) }`,
+  'a returned thenable': `Object.defineProperty({}, 'then', { value: (resolve) => resolve(callAgain()) })`,
+  'a subclass of Promise': `await new (class extends Promise { then(resolve) { resolve(callAgain()); } })(() => {})`,
 };
 
 for (const [kind, lazy] of Object.entries(LAZY)) {
@@ -53,7 +54,7 @@ for (const [kind, lazy] of Object.entries(LAZY)) {
         const callAgain = () => $.tool.call({ tool: 'Bash', isInner: true });
         await $.tool.call({ tool: 'Read' });
         open();
-        return await ${lazy};
+        return ${lazy};
       });`;
     const session = await openSession(t, [await specOf('waiter', source)]);
     session.engine.world.answer = async () => ({ result: 'core' });
