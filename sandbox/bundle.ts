@@ -9,7 +9,7 @@ export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'fo
 
 /**
  * The loader adds this to a call of `next`: as a second argument if its hook only returns the answer, or as a third
- * if the hook stops there to await it.
+ * if the hook stops there to await it. A hook that has a name passes itself instead.
  */
 export const TAIL_MARK = 'modhost:tail';
 

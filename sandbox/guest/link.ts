@@ -47,8 +47,6 @@ export const misuseOfNext = (isSettled: boolean): Error =>
     ? new Error('next was called after its hook had ended')
     : new TypeError('next needs the event: next(e)');
 
-export const resultIn = (reply: unknown): unknown => (reply as { result: unknown }).result;
-
 export class Link {
   readonly #work: EventWork;
   readonly #hooks: Hook[];

@@ -3,11 +3,13 @@
 import { TAIL_MARK } from '../bundle.ts';
 import { type Parting, PASSED_ON } from '../messages.ts';
 import { deepFreeze } from './deep-freeze.ts';
-import { LEFT, misuseOfNext, resultIn } from './link.ts';
+import { LEFT, misuseOfNext } from './link.ts';
 import { ask, expectReply, isAwaitingReply, post } from './port.ts';
 import type { Hook } from './registry.ts';
 import { beginTurn } from './scope.ts';
 import { sendEnding } from './tasks.ts';
+
+const resultIn = (reply: unknown): unknown => (reply as { result: unknown }).result;
 
 export function runLoneHook({ index, run }: Hook, dollar: unknown, input: unknown, task: number): Parting {
   let parting: Parting;
@@ -15,6 +17,7 @@ export function runLoneHook({ index, run }: Hook, dollar: unknown, input: unknow
   let isLeft = false;
   let isSettled = false;
 
+  /** The loader adds the last two arguments: see `TAIL_MARK`. */
   function next(e: unknown, ifReturned: unknown, ifAwaited: unknown): unknown {
     if (isSettled || e === undefined) return Promise.reject(misuseOfNext(isSettled));
     isLeft = (ifReturned === TAIL_MARK || ifReturned === run) && !isAwaitingReply(task);

@@ -54,7 +54,7 @@ export class TurnQueue implements Applicant {
   }
 
   add(turn: Turn): void {
-    // Until its first task, which loads the module, an isolate may not be ready to enter, and has nobody to tell.
+    // Before its first task, which loads the module, an isolate may still be starting.
     this.#hasHadTask ||= turn.isFirst;
     if (this.#isClosed || !this.#hasHadTask) return;
     turn.task?.clock.beginWait();

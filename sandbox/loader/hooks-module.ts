@@ -1,5 +1,5 @@
 import type { Bundle, Finding, HooksModule, ModFiles } from '../bundle.ts';
-import { failingBundle, linkLowered, MissingExport } from './link.ts';
+import { failingBundle, linkMod, MissingExport } from './link.ts';
 import type { Rewrite } from './rewrite.ts';
 import { clientsIn, requireComponent } from './scan/clients.ts';
 import { scanHooks } from './scan/hooks.ts';
@@ -28,7 +28,7 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
 
   async function link(file: SourceFile, rewrites: Rewrite[]): Promise<Bundle> {
     try {
-      return await linkLowered(file, rewrites);
+      return await linkMod(file, rewrites);
     } catch (error) {
       if (!(error instanceof MissingExport)) throw error;
       warnings.push({ ...error.finding, message: `${file.path} will not load: ${error.message}` });

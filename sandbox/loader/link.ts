@@ -124,8 +124,8 @@ function withPaths({ code, map }: Bundle, entry: SourceFile): Bundle {
   };
 }
 
-/** For a mod. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
-export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
+/** For a hooks or Client module. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
+export async function linkMod(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
   const awaits = carriedAwaits(reachedFrom(entry));
   const joined = await join(entry, rewrites.concat(awaits ?? []), {
     banner: { js: FACTORY_START },
@@ -146,7 +146,7 @@ export async function linkLowered(entry: SourceFile, rewrites: Rewrite[] = []): 
 }
 
 /** For a test file, whose functions must print as code that stands alone. */
-export async function linkPlain(entry: SourceFile): Promise<Bundle> {
+export async function linkTest(entry: SourceFile): Promise<Bundle> {
   const wrapper = { banner: { js: SCRIPT_START + FACTORY_START }, footer: { js: FACTORY_END + SCRIPT_END } };
   return withPaths(await join(entry, [], wrapper), entry);
 }
