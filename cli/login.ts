@@ -1,4 +1,5 @@
 import { mkdir, rename, writeFile } from 'node:fs/promises';
+import type { Me } from '../clients/sdk/admin-types.ts';
 import { Modhost } from '../clients/sdk/index.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { readHiddenLine } from './hidden-input.ts';
@@ -18,7 +19,7 @@ export async function signIn(url: string, key: string, user: string | undefined)
   let client: { key: string; user?: string };
   try {
     const server = new Modhost({ url, key });
-    const me = await server.request<{ role: string; user?: string }>('GET', '/v1/me');
+    const me = await server.request<Me>('GET', '/v1/me');
     if (me.role !== 'client' && user === undefined)
       throw new Error(
         `That is an ${me.role} key, and the bridge takes a client key only. Add --user NAME to make one.`,

@@ -1,7 +1,8 @@
 import { type Command, Option } from 'commander';
+import type { AuditRecord } from '../../clients/sdk/admin-types.ts';
 import { positive, withSpan } from './flags.ts';
 import { printJson, table } from './output.ts';
-import { type AuditRecord, COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
+import { COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
 import { type Context, listOf, onServer, type Report } from './remote.ts';
 
 type Flags = Filters & { limit: number; cursor?: string; export?: boolean };

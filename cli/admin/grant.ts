@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import type { PolicyReport } from '../../clients/sdk/admin-types.ts';
 import { ApiError } from '../../clients/sdk/index.ts';
 import { modNameOf, type Policy } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
@@ -7,7 +8,7 @@ import { needsIn } from '../../policy/grant-sets.ts';
 import { describeNeed, type Grants, isGranted, PLACEHOLDERS } from '../../policy/grants.ts';
 import { isSame } from '../../policy/shapes.ts';
 import { repeatable } from './flags.ts';
-import { notesOf, type Saved } from './policy.ts';
+import { notesOf } from './policy.ts';
 import { badUsage, type Context, onServer, type Report } from './remote.ts';
 import { describeGrants } from './versions.ts';
 
@@ -68,7 +69,7 @@ async function changeOnce({ api, flags }: Context<Flags>, mod: string): Promise<
   entries.set(id, { ...entries.get(id), grants });
   const saved = isSame(grants, changed(held, {}, false))
     ? undefined
-    : await api.request<Saved>('PUT', '/v1/policy', {
+    : await api.request<PolicyReport>('PUT', '/v1/policy', {
         body: { ...policy, mods: Object.fromEntries(entries) },
         headers: { 'if-match': headers.get('etag') ?? '""' },
       });

@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
+import type { Mod, Page, WholeMod } from '../../clients/sdk/admin-types.ts';
 import { describeNeed } from '../../policy/grants.ts';
 import { wholeNumber } from '../settings.ts';
 import { counted } from '../terminal.ts';
 import { facts, shortTime, table } from './output.ts';
-import { type Context, onServer, type Page, pathTo, type Report, requireYes } from './remote.ts';
+import { type Context, onServer, pathTo, type Report, requireYes } from './remote.ts';
 import { activate } from './rollback.ts';
-import { describeGrants, grantAdvice, labelOf, listedUses, type Mod, shortDigest } from './versions.ts';
+import { describeGrants, grantAdvice, labelOf, listedUses, shortDigest } from './versions.ts';
 
 function stateOf({ enabled, digest, shadow, problem }: Mod): string {
   if (!enabled) return 'disabled';
@@ -32,7 +33,7 @@ async function list({ api }: Context<object>): Promise<Report> {
 }
 
 async function show({ api, flags }: Context<object>, name: string): Promise<Report> {
-  const mod = await api.request<Mod>('GET', pathTo('mods', name));
+  const mod = await api.request<WholeMod>('GET', pathTo('mods', name));
   const { tier, source, problem, description } = mod;
   const about = { description, state: stateOf(mod), problem, tier, source };
   const versions = table(
@@ -75,7 +76,7 @@ async function prune(
   name: string,
 ): Promise<Report> {
   const path = pathTo('mods', name);
-  const mod = await api.request<Mod>('GET', path);
+  const mod = await api.request<WholeMod>('GET', path);
   const deleted = mod.versions
     .map(({ digest }) => digest)
     .filter((digest) => digest !== mod.digest)

@@ -1,18 +1,13 @@
 import { readFile } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
+import type { PolicyReport } from '../../clients/sdk/admin-types.ts';
 import { parsePolicyFile } from '../../server/tenants/policy-file.ts';
 import { wholeNumber } from '../settings.ts';
 import { printJson } from './output.ts';
 import { type Context, onServer, type Report } from './remote.ts';
 
-export interface Saved {
-  revision: number;
-  ignored: string[];
-  warnings: string[];
-}
-
-export const notesOf = ({ ignored, warnings }: Saved): string[] => [
+export const notesOf = ({ ignored, warnings }: PolicyReport): string[] => [
   ...(ignored.length > 0 ? [`Left aside, since they do not concern mods: ${ignored.join(', ')}`] : []),
   ...warnings.map((warning) => `warning: ${warning}`),
 ];
@@ -28,7 +23,7 @@ async function set({ api, flags }: Context<{ ifRevision?: number }>, file: strin
   const [name, bytes] = file === '-' ? ['standard input', buffer(process.stdin)] : [file, readFile(file)];
   const body = await parsePolicyFile(name, await bytes);
   const headers = { 'if-match': flags.ifRevision === undefined ? undefined : `"${flags.ifRevision}"` };
-  const saved = await api.request<Saved>('PUT', '/v1/policy', { body, headers });
+  const saved = await api.request<PolicyReport>('PUT', '/v1/policy', { body, headers });
   return { json: saved, lines: [`The policy is now at revision ${saved.revision}.`, ...notesOf(saved)] };
 }
 

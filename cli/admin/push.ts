@@ -2,21 +2,15 @@ import { readFile, stat } from 'node:fs/promises';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import type { Command } from 'commander';
+import type { Pushed } from '../../clients/sdk/admin-types.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { shellWord } from '../../policy/shell.ts';
-import { describeFinding, type Finding } from '../../sandbox/bundle.ts';
+import { describeFinding } from '../../sandbox/bundle.ts';
 import { readModFolder } from '../../sandbox/loader/folder.ts';
 import { facts } from './output.ts';
 import { type Context, onServer, type Report } from './remote.ts';
-import { grantAdvice, labelOf, listedUses, type Mod, shortDigest, usesOf, type Version } from './versions.ts';
-
-interface Pushed extends Version, Pick<Mod, 'name' | 'missingGrants' | 'grantCommand'> {
-  warnings: Finding[];
-  isActive: boolean;
-  previous?: Version;
-  changedFiles?: Record<'added' | 'changed' | 'removed', string[]>;
-}
+import { grantAdvice, labelOf, listedUses, shortDigest, usesOf } from './versions.ts';
 
 const FILES_SHOWN = 10;
 

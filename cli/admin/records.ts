@@ -1,26 +1,12 @@
 // Audit records: which to ask for, and how a person reads one.
 import { type Command, Option } from 'commander';
-import { describeNeed, type Need } from '../../policy/grants.ts';
-import type { Data } from '../../policy/shapes.ts';
+import type { AuditRecord } from '../../clients/sdk/admin-types.ts';
+import { describeNeed } from '../../policy/grants.ts';
 import { shortTime } from './output.ts';
 
 const FILTERS = ['user', 'session', 'mod', 'tool', 'event', 'outcome', 'kind', 'since', 'until'] as const;
 
 export type Filters = Partial<Record<(typeof FILTERS)[number], string>>;
-
-export interface AuditRecord extends Omit<Filters, 'since' | 'until'> {
-  id: string;
-  at: string;
-  hasRun?: boolean;
-  mods?: { mod: string; version?: string; did: string; would?: string; changed: string[] }[];
-  grant?: Need;
-  code?: string;
-  keyId?: string;
-  subject?: string;
-  details?: Data;
-  from?: string;
-  to?: string;
-}
 
 export const withFilters = (command: Command): Command =>
   command

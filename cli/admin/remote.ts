@@ -1,5 +1,6 @@
 // What all commands that work on a server share: their flags, their key and their exit codes.
 import type { Command } from 'commander';
+import type { Page } from '../../clients/sdk/admin-types.ts';
 import { ApiError, Modhost, type RequestOptions } from '../../clients/sdk/index.ts';
 import { notModhosts } from '../../clients/sdk/errors.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
@@ -47,11 +48,6 @@ export function pathTo(collection: string, name: string): string {
   // A URL would drop these, and the request would go to another route.
   if (/^\.{0,2}$/.test(name)) throw badUsage(`"${name}" is not a name.`);
   return `/v1/${collection}/${encodeURIComponent(name)}`;
-}
-
-export interface Page<Item> {
-  items: Item[];
-  cursor?: string;
 }
 
 /** Up to `most` items of a list, from as many pages as that takes. */

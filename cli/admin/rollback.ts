@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
+import type { WholeMod } from '../../clients/sdk/admin-types.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { type Context, onServer, pathTo, type Report } from './remote.ts';
-import { grantAdvice, labelOf, type Mod } from './versions.ts';
+import { grantAdvice, labelOf } from './versions.ts';
 
 const SHORTEST_DIGEST = 6;
 
 /** Only older pushes count, so a second rollback goes further back and does not undo the first. */
-function earlierVersion({ name, digest, versions }: Mod): string {
+function earlierVersion({ name, digest, versions }: WholeMod): string {
   const [latest] = versions
     .slice(versions.findIndex((version) => version.digest === digest) + 1)
     .filter(({ activatedAt }) => activatedAt !== undefined)
@@ -15,7 +16,7 @@ function earlierVersion({ name, digest, versions }: Mod): string {
   return latest.digest;
 }
 
-function namedVersion({ name, versions }: Mod, wanted: string): string {
+function namedVersion({ name, versions }: WholeMod, wanted: string): string {
   const start = wanted.replace(/^\w+:/, '');
   const [match, ...others] = versions.filter(
     ({ version, digest }) =>
@@ -34,11 +35,11 @@ export async function activate(
   wanted?: string,
 ): Promise<Report> {
   const path = pathTo('mods', name);
-  const before = await api.request<Mod>('GET', path);
+  const before = await api.request<WholeMod>('GET', path);
   if (before.source === 'folder')
     throw new ModhostError('CONFLICT', `${name} comes from a folder, so it has no stored versions.`);
   const digest = wanted === undefined ? earlierVersion(before) : namedVersion(before, wanted);
-  const mod = await api.request<Mod>('PATCH', path, { body: { digest } });
+  const mod = await api.request<WholeMod>('PATCH', path, { body: { digest } });
   return {
     json: mod,
     lines: [

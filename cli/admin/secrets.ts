@@ -1,12 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { buffer } from 'node:stream/consumers';
 import type { Command } from 'commander';
+import type { Page, Secret } from '../../clients/sdk/admin-types.ts';
 import { readHiddenLine } from '../hidden-input.ts';
 import { shortTime, table } from './output.ts';
-import { badUsage, type Context, onServer, type Page, pathTo, type Report } from './remote.ts';
+import { badUsage, type Context, onServer, pathTo, type Report } from './remote.ts';
 
 async function list({ api }: Context<object>): Promise<Report> {
-  const json = await api.request<Page<{ name: string; updatedAt: string }>>('GET', '/v1/secrets');
+  const json = await api.request<Page<Secret>>('GET', '/v1/secrets');
   const lines = table(
     json.items,
     { NAME: ({ name }) => name, UPDATED: ({ updatedAt }) => shortTime(updatedAt) },

@@ -1,17 +1,14 @@
 import type { Command } from 'commander';
-import type { SessionView } from '../../clients/sdk/index.ts';
-import type { ModView } from '../../server/sessions/roster.ts';
+import type { SessionSummary, SessionView } from '../../clients/sdk/index.ts';
 import { positive } from './flags.ts';
 import { facts, shortTime, table } from './output.ts';
 import { type Context, listOf, onServer, pathTo, type Report } from './remote.ts';
 import { labelOf } from './versions.ts';
 
-type Session = Omit<SessionView, 'mods'> & { mods: ModView[] };
-
-const stateOf = ({ isAsleep }: Session): string => (isAsleep ? 'asleep' : 'awake');
+const stateOf = ({ isAsleep }: SessionSummary): string => (isAsleep ? 'asleep' : 'awake');
 
 async function list({ api, flags }: Context<{ user?: string; limit: number }>): Promise<Report> {
-  const json = await listOf<Session>(api, '/v1/sessions', { user: flags.user }, flags.limit);
+  const json = await listOf<SessionSummary>(api, '/v1/sessions', { user: flags.user }, flags.limit);
   const lines = table(
     json.items,
     {
@@ -27,7 +24,7 @@ async function list({ api, flags }: Context<{ user?: string; limit: number }>): 
   return { json, lines: [...lines, json.cursor && 'There are more. Raise --limit to see them.'] };
 }
 
-function describe(session: Session): Report {
+function describe(session: SessionView): Report {
   const { id, user, client, cwd, createdAt, lastActiveAt } = session;
   const times = { opened: shortTime(createdAt), 'last active': shortTime(lastActiveAt) };
   const mods = table(

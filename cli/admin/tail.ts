@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
+import type { AuditRecord } from '../../clients/sdk/admin-types.ts';
 import { isPassing } from '../../clients/sdk/errors.ts';
 import { withSince } from './flags.ts';
 import { print, printJson } from './output.ts';
-import { type AuditRecord, COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
+import { COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
 import { type Context, listOf, onServer } from './remote.ts';
 
 const RECONNECT_MS = 1000;

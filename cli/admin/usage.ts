@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { Figures, Usage } from '../../clients/sdk/admin-types.ts';
 import { positive, withSpan } from './flags.ts';
 import { figure, shortTime, table } from './output.ts';
 import { type Context, onServer, type Report } from './remote.ts';
@@ -8,16 +9,6 @@ interface Flags {
   until?: string;
   mod?: string;
   step?: number;
-}
-
-type Figures = Record<'calls' | 'denied' | 'failures' | 'cpuMs' | 'outboundCalls', number> &
-  Partial<Record<'p50Ms' | 'p99Ms', number>>;
-
-interface Usage {
-  since: string;
-  until: string;
-  quotas: Record<string, { used: number; limit: number }>;
-  mods: (Figures & { mod: string; series: (Figures & { at: string })[] })[];
 }
 
 const FIGURES: Record<string, (figures: Figures) => string | number | undefined> = {

@@ -1,26 +1,7 @@
-// Mods and their versions, as the API gives them and a person reads them.
-import type { Grants, Need } from '../../policy/grants.ts';
+// Mods and their versions, as a person reads them.
+import type { Mod, Version } from '../../clients/sdk/admin-types.ts';
+import type { Grants } from '../../policy/grants.ts';
 import type { Uses } from '../../sandbox/bundle.ts';
-
-export interface Version {
-  version?: string;
-  digest?: string;
-  uses?: Uses;
-}
-
-export interface Mod extends Version {
-  name: string;
-  description?: string;
-  source: string;
-  enabled: boolean;
-  tier: string;
-  shadow: boolean;
-  problem?: string;
-  grants: Grants;
-  missingGrants: Need[];
-  grantCommand?: string;
-  versions: { digest: string; version?: string; pushedAt: string; activatedAt?: string }[];
-}
 
 export const shortDigest = (digest = ''): string => digest.replace(/^\w+:/, '').slice(0, 12);
 

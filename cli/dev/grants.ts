@@ -1,3 +1,4 @@
+import type { AuditRecord } from '../../clients/sdk/admin-types.ts';
 import type { Modhost } from '../../clients/sdk/index.ts';
 import { grantCommand, type Need } from '../../policy/grants.ts';
 
@@ -6,7 +7,7 @@ export async function grantsUsed(modhost: Modhost): Promise<string | undefined> 
   const options = { query: { kind: 'call' }, headers: { accept: 'application/x-ndjson' } };
   const needs = new Map<string, Need>();
   let mod: string | undefined;
-  for await (const { data } of modhost.stream<{ mod: string; grant?: Need }>('GET', '/v1/audit', options)) {
+  for await (const { data } of modhost.stream<AuditRecord>('GET', '/v1/audit', options)) {
     if (!data.grant) continue;
     needs.set(JSON.stringify(data.grant), data.grant);
     mod = data.mod;

@@ -28,6 +28,10 @@ export interface ModView {
   tier: string;
   status: string;
   reason?: string;
+  /** Names the hooks that the built-in guard keeps from firing. */
+  warning?: string;
+  isShadow?: true;
+  isSideload?: true;
 }
 
 /** What a session's mods are, hear and have added. */
@@ -39,7 +43,8 @@ export interface ModsView {
   agents: (Data & { mod: string; name: string; description: string })[];
 }
 
-export interface SessionView extends ModsView {
+/** A session, as a list gives it. */
+export interface SessionSummary {
   id: string;
   user: string;
   cwd: string;
@@ -47,6 +52,9 @@ export interface SessionView extends ModsView {
   createdAt: string;
   lastActiveAt: string;
   isAsleep: boolean;
+}
+
+export interface SessionView extends SessionSummary, ModsView {
   panes: Data[];
   statuses: Data[];
 }

@@ -1,8 +1,8 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import { mayActAs, type Role } from '../../../policy/roles.ts';
+import type { Me } from '../../sdk/admin-types.ts';
 import { ApiError, Modhost } from '../../sdk/index.ts';
-import type { Me } from '../data/types.ts';
 
 export interface Credentials {
   key: string;

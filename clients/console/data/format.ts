@@ -1,5 +1,3 @@
-import type { Need } from '../../../policy/grants.ts';
-
 export { messageOf } from '../../sdk/errors.ts';
 
 const whole = new Intl.NumberFormat();
@@ -50,8 +48,6 @@ export function fromNow(at: string): string {
 export const shortDigest = (digest: string): string => digest.replace(/^\w+[:-]/, '').slice(0, 10);
 
 export const pretty = (value: unknown): string => JSON.stringify(value, null, 2) ?? '';
-
-export const needText = ({ kind, target }: Need): string => (target ? `${kind} ${target}` : kind);
 
 export function parseJson<T>(text: string, what: string): T {
   try {

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
+import type { Page } from '../../sdk/admin-types.ts';
 import type { RequestOptions } from '../../sdk/index.ts';
 import { useAccount } from '../app/account.ts';
-import type { Page } from './types.ts';
 
 export const LIVE_MS = 4000;
 

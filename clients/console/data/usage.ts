@@ -1,6 +1,6 @@
+import type { Figures, Usage } from '../../sdk/admin-types.ts';
 import { useAccount } from '../app/account.ts';
 import { type Loaded, useLoad } from './load.ts';
-import type { Figures, Usage } from './types.ts';
 
 const MINUTE = 60_000;
 const REFRESH_MS = 10_000;

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import { describeNeed } from '../../../../policy/grants.ts';
+import type { AuditRecord } from '../../../sdk/admin-types.ts';
 import { hrefOf } from '../../app/router.ts';
-import { dayAndTime, duration, needText } from '../../data/format.ts';
-import type { AuditRecord } from '../../data/types.ts';
+import { dayAndTime, duration } from '../../data/format.ts';
 import { Details } from '../../parts/details.tsx';
 import { Badge, Chips, Facts, Json, toneOf } from '../../parts/labels.tsx';
 import { type Column, Table } from '../../parts/layout.tsx';
@@ -16,7 +17,7 @@ export function summaryOf({ kind, tool, mod, grant, subject, mods = [] }: AuditR
   const deeds = mods
     .filter(({ did, would }) => did !== 'passed' && would !== 'pass')
     .map((part) => `${part.mod} ${deedOf(part)}`);
-  return [tool, mod, grant && needText(grant), subject, ...deeds].filter(Boolean).join(' · ');
+  return [tool, mod, grant && describeNeed(grant), subject, ...deeds].filter(Boolean).join(' · ');
 }
 
 const COLUMNS: Column<Part>[] = [
@@ -60,7 +61,7 @@ export function AuditDetails({ record, onClose }: { record: AuditRecord; onClose
     User: user,
     Tool: tool,
     Mod: mod,
-    Grant: grant && needText(grant),
+    Grant: grant && describeNeed(grant),
     Subject: subject,
     Session: session && (
       <a href={hrefOf(['sessions', session], { dispatch })}>{dispatch ? 'Open its waterfall' : 'Open'}</a>

@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { AuditRecord } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { go, hrefOf, type Route } from '../../app/router.ts';
 import { counted, dayAndTime } from '../../data/format.ts';
 import { LIVE_MS, useAction, useList } from '../../data/load.ts';
-import type { AuditRecord } from '../../data/types.ts';
 import { Badge } from '../../parts/labels.tsx';
 import { type Column, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty, Problem } from '../../parts/states.tsx';

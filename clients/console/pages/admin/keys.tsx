@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Key } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { useList } from '../../data/load.ts';
-import type { Key } from '../../data/types.ts';
 import { Confirm, Dialog, NewKey } from '../../parts/dialog.tsx';
 import { Choice, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Badge, When } from '../../parts/labels.tsx';

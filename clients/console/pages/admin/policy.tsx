@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { PolicyReport } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { parseJson, pretty } from '../../data/format.ts';
-import { type Revision, type Saved, usePolicy } from '../../data/policy.ts';
+import { type Revision, usePolicy } from '../../data/policy.ts';
 import { CodeArea, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Chips, Json } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
@@ -13,7 +14,7 @@ import { Secrets } from './secrets.tsx';
 export function PolicyPage(): VNode {
   const { me } = useAccount();
   const loaded = usePolicy();
-  const [saved, setSaved] = useState<Saved>();
+  const [saved, setSaved] = useState<PolicyReport>();
 
   async function save({ exact }: Fields): Promise<void> {
     setSaved(undefined);

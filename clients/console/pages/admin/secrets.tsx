@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Secret } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { useList } from '../../data/load.ts';
 import { Confirm, Dialog } from '../../parts/dialog.tsx';
@@ -8,11 +9,6 @@ import { When } from '../../parts/labels.tsx';
 import { Card, type Column } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
-
-interface Secret {
-  name: string;
-  updatedAt: string;
-}
 
 const pathOf = (name: string): string => `/v1/secrets/${encodeURIComponent(name)}`;
 

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Tenant } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { count, parseJson, pretty } from '../../data/format.ts';
 import { useList } from '../../data/load.ts';
-import type { Tenant } from '../../data/types.ts';
 import { Confirm, Dialog, NewKey } from '../../parts/dialog.tsx';
 import { CodeArea, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Badge, When } from '../../parts/labels.tsx';

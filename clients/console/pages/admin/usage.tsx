@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Figures, ModUsage, Usage } from '../../../sdk/admin-types.ts';
 import { hrefOf } from '../../app/router.ts';
 import { count, duration } from '../../data/format.ts';
-import type { Figures, ModUsage, Usage } from '../../data/types.ts';
 import { type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Chart, Meter } from '../../parts/chart.tsx';
 import { Card, type Column, PageHeader, Table } from '../../parts/layout.tsx';

@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import type { User } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { useList } from '../../data/load.ts';
@@ -7,12 +8,6 @@ import { When } from '../../parts/labels.tsx';
 import { Card, type Column } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
-
-interface User {
-  user: string;
-  lastSeenAt?: string;
-  client?: string;
-}
 
 export function Users({ onErased }: { onErased: () => void }): VNode {
   const { api } = useAccount();
@@ -28,7 +23,7 @@ export function Users({ onErased }: { onErased: () => void }): VNode {
     {
       title: 'Last seen',
       class: 'muted',
-      cell: ({ lastSeenAt }) => (lastSeenAt ? <When at={lastSeenAt} /> : 'never'),
+      cell: ({ lastSeenAt }) => <When at={lastSeenAt} />,
     },
     {
       title: 'Action',

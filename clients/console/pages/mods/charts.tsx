@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
+import type { Figures } from '../../../sdk/admin-types.ts';
 import { count, duration } from '../../data/format.ts';
-import type { Figures } from '../../data/types.ts';
 import { type Period, PERIODS, type Step } from '../../data/usage.ts';
 import { Chart, type Series } from '../../parts/chart.tsx';
 import { Segments } from '../../parts/layout.tsx';

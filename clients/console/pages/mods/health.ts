@@ -1,6 +1,6 @@
 import { ALL_EVENTS } from '../../../../policy/catalog.ts';
+import type { Mod, Usage } from '../../../sdk/admin-types.ts';
 import { counted, fromNow } from '../../data/format.ts';
-import type { Mod, Usage } from '../../data/types.ts';
 import { type Step, stepsOf } from '../../data/usage.ts';
 
 export interface Health {

@@ -1,12 +1,12 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Mod, WholeMod } from '../../../sdk/admin-types.ts';
 import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { go, hrefOf } from '../../app/router.ts';
 import { count } from '../../data/format.ts';
 import { LIVE_MS, useGet } from '../../data/load.ts';
 import { type SettingsProps, usePolicy } from '../../data/policy.ts';
-import type { Mod, ModVersion } from '../../data/types.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { Badge } from '../../parts/labels.tsx';
@@ -20,8 +20,6 @@ import { Placement } from './placement.tsx';
 import { ShadowReport } from './shadow.tsx';
 import { UploadButton } from './upload.tsx';
 import { Versions } from './versions.tsx';
-
-type WholeMod = Mod & { versions: ModVersion[] };
 
 function HealthCard({ mod }: { mod: Mod }): VNode {
   const [period, setPeriod] = useState<Period>('1 hour');
@@ -134,7 +132,7 @@ export function ModPage({ id: name }: { id: string }): VNode {
         {({ policy }) => (
           <div class="columns">
             <div class="stack roomy">
-              <Versions mod={mod} versions={mod.versions} onActivate={(digest) => patch({ digest })} />
+              <Versions mod={mod} onActivate={(digest) => patch({ digest })} />
               <Access mod={mod} policy={policy} change={changePolicy} />
             </div>
             <div class="stack roomy">

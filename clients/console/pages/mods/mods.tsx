@@ -1,11 +1,11 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { Figures, Mod, Usage } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { count } from '../../data/format.ts';
 import { LIVE_MS, useAction, useList } from '../../data/load.ts';
 import { readPolicy, swapMods, writePolicy } from '../../data/policy.ts';
-import type { Figures, Mod, Usage } from '../../data/types.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Bars } from '../../parts/chart.tsx';
 import { Icon } from '../../parts/icons.tsx';

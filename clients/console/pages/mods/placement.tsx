@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import type { OnFailure } from '../../../../policy/failures.ts';
 import { useAccount } from '../../app/account.ts';
 import { keyFor, mergeSettings, setTier, type SettingsProps } from '../../data/policy.ts';
 import { Check, Choice, Field, type Fields, Form } from '../../parts/form.tsx';
@@ -23,7 +24,7 @@ export function Placement({ mod, policy, change }: SettingsProps): VNode {
     await change((draft) => {
       if (text('tier') !== mod.tier) setTier(draft, mod.name, text('tier'));
       mergeSettings(draft, mod.name, {
-        onFailure: text('onFailure') || undefined,
+        onFailure: (text('onFailure') as OnFailure | '') || undefined,
         shadow: has('shadow') || undefined,
       });
     });

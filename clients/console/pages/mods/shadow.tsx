@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
+import type { AuditRecord } from '../../../sdk/admin-types.ts';
 import { hrefOf } from '../../app/router.ts';
 import { count, counted } from '../../data/format.ts';
 import { useList } from '../../data/load.ts';
-import type { AuditRecord } from '../../data/types.ts';
 import { Badge, Chips, toneOf, When } from '../../parts/labels.tsx';
 import { Card, type Column, Table } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';
@@ -81,7 +81,7 @@ export function ShadowReport({ name }: { name: string }): VNode {
                   <Table
                     columns={COLUMNS}
                     items={differences.slice(0, ROWS_SHOWN)}
-                    keyOf={({ record }) => String(record.id)}
+                    keyOf={({ record }) => record.id}
                   />
                 </div>
               )}

@@ -1,12 +1,13 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { describeNeed } from '../../../../policy/grants.ts';
 import { LIMITS } from '../../../../policy/limits.ts';
 import type { Finding } from '../../../../policy/mod-facts.ts';
+import type { Pushed } from '../../../sdk/admin-types.ts';
 import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
-import { bytes, counted, needText } from '../../data/format.ts';
-import type { Pushed } from '../../data/types.ts';
+import { bytes, counted } from '../../data/format.ts';
 import { Dialog } from '../../parts/dialog.tsx';
 import { Check, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Chips } from '../../parts/labels.tsx';
@@ -59,7 +60,7 @@ function Report({ pushed, onClose }: { pushed: Pushed; onClose: () => void }): V
       </Notice>
       {missingGrants.length > 0 && (
         <Notice tone="warn">
-          Some of its calls will be refused until you grant <Chips words={missingGrants.map(needText)} />
+          Some of its calls will be refused until you grant <Chips words={missingGrants.map(describeNeed)} />
         </Notice>
       )}
       {warnings.length > 0 && <Findings findings={warnings} />}

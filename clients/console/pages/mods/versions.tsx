@@ -1,18 +1,17 @@
 import type { VNode } from 'preact';
+import type { StoredVersion, WholeMod } from '../../../sdk/admin-types.ts';
 import { shortDigest } from '../../data/format.ts';
-import type { Mod, ModVersion } from '../../data/types.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { Badge, When } from '../../parts/labels.tsx';
 import { Card, type Column, Table } from '../../parts/layout.tsx';
 
 interface Props {
-  mod: Mod;
-  /** Newest first. */
-  versions: ModVersion[];
+  mod: WholeMod;
   onActivate: (digest: string) => Promise<void>;
 }
 
-export function Versions({ mod, versions, onActivate }: Props): VNode {
+export function Versions({ mod, onActivate }: Props): VNode {
+  const { versions } = mod;
   if (mod.source === 'folder') {
     return (
       <Card title="Versions">
@@ -24,7 +23,7 @@ export function Versions({ mod, versions, onActivate }: Props): VNode {
     );
   }
   const active = versions.findIndex(({ digest }) => digest === mod.digest);
-  function action(one: ModVersion): VNode {
+  function action(one: StoredVersion): VNode {
     if (one.digest === mod.digest) return <Badge word={mod.enabled ? 'active' : 'off'} />;
     const isOlder = active >= 0 && versions.indexOf(one) > active;
     const label = isOlder ? 'Roll back' : 'Activate';
@@ -36,7 +35,7 @@ export function Versions({ mod, versions, onActivate }: Props): VNode {
       </Confirm>
     );
   }
-  const columns: Column<ModVersion>[] = [
+  const columns: Column<StoredVersion>[] = [
     { title: 'Version', cell: ({ version }) => <strong>{version ?? '–'}</strong> },
     {
       title: 'Digest',

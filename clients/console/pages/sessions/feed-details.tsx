@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
+import type { AuditRecord, Page } from '../../../sdk/admin-types.ts';
 import type { FeedItem } from '../../../sdk/index.ts';
 import { holds, useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { duration, timeOfDay } from '../../data/format.ts';
 import { useGet } from '../../data/load.ts';
-import type { AuditRecord, Page } from '../../data/types.ts';
 import { Details } from '../../parts/details.tsx';
 import { Badge, Facts, Json } from '../../parts/labels.tsx';
 import { Problem } from '../../parts/states.tsx';

@@ -5,7 +5,6 @@ import { holds, useAccount } from '../../app/account.ts';
 import { go, hrefOf, type Route } from '../../app/router.ts';
 import { shortDigest } from '../../data/format.ts';
 import { LIVE_MS, useAction, useLoad } from '../../data/load.ts';
-import type { SessionSummary } from '../../data/types.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { Badge, Chips, Facts, When } from '../../parts/labels.tsx';
 import { Card, type Column, PageHeader, Table, Tabs } from '../../parts/layout.tsx';
@@ -14,11 +13,9 @@ import { useSeat } from '../../surface/seat.ts';
 import { Surface } from '../../surface/surface.tsx';
 import { FeedView } from './feed.tsx';
 
-type View = SessionView & SessionSummary;
-
 const VIEWS = ['Feed', 'Mods', 'Surface'];
 
-function SessionMods({ view }: { view: View }): VNode {
+function SessionMods({ view }: { view: SessionView }): VNode {
   const isAdmin = holds(useAccount().me, 'admin');
   const columns: Column<ModView>[] = [
     { title: 'Mod', cell: ({ name }) => (isAdmin ? <a href={hrefOf(['mods', name])}>{name}</a> : name) },
@@ -77,7 +74,7 @@ function SurfaceOffer({ id }: { id: string }): VNode {
 export function SessionPage({ id, route }: { id: string; route: Route }): VNode {
   const { api } = useAccount();
   const session = useMemo(() => api.session(id), [api, id]);
-  const loaded = useLoad(id, () => session.read() as Promise<View>, LIVE_MS);
+  const loaded = useLoad(id, () => session.read(), LIVE_MS);
   const reloading = useAction();
   const current = VIEWS.find((name) => name === route.query.get('view')) ?? 'Feed';
   const isOver = loaded.error instanceof ApiError && loaded.error.status === 404;
@@ -113,7 +110,7 @@ export function SessionPage({ id, route }: { id: string; route: Route }): VNode 
       </Confirm>
     </>
   );
-  const page = (view: View): VNode => (
+  const page = (view: SessionView): VNode => (
     <>
       <PageHeader
         back={['Sessions', hrefOf(['sessions'])]}

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import type { SessionSummary } from '../../../sdk/index.ts';
 import { go, hrefOf, type Route } from '../../app/router.ts';
 import { counted } from '../../data/format.ts';
 import { LIVE_MS, useList } from '../../data/load.ts';
-import type { SessionSummary } from '../../data/types.ts';
 import { When } from '../../parts/labels.tsx';
 import { type Column, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';

@@ -1,8 +1,8 @@
-// The replies of the administration API, as far as the console reads them. /openapi.json describes each.
-import type { Grants, Need } from '../../../policy/grants.ts';
-import type { Finding, OptionField, Uses } from '../../../policy/mod-facts.ts';
-import type { Role } from '../../../policy/roles.ts';
-import type { Data } from '../../sdk/index.ts';
+// The replies of the administration API, for the command line and the console. /openapi.json describes each.
+import type { Grants, Need } from '../../policy/grants.ts';
+import type { Finding, OptionField, Uses } from '../../policy/mod-facts.ts';
+import type { Role } from '../../policy/roles.ts';
+import type { Data } from './types.ts';
 
 export interface Page<Item> {
   items: Item[];
@@ -18,47 +18,54 @@ export interface Me {
   isPolicyReadOnly: boolean;
 }
 
-export interface SessionSummary {
-  id: string;
-  user: string;
-  cwd: string;
-  surface: string | null;
-  client?: string;
-  createdAt: string;
-  lastActiveAt: string;
-  isAsleep: boolean;
+export interface Version {
+  version?: string;
+  digest?: string;
+  uses?: Uses;
 }
 
-export interface Mod {
+export interface Mod extends Version {
   name: string;
   source: 'pushed' | 'folder';
   enabled: boolean;
   tier: string;
-  version?: string;
-  digest?: string;
   description?: string;
-  uses?: Uses;
   userConfig: Record<string, OptionField>;
   grants: Grants;
   missingGrants: Need[];
+  grantCommand?: string;
   shadow: boolean;
   problem?: string;
 }
 
-export interface ModVersion {
+export interface StoredVersion extends Version {
   digest: string;
-  version?: string;
   pushedAt: string;
   activatedAt?: string;
 }
 
-export interface Pushed {
-  name: string;
-  version?: string;
-  digest: string;
+/** A mod that was asked for by name. */
+export interface WholeMod extends Mod {
+  /** Newest first. */
+  versions: StoredVersion[];
+}
+
+export interface Pushed extends Version, Pick<Mod, 'name' | 'missingGrants' | 'grantCommand'> {
   warnings: Finding[];
-  missingGrants: Need[];
   isActive: boolean;
+  previous?: Version;
+  changedFiles?: Record<'added' | 'changed' | 'removed', string[]>;
+}
+
+export interface PolicyReport {
+  revision: number;
+  ignored: string[];
+  warnings: string[];
+}
+
+export interface Secret {
+  name: string;
+  updatedAt: string;
 }
 
 export interface Figures {
@@ -84,8 +91,8 @@ export interface Usage {
   mods: ModUsage[];
 }
 
-export interface AuditRecord extends Data {
-  id: string | number;
+export interface AuditRecord {
+  id: string;
   at: string;
   kind: 'decision' | 'call' | 'admin' | 'gap';
   event: string;
@@ -97,6 +104,12 @@ export interface AuditRecord extends Data {
   mod?: string;
   subject?: string;
   grant?: Need;
+  code?: string;
+  hasRun?: boolean;
+  keyId?: string;
+  details?: Data;
+  from?: string;
+  to?: string;
   mods?: { mod: string; version?: string; did: string; changed: string[]; ms: number; would?: string }[];
   payload?: { input?: unknown; result?: unknown; omitted?: string };
 }
@@ -108,6 +121,12 @@ export interface Key {
   label?: string;
   createdAt: string;
   expiresAt?: string;
+}
+
+export interface User {
+  user: string;
+  lastSeenAt: string;
+  client?: string;
 }
 
 export interface Tenant {
