@@ -15,9 +15,9 @@ import { messageOf, ModhostError } from '../policy/errors.ts';
 import { shellWord } from '../policy/shell.ts';
 import { signIn } from './login.ts';
 import { keyAtHand, ownFolder, serverUrl, storedKey } from './target.ts';
-import { printable } from './terminal.ts';
+import { printLines } from './terminal.ts';
 
-interface Flags extends Omit<Defaults, 'url'> {
+export interface ConnectFlags extends Omit<Defaults, 'url'> {
   url?: string;
   out?: string;
   hooks?: boolean;
@@ -30,7 +30,7 @@ const HOOKS_NOTE = `Add these to Claude Code's settings, and put a client key in
 Redaction needs the bridge: HTTP hooks cannot hide the output of a command that failed, or any output while
 the server is away. Nor can they rewrite a prompt. For those, run modhost connect without --hooks.`;
 
-const printJson = (value: object): void => console.log(printable(JSON.stringify(value, null, 2)));
+const printJson = (value: object): void => printLines(JSON.stringify(value, null, 2));
 
 async function requireOurs(folder: string): Promise<void> {
   await mkdir(folder, { recursive: true });
@@ -67,7 +67,13 @@ async function keyNote(url: string): Promise<string> {
   }
 }
 
-export async function connect({ out, hooks, managed, onUnreachable, ...flags }: Flags): Promise<number> {
+export async function connect({
+  out,
+  hooks,
+  managed,
+  onUnreachable,
+  ...flags
+}: ConnectFlags): Promise<number> {
   const url = await serverUrl(flags.url);
   if (hooks) {
     printJson(hookSettings(url));
@@ -89,7 +95,7 @@ Or install it, and start Claude Code as usual:
 
 To enforce it across a fleet, put that folder on each machine where only an administrator can write, and these
 settings in ${managedSettingsFile(process.platform)}. Each person then runs modhost login.`;
-    console.log(printable(text));
+    printLines(text);
   }
   printJson(managedSettings(folder, defaults));
   return 0;

@@ -3,7 +3,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { ModhostError } from '../policy/errors.ts';
 import { shellWord } from '../policy/shell.ts';
 import { starterMod } from './starter-mod.ts';
-import { printable } from './terminal.ts';
+import { printLines } from './terminal.ts';
 
 /** A name that both engines take, and that is also fit to name a command. */
 function modNameFrom(folder: string): string {
@@ -26,12 +26,11 @@ export async function init(dir: string): Promise<number> {
     await writeFile(join(root, path), text, { flag: 'wx' });
   }
   const folder = shellWord(dir);
-  const lines = [
+  printLines(
     `Made the mod ${name}. Its hooks are in ${join(dir, 'hooks/register.ts')}.`,
     `  test it:    modhost test ${folder}`,
     `  check it:   modhost validate ${folder}`,
     `  get types:  claude --plugin-dir ${folder}   (Claude Code writes them to .claude-plugin/types)`,
-  ];
-  console.log(printable(lines.join('\n')));
+  );
   return 0;
 }

@@ -6,6 +6,11 @@ import { readHiddenLine } from './hidden-input.ts';
 import { keysFile, ownFolder, readJson, serverUrl } from './target.ts';
 import { printable } from './terminal.ts';
 
+export interface LoginFlags {
+  url?: string;
+  user?: string;
+}
+
 async function store(url: string, key: string): Promise<void> {
   const keys = { ...(await readJson(keysFile())), [url]: key };
   await mkdir(ownFolder(), { recursive: true, mode: 0o700 });
@@ -34,7 +39,7 @@ export async function signIn(url: string, key: string, user: string | undefined)
   return printable(`Signed in to ${url} as ${client.user}. The client key is in ${keysFile()}.`);
 }
 
-export async function login(flags: { url?: string; user?: string }): Promise<number> {
+export async function login(flags: LoginFlags): Promise<number> {
   const url = await serverUrl(flags.url);
   const key = (process.env.MODHOST_KEY || (await readHiddenLine(`Your client key for ${url}: `))).trim();
   if (key === '') throw new ModhostError('BAD_CONFIG', 'Give your key on standard input, or in MODHOST_KEY.');

@@ -4,6 +4,10 @@ import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/optio
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
 import { addAdminCommands } from './admin/index.ts';
+import type { ConnectFlags } from './connect.ts';
+import type { DevFlags } from './dev.ts';
+import type { LoginFlags } from './login.ts';
+import type { RunFlags } from './run.ts';
 import {
   databaseSetting,
   dataSetting,
@@ -20,6 +24,8 @@ import {
   withSettings,
 } from './settings.ts';
 import { printable, usageError } from './terminal.ts';
+import type { InstallFlags, MoveFlags } from './transfer.ts';
+import type { ValidateFlags } from './validate.ts';
 
 const exitingWith =
   <Args extends unknown[]>(command: (...args: Args) => Promise<number>) =>
@@ -56,7 +62,9 @@ program
   .addOption(dataSetting())
   .addOption(workspacesSetting())
   .action(
-    exitingWith(async (dir: string, flags) => (await import('./transfer.ts')).backup(dir, flags as never)),
+    exitingWith(async (dir: string, flags: InstallFlags) =>
+      (await import('./transfer.ts')).backup(dir, flags),
+    ),
   );
 
 program
@@ -66,7 +74,7 @@ program
   .addOption(workspacesSetting())
   .addOption(databaseSetting().makeOptionMandatory())
   .requiredOption('--to-workspaces <dir>', 'the empty volume that the nodes will share')
-  .action(exitingWith(async (flags) => (await import('./transfer.ts')).move(flags as never)));
+  .action(exitingWith(async (flags: MoveFlags) => (await import('./transfer.ts')).move(flags)));
 
 program
   .command('init')
@@ -81,7 +89,9 @@ program
   .option('--strict', 'fail on warnings too')
   .option('--json', 'print the report as JSON')
   .action(
-    exitingWith(async (dir: string, flags) => (await import('./validate.ts')).validate(dir, flags as never)),
+    exitingWith(async (dir: string, flags: ValidateFlags) =>
+      (await import('./validate.ts')).validate(dir, flags),
+    ),
   );
 
 program
@@ -97,7 +107,7 @@ program
   .addOption(new Option('--options <json>', "the mod's userConfig values").default('{}').conflicts('policy'))
   .option('--policy <file>', 'tiers, options and grants; without it the mod has every grant')
   .addOption(egressSetting())
-  .action(exitingWith(async (dir: string, flags) => (await import('./dev.ts')).dev(dir, flags as never)));
+  .action(exitingWith(async (dir: string, flags: DevFlags) => (await import('./dev.ts')).dev(dir, flags)));
 
 program
   .command('run')
@@ -109,7 +119,9 @@ program
   .addOption(policySetting())
   .addOption(egressSetting())
   .option('--json', 'print the final step as JSON')
-  .action(exitingWith(async (event: string, flags) => (await import('./run.ts')).run(event, flags as never)));
+  .action(
+    exitingWith(async (event: string, flags: RunFlags) => (await import('./run.ts')).run(event, flags)),
+  );
 
 program
   .command('connect')
@@ -131,13 +143,13 @@ program
       'managed',
     ]),
   )
-  .action(exitingWith(async (flags) => (await import('./connect.ts')).connect(flags as never)));
+  .action(exitingWith(async (flags: ConnectFlags) => (await import('./connect.ts')).connect(flags)));
 
 program
   .command('login')
   .description('store your client key for the bridge, from MODHOST_KEY or standard input')
   .addOption(setting('--url <url>', "the server, if not the one in Claude Code's managed settings"))
   .option('--user <name>', "with an admin's key: make a client key for this person, and store that")
-  .action(exitingWith(async (flags) => (await import('./login.ts')).login(flags as never)));
+  .action(exitingWith(async (flags: LoginFlags) => (await import('./login.ts')).login(flags)));
 
 addAdminCommands(program);

@@ -9,7 +9,7 @@ import { startHost } from '../server/host.ts';
 import type { Dispatch, Step } from '../server/sessions/dispatch.ts';
 import type { Session } from '../server/sessions/session.ts';
 import { parseObject, pluginDirsOf } from './settings.ts';
-import { printable } from './terminal.ts';
+import { printable, printLines } from './terminal.ts';
 
 export interface RunFlags {
   pluginDir?: string[];
@@ -98,7 +98,7 @@ export async function run(event: string, flags: RunFlags): Promise<number> {
     for (const line of broken) console.error(printable(line));
     const step = await follow(session, session.raise(event, { input, core, trace: true }));
     await session.runner.close();
-    console.log(printable(flags.json ? JSON.stringify(step) : report(session, step).join('\n')));
+    printLines(flags.json ? JSON.stringify(step) : report(session, step).join('\n'));
     return step.status === 'done' && broken.length === 0 ? 0 : 1;
   } finally {
     await host.close();

@@ -13,7 +13,7 @@ import type { Log } from '../server/log.ts';
 import { drainSessions } from '../server/sessions/sleep.ts';
 import type { Config } from './serve/config.ts';
 import type { ServeFlags } from './serve/flags.ts';
-import { postSign } from './target.ts';
+import { leaveSignpost } from './target.ts';
 import { printable } from './terminal.ts';
 
 /** Someone at a terminal should not wait for a dispatch that they left open. */
@@ -79,7 +79,7 @@ export async function serve(flags: ServeFlags, config: Config): Promise<number> 
         'Keys cross the network in the clear: give --tls-cert, or --trust-proxy behind a proxy with TLS',
       );
     const { dataDir, operatorKey: givenKey } = config.host;
-    await using _sign = givenKey === undefined ? await postSign(url, dataDir) : undefined;
+    await using _signpost = givenKey === undefined ? await leaveSignpost(url, dataDir) : undefined;
     const keyFile = operatorKeyPath(dataDir);
     const nearby = relative('.', keyFile);
     // Whoever reads the link first is the operator, so it goes into a log only on request.

@@ -63,7 +63,7 @@ export async function keyAtHand(url: string): Promise<string | undefined> {
 }
 
 /** Tells this user's commands where a server keeps its key. A server runs as well with no home to write in. */
-export async function postSign(url: string, dataDir: string): Promise<AsyncDisposable> {
+export async function leaveSignpost(url: string, dataDir: string): Promise<AsyncDisposable> {
   try {
     const signpost = signpostFor(url);
     await mkdir(dirname(signpost), { recursive: true, mode: 0o700 });

@@ -4,6 +4,8 @@ const UNPRINTABLE = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
 export const printable = (text: string): string =>
   text.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
+export const printLines = (...lines: string[]): void => console.log(printable(lines.join('\n')));
+
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 
 /** One line. It may quote a mistyped word, so a URL is cut after its scheme: the rest may hold a password. */

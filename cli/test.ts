@@ -4,9 +4,7 @@ import { resolve } from 'node:path';
 import { ModhostError } from '../policy/errors.ts';
 import { ISOLATE_HOST_FLAGS } from '../sandbox/node-flags.ts';
 import type { RunnerMessage } from '../sandbox/testkit/main.ts';
-import { counted, printable } from './terminal.ts';
-
-const print = (text: string): void => console.log(printable(text));
+import { counted, printLines } from './terminal.ts';
 
 export async function test(dir: string): Promise<number> {
   const began = performance.now();
@@ -18,21 +16,21 @@ export async function test(dir: string): Promise<number> {
     for await (const [message] of on(runner, 'message', { close: ['exit'] }) as AsyncIterable<
       [RunnerMessage]
     >) {
-      if (message.type === 'output') print(message.text);
-      if (message.type === 'file') print(`${count.files++ > 0 ? '\n' : ''}${message.path}:`);
+      if (message.type === 'output') printLines(message.text);
+      if (message.type === 'file') printLines(`${count.files++ > 0 ? '\n' : ''}${message.path}:`);
       if (message.type === 'test') {
         const { title, ms, problems } = message;
         count[problems.length === 0 ? 'passed' : 'failed']++;
-        print(
+        printLines(
           `(${problems.length === 0 ? 'pass' : 'fail'}) ${title.replaceAll('\n', ' ')} [${ms.toFixed(2)}ms]`,
         );
-        for (const problem of problems) print(problem.replaceAll(/^/gm, '  '));
+        for (const problem of problems) printLines(problem.replaceAll(/^/gm, '  '));
       }
       if (message.type !== 'end') continue;
       if (message.error !== undefined) throw new ModhostError('MOD_INVALID', message.error);
       if (count.files === 0) throw new ModhostError('NOT_FOUND', `There is no *.test.ts file in ${dir}.`);
       const seconds = ((performance.now() - began) / 1000).toFixed(2);
-      print(
+      printLines(
         `\n ${count.passed} pass\n ${count.failed} fail\nRan ${counted(count.passed + count.failed, 'test')} in ${counted(count.files, 'file')}. [${seconds}s]`,
       );
       return count.failed === 0 ? 0 : 1;

@@ -6,11 +6,16 @@ import { secretKeyPath } from '../server/key-files.ts';
 import { backUp, type Transfer } from '../server/transfer/backup.ts';
 import type { Install } from '../server/transfer/install.ts';
 import { moveToPostgres } from '../server/transfer/move.ts';
-import { printable } from './terminal.ts';
+import { counted, printable, printLines } from './terminal.ts';
 
-interface InstallFlags {
+export interface InstallFlags {
   data: string;
   workspaces?: string;
+}
+
+export interface MoveFlags extends InstallFlags {
+  databaseUrl: string;
+  toWorkspaces: string;
 }
 
 const MOST_NAMED = 10;
@@ -20,13 +25,11 @@ const installOf = ({ data, workspaces }: InstallFlags): Install => ({
   workspaces: resolve(workspaces || join(data, 'workspaces')),
 });
 
-const print = (...lines: string[]): void => console.log(printable(lines.join('\n')));
-
 function describeFiles({ files, bytes, leftOut }: Transfer): string {
   for (const path of leftOut.slice(0, MOST_NAMED))
     console.error(printable(`Left out, as unreadable or nested too deep: ${JSON.stringify(path)}`));
   const lost = leftOut.length === 0 ? '' : `; ${leftOut.length} left out`;
-  return `${files} workspace ${files === 1 ? 'file' : 'files'} (${bytes} bytes${lost})`;
+  return `${counted(files, 'workspace file')} (${bytes} bytes${lost})`;
 }
 
 export async function backup(target: string, flags: InstallFlags): Promise<number> {
@@ -37,7 +40,7 @@ export async function backup(target: string, flags: InstallFlags): Promise<numbe
     );
   }
   const transfer = await backUp(installOf(flags), resolve(target));
-  print(
+  printLines(
     `Backed up the database and ${describeFiles(transfer)} to ${target}.`,
     transfer.hasSecretKey
       ? 'It holds the key to its secrets: guard it as you guard the server.'
@@ -47,14 +50,12 @@ export async function backup(target: string, flags: InstallFlags): Promise<numbe
   return 0;
 }
 
-export async function move(
-  flags: InstallFlags & { databaseUrl: string; toWorkspaces: string },
-): Promise<number> {
+export async function move(flags: MoveFlags): Promise<number> {
   const install = installOf(flags);
   const workspaces = resolve(flags.toWorkspaces);
   const transfer = await moveToPostgres(install, { databaseUrl: flags.databaseUrl, workspaces });
   const key = transfer.hasSecretKey ? `=$(cat ${shellWord(secretKeyPath(install.dataDir))})` : ', as before';
-  print(
+  printLines(
     `Copied ${transfer.rows} rows and ${describeFiles(transfer)}. The install in ${flags.data} is as it was.`,
     'Start each node with the same --database-url, a --data folder of its own, and:',
     `  --workspaces ${shellWord(workspaces)}`,

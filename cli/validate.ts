@@ -13,6 +13,12 @@ import { readModFolder } from '../sandbox/loader/folder.ts';
 import { compileInChild } from '../sandbox/loader/in-child.ts';
 import { MANIFEST_PATH } from '../sandbox/loader/whole-mod.ts';
 import { counted, printable } from './terminal.ts';
+import { labelledUses } from './uses.ts';
+
+export interface ValidateFlags {
+  strict?: boolean;
+  json?: boolean;
+}
 
 interface GrantNeed {
   grant: GrantKind;
@@ -49,21 +55,9 @@ const listed = (label: string, names: string[]): string[] =>
   names.length > 0 ? [`${label}: ${names.join(', ')}`] : [];
 
 function moduleNotes(module: HooksModule): string[] {
-  const { events, calls, env, state } = module.uses;
   const { grants, guardsWithoutCatch, newerNames } = reviewOf(module);
   return [
-    ...listed('hooks', events),
-    ...listed('calls', calls),
-    ...listed('reads env', env.reads),
-    ...listed('writes env', env.writes),
-    ...listed(
-      'reads state',
-      state.reads.map(({ plugin, key }) => `${plugin}.${key}`),
-    ),
-    ...listed(
-      'writes state',
-      state.writes.map(({ plugin, key }) => `${plugin}.${key}`),
-    ),
+    ...Object.entries(labelledUses(module.uses)).flatMap(([label, names]) => listed(label, names)),
     ...listed('skips to tiers, as only a managed mod may', module.nextTo),
     ...listed('Client modules', Object.keys(module.clients)),
     ...grants.flatMap(({ grant, calls: covered, isOnlyForClient }) =>
@@ -147,7 +141,7 @@ async function compileFolder(root: string): Promise<Compilation> {
 }
 
 /** `modhost validate`. `dir` is a mod's folder or its plugin.json. Returns the exit code. */
-export async function validate(dir: string, flags: { strict?: boolean; json?: boolean }): Promise<number> {
+export async function validate(dir: string, flags: ValidateFlags): Promise<number> {
   const { strict = false, json = false } = flags;
   const root = basename(dir) === basename(MANIFEST_PATH) ? dirname(dirname(resolve(dir))) : resolve(dir);
   const compilation = await compileFolder(root);

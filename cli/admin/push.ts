@@ -8,9 +8,10 @@ import { LIMITS } from '../../policy/limits.ts';
 import { shellWord } from '../../policy/shell.ts';
 import { describeFinding } from '../../sandbox/bundle.ts';
 import { readModFolder } from '../../sandbox/loader/folder.ts';
+import { labelledUses } from '../uses.ts';
 import { facts } from './output.ts';
 import { type Context, onServer, type Report } from './remote.ts';
-import { grantAdvice, labelOf, listedUses, shortDigest, usesOf } from './versions.ts';
+import { grantAdvice, labelOf, listedUses, shortDigest } from './versions.ts';
 
 const FILES_SHOWN = 10;
 
@@ -40,8 +41,8 @@ function changesIn(pushed: Pushed): string[] {
   const { previous, changedFiles } = pushed;
   if (!previous) return [];
   if (previous.digest === pushed.digest) return ['Nothing changed since the active version.'];
-  const before = usesOf(previous);
-  const uses = Object.entries(usesOf(pushed)).map(([label, names]): [string, string] => {
+  const before = labelledUses(previous.uses);
+  const uses = Object.entries(labelledUses(pushed.uses)).map(([label, names]): [string, string] => {
     const [now, then] = [new Set(names), new Set(before[label])];
     const added = [...now.difference(then)].map((name) => `+${name}`);
     return [label, [...added, ...[...then.difference(now)].map((name) => `-${name}`)].join(' ')];

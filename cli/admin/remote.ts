@@ -2,7 +2,7 @@
 import type { Command } from 'commander';
 import type { Page } from '../../clients/sdk/admin-types.ts';
 import { ApiError, Modhost, type RequestOptions } from '../../clients/sdk/index.ts';
-import { notModhosts } from '../../clients/sdk/errors.ts';
+import { badReply } from '../../clients/sdk/errors.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { setting } from '../settings.ts';
 import { keyAtHand, serverUrl, storedKey } from '../target.ts';
@@ -61,7 +61,7 @@ export async function listOf<Item>(
   for (let { cursor } = query; ;) {
     const limit = Math.min(PAGE_ITEMS, most - items.length);
     const page = await api.request<Page<Item>>('GET', path, { query: { ...query, limit, cursor } });
-    if (!Array.isArray(page?.items)) throw notModhosts('a list');
+    if (!Array.isArray(page?.items)) throw badReply('a list');
     items.push(...page.items);
     cursor = page.cursor;
     if (cursor === undefined || items.length >= most) return { items, cursor };

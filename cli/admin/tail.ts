@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { AuditRecord } from '../../clients/sdk/admin-types.ts';
-import { isPassing } from '../../clients/sdk/errors.ts';
+import { isTransient } from '../../clients/sdk/errors.ts';
 import { withSince } from './flags.ts';
 import { print, printJson } from './output.ts';
 import { COLUMNS, type Filters, filtersIn, withFilters } from './records.ts';
@@ -32,7 +32,7 @@ async function follow({ api, flags }: Context<Filters>): Promise<void> {
         isAway = false;
       }
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       if (!isAway) console.error('The server is away. Records will go on from where they stopped.');
       isAway = true;
     }

@@ -1,27 +1,15 @@
 // Mods and their versions, as a person reads them.
 import type { Mod, Version } from '../../clients/sdk/admin-types.ts';
 import type { Grants } from '../../policy/grants.ts';
-import type { Uses } from '../../sandbox/bundle.ts';
+import { labelledUses } from '../uses.ts';
 
 export const shortDigest = (digest = ''): string => digest.replace(/^\w+:/, '').slice(0, 12);
 
 export const labelOf = ({ version, digest }: Version): string =>
   version === undefined ? shortDigest(digest) : `${version} (${shortDigest(digest)})`;
 
-const stateNames = (names: Uses['state']['reads'] = []): string[] =>
-  names.map(({ plugin, key }) => `${plugin}.${key}`);
-
-export const usesOf = ({ uses }: Version): Record<string, string[]> => ({
-  hooks: uses?.events ?? [],
-  calls: uses?.calls ?? [],
-  'reads env': uses?.env.reads ?? [],
-  'writes env': uses?.env.writes ?? [],
-  'reads state': stateNames(uses?.state.reads),
-  'writes state': stateNames(uses?.state.writes),
-});
-
-export const listedUses = (version: Version): Record<string, string> =>
-  Object.fromEntries(Object.entries(usesOf(version)).map(([label, names]) => [label, names.join(', ')]));
+export const listedUses = ({ uses }: Version): Record<string, string> =>
+  Object.fromEntries(Object.entries(labelledUses(uses)).map(([label, names]) => [label, names.join(', ')]));
 
 export const describeGrants = (grants: Grants): string =>
   (Object.entries(grants) as [string, boolean | string[]][])

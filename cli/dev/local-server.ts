@@ -10,7 +10,7 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { startHost } from '../../server/host.ts';
 
-export interface LocalSetting {
+interface LocalSetting {
   dir: string;
   name: string;
   /** With none, the mod has every grant, and these options. */
@@ -20,7 +20,7 @@ export interface LocalSetting {
   onProblem(text: string): void;
 }
 
-export interface LocalServer extends AsyncDisposable {
+interface LocalServer extends AsyncDisposable {
   modhost: Modhost;
   /** The made-up policy goes by the mod's name, which a save may change. */
   follow: (name: string) => Promise<void>;

@@ -37,7 +37,7 @@ export class DispatchError extends ApiError {
 }
 
 /** A proxy's "200 OK" page must not pass for the server's word. */
-export const notModhosts = (expected: string): ApiError =>
+export const badReply = (expected: string): ApiError =>
   new ApiError(200, {
     code: 'BAD_REPLY',
     message: `The reply is not ${expected}. Does the url lead to modhost?`,
@@ -46,7 +46,7 @@ export const notModhosts = (expected: string): ApiError =>
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 /** Whether the same request may fare better later. */
-export const isPassing = (error: unknown): error is ApiError =>
+export const isTransient = (error: unknown): error is ApiError =>
   error instanceof ApiError && [0, 408, 429, 502, 503, 504].includes(error.status);
 
 /** Whether the server turned a request down for what its body holds. */

@@ -1,5 +1,5 @@
 // The feed is long-polled: unlike an event stream, each page also says which requests are still wanted.
-import { notModhosts } from './errors.ts';
+import { badReply } from './errors.ts';
 import type { Line } from './steps.ts';
 import type { RequestOptions } from './transport.ts';
 import type { FeedItem, FeedPage } from './types.ts';
@@ -18,7 +18,7 @@ export interface FeedOptions {
 async function poll(line: Line, query: RequestOptions['query'], signal?: AbortSignal): Promise<FeedPage> {
   const options = { query: { wait: POLL_SECONDS, ...query }, retry: Infinity, signal };
   const page = await line.call<FeedPage | undefined>('GET', '/feed', options);
-  if (!Array.isArray(page?.items)) throw notModhosts('a page of the feed');
+  if (!Array.isArray(page?.items)) throw badReply('a page of the feed');
   return page;
 }
 

@@ -16,13 +16,13 @@ interface Job {
   answered?: Promise<void>;
 }
 
-export interface JobsSetting {
+interface JobsSetting {
   post(answers: Answer[], options: RequestOptions): Promise<unknown>;
   handlerOf(request: ServerRequest): Handler | undefined;
   contextOf(request: ServerRequest, signal: AbortSignal): HandlerContext;
 }
 
-export interface Listing {
+interface Listing {
   dispatch?: string;
   core?: Handler;
   /** Offers to send an answer along with the next poll. */

@@ -1,4 +1,4 @@
-import { notModhosts } from './errors.ts';
+import { badReply } from './errors.ts';
 import { Session, type SessionOptions } from './session.ts';
 import { Transport } from './transport.ts';
 import type { SessionTerms, SessionView, Step } from './types.ts';
@@ -22,7 +22,7 @@ export class Modhost extends Transport {
       body,
       signal,
     });
-    if (typeof opened?.id !== 'string') throw notModhosts('a session');
+    if (typeof opened?.id !== 'string') throw badReply('a session');
     const session = this.session(opened.id, { handlers, onError });
     try {
       await session.finish(opened.start, { signal });

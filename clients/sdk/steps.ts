@@ -1,5 +1,5 @@
 // The client's half of the step protocol: one dispatch, from its first POST to its last step.
-import { isBadBody, notModhosts } from './errors.ts';
+import { badReply, isBadBody } from './errors.ts';
 import type { Jobs } from './jobs.ts';
 import type { RequestOptions } from './transport.ts';
 import type { Answer, Data, Handler, Step } from './types.ts';
@@ -23,7 +23,7 @@ const STATUSES = new Set(['pending', 'done', 'continue', 'error']);
 
 export function readStep(reply: unknown): Step {
   if (STATUSES.has((reply as Step | undefined)?.status ?? '')) return reply as Step;
-  throw notModhosts('a step of a dispatch');
+  throw badReply('a step of a dispatch');
 }
 
 const pathOf = (dispatch: string): string => `/dispatches/${encodeURIComponent(dispatch)}`;

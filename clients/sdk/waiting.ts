@@ -1,4 +1,4 @@
-import { isPassing } from './errors.ts';
+import { isTransient } from './errors.ts';
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2000;
@@ -26,7 +26,7 @@ export async function pause(ms: number, signal?: AbortSignal, work?: Promise<unk
   await unlessAborted(Promise.race([over, work ?? over]), signal).finally(() => clearTimeout(timer));
 }
 
-/** Tries again for `retryMs` from the first failure, if that is of a kind that passes. */
+/** Tries again for `retryMs` from the first failure, if that is transient. */
 export async function retrying<T>(
   attempt: () => Promise<T>,
   retryMs: number,
@@ -37,7 +37,7 @@ export async function retrying<T>(
     try {
       return await attempt();
     } catch (error) {
-      if (!isPassing(error)) throw error;
+      if (!isTransient(error)) throw error;
       deadline ??= performance.now() + retryMs;
       const ms = (error.retryAfterMs ?? 0) + backoff * (0.5 + Math.random() / 2);
       if (performance.now() + ms > deadline) throw error;

@@ -16,7 +16,7 @@ import time
 import uuid
 from urllib.parse import quote, urlsplit
 
-PASSING_STATUSES = {0, 408, 429, 502, 503, 504}
+TRANSIENT_STATUSES = {0, 408, 429, 502, 503, 504}
 BAD_BODY_STATUSES = {400, 413, 422}
 # The server holds a poll for 25 seconds.
 TIMEOUT_SECONDS = 60
@@ -98,7 +98,7 @@ class Session:
                 return self._send(*request)
             except ModhostError as error:
                 deadline = deadline or time.monotonic() + self._retry_seconds
-                if error.status not in PASSING_STATUSES or time.monotonic() + pause > deadline:
+                if error.status not in TRANSIENT_STATUSES or time.monotonic() + pause > deadline:
                     raise
             time.sleep(pause)
             pause = min(pause * 2, 2)

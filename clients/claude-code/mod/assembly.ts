@@ -9,7 +9,7 @@ import { Link } from './link.ts';
 import { Names } from './names.ts';
 import { Offer } from './offer.ts';
 import { Relay } from './relay.ts';
-import { Server } from './serve.ts';
+import { RemoteCalls } from './remote-calls.ts';
 import { Sites } from './sites.ts';
 import { ToolCalls } from './tool-calls.ts';
 
@@ -25,7 +25,7 @@ export interface Assembly {
   names: Names;
   calls: ToolCalls;
   laptop: Laptop;
-  server: Server;
+  remoteCalls: RemoteCalls;
   link: Link;
   feed: Feed;
   sites: Sites;
@@ -41,14 +41,14 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
   const laptop = new Laptop(call, options.allow);
   const display = new Display(call, names, laptop);
   const offer = new Offer(call, names, laptop);
-  const server = new Server(call, laptop, names);
+  const remoteCalls = new RemoteCalls(call, laptop, names);
 
   const link: Link = new Link({
     call,
     options,
     async serve(_, { request, signal }) {
       const deny = request.event === 'tool.call' ? await dispatcher.objection(request, signal) : undefined;
-      return deny === undefined ? server.serve(request, signal) : { deny };
+      return deny === undefined ? remoteCalls.serve(request, signal) : { deny };
     },
     onOpened: async (session) => link.start && feed.refresh(session),
     onTrouble() {
@@ -75,5 +75,5 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     toClientModule: (body) => link.inSession((session) => session.call('POST', '/clients', { body })),
   });
   const relay = new Relay({ call, link, dispatcher, names, offer, sites, calls, onUnreachable });
-  return { call, options, names, calls, laptop, server, link, feed, sites, relay, asAnswer };
+  return { call, options, names, calls, laptop, remoteCalls, link, feed, sites, relay, asAnswer };
 }

@@ -52,11 +52,11 @@ export class Bridge {
   }
 
   relay(given: Hook): unknown {
-    const { options, names, calls, server, link, relay, asAnswer } = this.#parts;
+    const { options, names, calls, remoteCalls, link, relay, asAnswer } = this.#parts;
     const { event } = given;
     const hook = event === 'session.append' ? { ...given, e: calls.redacted(given.e) } : given;
     const { e, next } = hook;
-    const cause = server.causeOf(hook);
+    const cause = remoteCalls.causeOf(hook);
     if (cause?.isSame || (hook.origin === PLUGIN && event === 'ui.close')) return next(e);
     if (event === 'command.run' && e.command === COMMAND.name)
       return runCommand(String(e.args).trim(), this.#parts);

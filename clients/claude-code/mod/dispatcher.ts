@@ -9,7 +9,7 @@ import type { Link, Session } from './link.ts';
 import type { Listens } from './listens.ts';
 import { isCheck, type ToolCalls } from './tool-calls.ts';
 
-export interface DispatcherSetting {
+interface DispatcherSetting {
   call: Call;
   link: Link;
   feed: Feed;

@@ -1,6 +1,6 @@
 // Follows the session's feed: what mods show, what they ask for between events, and which mods there are.
 import { isSame } from '../../../policy/shapes.ts';
-import { messageOf, notModhosts } from '../../sdk/errors.ts';
+import { badReply, messageOf } from '../../sdk/errors.ts';
 import type { FeedItem, FeedPage, ModsView, SessionView } from '../../sdk/types.ts';
 import { pause, randomId } from '../../sdk/waiting.ts';
 import type { Display } from './display.ts';
@@ -19,7 +19,7 @@ const TYPES = 'ui,redraw,mods,message';
 /** Events whose answers Claude Code keeps until it is told to ask again. */
 const CACHED = /^(ui\.(render|offer)|prompt\.(section|context|attachment)|\w+\.describe|tool\.(list|offer))$/;
 
-export interface FeedSetting {
+interface FeedSetting {
   call: Call;
   link: Link;
   display: Display;
@@ -108,7 +108,7 @@ export class Feed {
     const role = wait > 0 ? { client: this.#client } : { watch: true };
     const query = { after: session.cursor, wait, types: TYPES, ...role };
     const page = await session.call<FeedPage | null>('GET', '/feed', { query, signal });
-    if (!Array.isArray(page?.items)) throw notModhosts('a page of the feed');
+    if (!Array.isArray(page?.items)) throw badReply('a page of the feed');
     if (wait > 0) {
       jobs.prune(running, page.requests);
       void jobs.start(page.requests);

@@ -18,7 +18,7 @@ export interface Session extends Line {
   cursor: number;
 }
 
-export interface LinkSetting {
+interface LinkSetting {
   call: Call;
   options: Options;
   serve: Handler;

@@ -3,7 +3,7 @@ import { LIMITS } from '../../../policy/limits.ts';
 import { asData } from '../../../policy/shapes.ts';
 import { randomId } from '../../sdk/waiting.ts';
 
-export interface Request {
+export interface WireRequest {
   method: string;
   path: string;
   headers?: Record<string, string | undefined>;
@@ -11,9 +11,9 @@ export interface Request {
 }
 
 /** Resolves to the reply's JSON. */
-type Exchange = (request: Request) => Promise<unknown>;
+type Exchange = (request: WireRequest) => Promise<unknown>;
 
-async function upload(exchange: Exchange, { path, body = '' }: Request): Promise<string> {
+async function upload(exchange: Exchange, { path, body = '' }: WireRequest): Promise<string> {
   const [session] = /^\/v1\/sessions\/[^/?]+/.exec(path) ?? [];
   const id = randomId();
   for (let index = 0; index * LIMITS.partChars < body.length; index++) {
@@ -27,7 +27,7 @@ async function upload(exchange: Exchange, { path, body = '' }: Request): Promise
   return id;
 }
 
-export async function inParts(exchange: Exchange, request: Request): Promise<unknown> {
+export async function inParts(exchange: Exchange, request: WireRequest): Promise<unknown> {
   const headers = { ...request.headers, 'modhost-accept-parts': 'true' };
   const reply = await exchange(
     (request.body?.length ?? 0) > LIMITS.partChars

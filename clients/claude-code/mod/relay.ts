@@ -9,17 +9,17 @@ import type { Dispatcher } from './dispatcher.ts';
 import type { Call, Hook } from './engine.ts';
 import { decide, refuse } from './fallback.ts';
 import type { Link } from './link.ts';
+import { ModelResponse } from './model-response.ts';
 import type { Names } from './names.ts';
 import type { Offer } from './offer.ts';
 import type { Sites } from './sites.ts';
-import { Response } from './stream.ts';
 import type { ToolCalls } from './tool-calls.ts';
 import { isAway } from './wire.ts';
 
 /** The server keeps track of what comes of these, so it must see core's answer. */
 const FOLLOWED = /^(ui\.(close|focus|render)|session\.(attach|detach))$/;
 
-export interface RelaySetting {
+interface RelaySetting {
   call: Call;
   link: Link;
   dispatcher: Dispatcher;
@@ -67,9 +67,9 @@ export class Relay {
     const { event, e, signal } = hook;
     const { dispatcher, names, link } = this.#setting;
     const core = new Core(hook, names);
-    let response: Response | undefined;
+    let response: ModelResponse | undefined;
     let delivered = 0;
-    const answer = (input: Data): unknown => (response = new Response(core.next(input))).from(0);
+    const answer = (input: Data): unknown => (response = new ModelResponse(core.next(input))).from(0);
     const steps = dispatcher.raise({
       event,
       body: { input: core.sent, core: 'ask', tail: true },
@@ -87,7 +87,7 @@ export class Relay {
       await steps.return(undefined as never);
     }
     // As when a hook fails: the rest of the response goes by unchanged.
-    return yield* (response ?? new Response(hook.next(e))).from(delivered);
+    return yield* (response ?? new ModelResponse(hook.next(e))).from(delivered);
   }
 
   /** For an event that is not tried at all, since the last try failed. */

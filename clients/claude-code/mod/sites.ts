@@ -7,7 +7,7 @@ import type { Call } from './engine.ts';
 
 const REMEMBERED_INSTANCES = 256;
 
-export interface SitesSetting {
+interface SitesSetting {
   call: Call;
   /** Raises a control's event on the server, and shows what came of it. */
   act(event: string, input: Data): Promise<unknown>;

@@ -4,7 +4,7 @@ import type { Listens } from './listens.ts';
 
 const REMEMBERED_CALLS = 1024;
 
-export interface ToolCall {
+interface ToolCall {
   /** What the server said that its mods hook, as it took this call. */
   listens?: Listens;
   /** Set if the server was away for it, and `onUnreachable` let it go on. */

@@ -1,11 +1,11 @@
 // HTTP to the server, over `$.http`.
 import { asData, type Data } from '../../../policy/shapes.ts';
-import { ApiError, isPassing, messageOf, notModhosts } from '../../sdk/errors.ts';
+import { ApiError, badReply, isTransient, messageOf } from '../../sdk/errors.ts';
 import type { RequestOptions } from '../../sdk/transport.ts';
 import type { ErrorBody } from '../../sdk/types.ts';
 import { pause, retrying, unlessAborted } from '../../sdk/waiting.ts';
 import type { Call } from './engine.ts';
-import { inParts, type Request } from './parts.ts';
+import { inParts, type WireRequest } from './parts.ts';
 
 // A mod may think for a long time, so silence alone proves nothing. After QUIET_MS of it, the server has
 // PROBE_MS to say that it is alive. The two add up to less than the three seconds that a decision may take.
@@ -30,7 +30,7 @@ export interface WireOptions extends RequestOptions {
 }
 
 /** Whether `onUnreachable` decides. A server that turns a request down is not away. */
-export const isAway = (error: unknown): boolean => isPassing(error) && error.status !== 429;
+export const isAway = (error: unknown): boolean => isTransient(error) && error.status !== 429;
 
 function parsed(text: string): unknown {
   try {
@@ -77,7 +77,7 @@ export class Wire {
         try {
           return await retrying(attempt, this.isDoubtful ? 0 : RETRY_MS, over.signal);
         } catch (error) {
-          if (!isPassing(error) || !(isEndless || isPatient())) throw error;
+          if (!isTransient(error) || !(isEndless || isPatient())) throw error;
           await pause(QUIET_MS, over.signal);
         }
       }
@@ -121,7 +121,7 @@ export class Wire {
     return { ...(await pieces.result), text };
   }
 
-  async #exchange(send: Send, { method, path, headers, body }: Request): Promise<unknown> {
+  async #exchange(send: Send, { method, path, headers, body }: WireRequest): Promise<unknown> {
     const reply = await send(this.url + path, {
       method,
       body,
@@ -133,7 +133,7 @@ export class Wire {
       throw new ApiError(0, { code: 'UNREACHABLE', message });
     });
     const value = parsed(reply.text);
-    if (reply.ok && value === undefined) throw notModhosts('JSON');
+    if (reply.ok && value === undefined) throw badReply('JSON');
     if (reply.ok) return value;
     const { error } = asData(value);
     const stranger = {

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { Me } from '../../sdk/admin-types.ts';
+import { messageOf } from '../../sdk/errors.ts';
 import { ApiError } from '../../sdk/index.ts';
-import { messageOf } from '../data/format.ts';
 import { Loading } from '../parts/states.tsx';
 import {
   type Account,

@@ -1,5 +1,3 @@
-export { messageOf } from '../../sdk/errors.ts';
-
 const whole = new Intl.NumberFormat();
 const brief = new Intl.NumberFormat(undefined, { maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
@@ -48,17 +46,3 @@ export function fromNow(at: string): string {
 export const shortDigest = (digest: string): string => digest.replace(/^\w+[:-]/, '').slice(0, 10);
 
 export const pretty = (value: unknown): string => JSON.stringify(value, null, 2) ?? '';
-
-export function parseJson<T>(text: string, what: string): T {
-  try {
-    return JSON.parse(text.replace(/^\uFEFF/, '')) as T;
-  } catch (error) {
-    throw new Error(`${what} is not JSON: ${(error as Error).message}`, { cause: error });
-  }
-}
-
-export const listFrom = (text: string, separator = /[\s,]+/): string[] =>
-  text
-    .split(separator)
-    .map((word) => word.trim())
-    .filter(Boolean);

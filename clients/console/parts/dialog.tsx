@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { useAction } from '../data/load.ts';
+import { useAction } from '../data/action.ts';
 import { Form } from './form.tsx';
 import { Icon } from './icons.tsx';
 import { Notice, Problem } from './states.tsx';

@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import { useAction } from '../data/load.ts';
+import { useAction } from '../data/action.ts';
 import { Problem } from './states.tsx';
 
 export interface Fields {

@@ -43,9 +43,15 @@ export const Json = ({ value, label }: { value: unknown; label: string }): VNode
   </pre>
 );
 
-export function Facts({ facts }: { facts: Record<string, ComponentChildren> }): VNode {
+interface FactsProps {
+  facts: Record<string, ComponentChildren>;
+  /** For a row of headline figures. */
+  isTiled?: boolean;
+}
+
+export function Facts({ facts, isTiled }: FactsProps): VNode {
   return (
-    <dl class="facts">
+    <dl class={isTiled ? 'tiles' : 'facts'}>
       {Object.entries(facts)
         .filter(([, value]) => value !== undefined && value !== null)
         .map(([name, value]) => (

@@ -50,7 +50,7 @@ export function Card({ title, about, actions, isFlush, children }: CardProps): V
   );
 }
 
-interface ChoiceProps<Value extends string> {
+interface SegmentsProps<Value extends string> {
   label: string;
   values: readonly Value[];
   value: Value;
@@ -62,7 +62,7 @@ export function Segments<Value extends string>({
   values,
   value,
   onChange,
-}: ChoiceProps<Value>): VNode {
+}: SegmentsProps<Value>): VNode {
   return (
     <div class="segments" role="group" aria-label={label}>
       {values.map((one) => (
@@ -83,49 +83,5 @@ export function Tabs({ tabs, current }: { tabs: Record<string, string>; current:
         </a>
       ))}
     </nav>
-  );
-}
-
-export interface Column<Item> {
-  title: string;
-  cell: (item: Item) => ComponentChildren;
-  /** `number` aligns right, and `wide` is left out on a narrow screen. */
-  class?: string;
-  /** Its track in a virtual list's grid. */
-  width?: string;
-}
-
-interface TableProps<Item> {
-  columns: Column<Item>[];
-  items: readonly Item[];
-  keyOf: (item: Item) => string;
-}
-
-export function Table<Item>({ columns, items, keyOf }: TableProps<Item>): VNode {
-  return (
-    <div class="table">
-      <table>
-        <thead>
-          <tr>
-            {columns.map((column) => (
-              <th key={column.title} class={column.class} scope="col">
-                {column.title}
-              </th>
-            ))}
-          </tr>
-        </thead>
-        <tbody>
-          {items.map((item) => (
-            <tr key={keyOf(item)}>
-              {columns.map((column) => (
-                <td key={column.title} class={column.class}>
-                  {column.cell(item)}
-                </td>
-              ))}
-            </tr>
-          ))}
-        </tbody>
-      </table>
-    </div>
   );
 }

@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import type { Listed } from '../data/load.ts';
-import { type Column, Table } from './layout.tsx';
 import { Await } from './states.tsx';
+import { type Column, Table } from './table.tsx';
 
 interface Props<Item> {
   listed: Listed<Item>;

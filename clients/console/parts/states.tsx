@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
+import { messageOf } from '../../sdk/errors.ts';
 import { ApiError } from '../../sdk/index.ts';
-import { messageOf } from '../data/format.ts';
 import type { Loaded } from '../data/load.ts';
 import type { Tone } from './labels.tsx';
 

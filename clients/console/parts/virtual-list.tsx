@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
-import type { Column } from './layout.tsx';
 import { useSize } from './size.ts';
+import type { Column } from './table.tsx';
 
 const ROW_PX = 36;
 const SPARE_ROWS = 8;

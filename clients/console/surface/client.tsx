@@ -26,8 +26,11 @@ export function Client({ node, props, children }: ElementProps): VNode {
   const { tellClient, epoch } = useSite();
   const [region, { width, height }] = useSize<HTMLDivElement>();
   const enqueue = useQueue();
-  const tell = (kind: string, detail: Data, isPassing?: boolean): void =>
-    enqueue(() => tellClient({ plugin: node.client?.plugin, element: props.key, kind, detail }), isPassing);
+  const tell = (kind: string, detail: Data, isReplaceable?: boolean): void =>
+    enqueue(
+      () => tellClient({ plugin: node.client?.plugin, element: props.key, kind, detail }),
+      isReplaceable,
+    );
 
   const [columns, rows] = [Math.floor(width / CELL.across), Math.round(height / CELL.down)];
   // With no height given, it is as tall as what it draws, and telling it of each change could grow it for ever.

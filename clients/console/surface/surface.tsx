@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { SessionView } from '../../sdk/index.ts';
-import { useAction } from '../data/load.ts';
+import { useAction } from '../data/action.ts';
 import { Icon } from '../parts/icons.tsx';
 import { Card } from '../parts/layout.tsx';
 import { Await, Empty, Problem } from '../parts/states.tsx';

@@ -4,6 +4,9 @@ const FILES_SHOWN = 40;
 
 type Status = { summary: string; files: string[] } | { problem: string };
 
+/** After a failure, only the command tries again. */
+let isWorking = true;
+
 async function statusOf($: EngineInterface): Promise<Status> {
   try {
     // Without optional locks, this never gets in the way of a git command that the agent is running.
@@ -19,33 +22,28 @@ async function statusOf($: EngineInterface): Promise<Status> {
   }
 }
 
-function show($: EngineInterface, status: Status): void {
+async function refresh($: EngineInterface): Promise<Status> {
+  const status = await statusOf($);
+  isWorking = 'summary' in status;
   $.ui.status('summary' in status ? status.summary : undefined);
+  return status;
 }
 
 export const register: Register = (on) => {
-  let isWorking = true;
-
   on('session.start', async ($, e, next) => {
     await $.command.register({ name: 'git-status', description: 'Show the branch and its changed files' });
     return next(e);
   });
 
   on('command.run', { command: 'git-status' }, async ($) => {
-    const status = await statusOf($);
-    isWorking = 'summary' in status;
-    show($, status);
+    const status = await refresh($);
     if ('problem' in status) return { text: status.problem };
     const more = status.files.length > FILES_SHOWN ? [`and ${status.files.length - FILES_SHOWN} more`] : [];
     return { text: [status.summary, ...status.files.slice(0, FILES_SHOWN), ...more].join('\n') };
   });
 
   on('turn.complete', async ($, e, next) => {
-    if (isWorking && e.agentId === undefined) {
-      const status = await statusOf($);
-      isWorking = 'summary' in status;
-      show($, status);
-    }
+    if (isWorking && e.agentId === undefined) await refresh($);
     return next(e);
   });
 };

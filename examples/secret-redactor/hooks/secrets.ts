@@ -1,4 +1,4 @@
-export const HIDDEN = '[hidden]';
+const HIDDEN = '[hidden]';
 
 const SECRET_NAME = '(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:API|ACCESS|SECRET|PRIVATE)[_-]?KEY)';
 const KEY_LABEL = '[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----';

@@ -5,8 +5,8 @@ import { hrefOf } from '../../app/router.ts';
 import { dayAndTime, duration } from '../../data/format.ts';
 import { Details } from '../../parts/details.tsx';
 import { Badge, Chips, Facts, Json, toneOf } from '../../parts/labels.tsx';
-import { type Column, Table } from '../../parts/layout.tsx';
-import { Payload } from '../sessions/feed-details.tsx';
+import { Payload } from '../../parts/payload.tsx';
+import { type Column, Table } from '../../parts/table.tsx';
 
 type Part = NonNullable<AuditRecord['mods']>[number];
 

@@ -3,11 +3,13 @@ import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import type { AuditRecord } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { go, hrefOf, type Route } from '../../app/router.ts';
+import { useAction } from '../../data/action.ts';
 import { counted, dayAndTime } from '../../data/format.ts';
-import { LIVE_MS, useAction, useList } from '../../data/load.ts';
+import { LIVE_MS, useList } from '../../data/load.ts';
 import { Badge } from '../../parts/labels.tsx';
-import { type Column, PageHeader } from '../../parts/layout.tsx';
+import { PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty, Problem } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 import { VirtualList } from '../../parts/virtual-list.tsx';
 import { AuditDetails, summaryOf } from './audit-record.tsx';
 

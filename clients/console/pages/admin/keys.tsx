@@ -6,9 +6,10 @@ import { useList } from '../../data/load.ts';
 import { Confirm, Dialog, NewKey } from '../../parts/dialog.tsx';
 import { Choice, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Badge, When } from '../../parts/labels.tsx';
-import { Card, type Column, PageHeader, Segments } from '../../parts/layout.tsx';
+import { Card, PageHeader, Segments } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 import { Users } from './users.tsx';
 
 const DAY_SECONDS = 86_400;

@@ -6,9 +6,10 @@ import { useList } from '../../data/load.ts';
 import { Confirm, Dialog } from '../../parts/dialog.tsx';
 import { Field, type Fields, Form } from '../../parts/form.tsx';
 import { When } from '../../parts/labels.tsx';
-import { Card, type Column } from '../../parts/layout.tsx';
+import { Card } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 
 const pathOf = (name: string): string => `/v1/secrets/${encodeURIComponent(name)}`;
 

@@ -2,14 +2,16 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Tenant } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
-import { count, parseJson, pretty } from '../../data/format.ts';
+import { count, pretty } from '../../data/format.ts';
 import { useList } from '../../data/load.ts';
+import { parseJson } from '../../data/parse.ts';
 import { Confirm, Dialog, NewKey } from '../../parts/dialog.tsx';
 import { CodeArea, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Badge, When } from '../../parts/labels.tsx';
-import { type Column, PageHeader } from '../../parts/layout.tsx';
+import { PageHeader } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 import { wordingOf } from './quotas.ts';
 
 const pathOf = (name: string): string => `/v1/tenants/${encodeURIComponent(name)}`;

@@ -5,9 +5,10 @@ import { hrefOf } from '../../app/router.ts';
 import { count, duration } from '../../data/format.ts';
 import { type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Chart, Meter } from '../../parts/chart.tsx';
-import { Card, type Column, PageHeader, Table } from '../../parts/layout.tsx';
+import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';
-import { PeriodChoice, timeOr } from '../mods/charts.tsx';
+import { type Column, Table } from '../../parts/table.tsx';
+import { durationIfCalled, PeriodChoice } from '../mods/charts.tsx';
 import { wordingOf } from './quotas.ts';
 
 const COLUMNS: Column<ModUsage>[] = [
@@ -16,7 +17,7 @@ const COLUMNS: Column<ModUsage>[] = [
   { title: 'Calls', class: 'number', cell: ({ calls }) => count(calls) },
   { title: 'Outbound calls', class: 'number wide', cell: ({ outboundCalls }) => count(outboundCalls) },
   { title: 'Failures', class: 'number wide', cell: ({ failures }) => count(failures) },
-  { title: 'p99', class: 'number wide', cell: (mod) => timeOr(mod, mod.p99Ms) },
+  { title: 'p99', class: 'number wide', cell: (mod) => durationIfCalled(mod, mod.p99Ms) },
 ];
 
 function Quotas({ quotas }: Pick<Usage, 'quotas'>): VNode {

@@ -5,9 +5,10 @@ import { hrefOf } from '../../app/router.ts';
 import { useList } from '../../data/load.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { When } from '../../parts/labels.tsx';
-import { Card, type Column } from '../../parts/layout.tsx';
+import { Card } from '../../parts/layout.tsx';
 import { Listing } from '../../parts/listing.tsx';
 import { Empty } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 
 export function Users({ onErased }: { onErased: () => void }): VNode {
   const { api } = useAccount();

@@ -21,7 +21,7 @@ export const callSeries = (steps: Step[]): Series[] => [
   { name: 'Failures', tone: 'bad', values: steps.map(({ failures }) => failures) },
 ];
 
-export const timeOr = ({ calls }: Figures, ms: number): string => (calls > 0 ? duration(ms) : '–');
+export const durationIfCalled = ({ calls }: Figures, ms: number): string => (calls > 0 ? duration(ms) : '–');
 
 export function HealthCharts({ steps }: { steps: Step[] }): VNode {
   const times = steps.map(({ at }) => at);
@@ -36,18 +36,5 @@ export function HealthCharts({ steps }: { steps: Step[] }): VNode {
       <Chart title="Calls" times={times} series={callSeries(steps)} format={count} />
       <Chart title="Own time" times={times} series={latency} format={duration} />
     </div>
-  );
-}
-
-export function Tiles({ figures }: { figures: Record<string, string> }): VNode {
-  return (
-    <dl class="tiles">
-      {Object.entries(figures).map(([name, value]) => (
-        <div key={name}>
-          <dt>{name}</dt>
-          <dd>{value}</dd>
-        </div>
-      ))}
-    </dl>
   );
 }

@@ -3,11 +3,12 @@ import { ALL_METHODS } from '../../../../policy/catalog.ts';
 import type { Grants } from '../../../../policy/grants.ts';
 import type { GrantKind } from '../../../../policy/methods.ts';
 import { useAccount } from '../../app/account.ts';
-import { listFrom } from '../../data/format.ts';
+import { listFrom } from '../../data/parse.ts';
 import { keyFor, mergeSettings, type SettingsProps } from '../../data/policy.ts';
 import { type Fields, Form } from '../../parts/form.tsx';
 import { Badge, Chips, Facts } from '../../parts/labels.tsx';
-import { Card, type Column, Table } from '../../parts/layout.tsx';
+import { Card } from '../../parts/layout.tsx';
+import { type Column, Table } from '../../parts/table.tsx';
 
 /** With an example of its targets, where it has any. */
 const KINDS: Record<GrantKind, string | undefined> = {

@@ -9,10 +9,10 @@ import { LIVE_MS, useGet } from '../../data/load.ts';
 import { type SettingsProps, usePolicy } from '../../data/policy.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Confirm } from '../../parts/dialog.tsx';
-import { Badge } from '../../parts/labels.tsx';
+import { Badge, Facts } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty, Notice } from '../../parts/states.tsx';
-import { HealthCharts, PeriodChoice, Tiles, timeOr } from './charts.tsx';
+import { durationIfCalled, HealthCharts, PeriodChoice } from './charts.tsx';
 import { Access } from './grants.tsx';
 import { healthOf } from './health.ts';
 import { Options } from './options.tsx';
@@ -35,11 +35,12 @@ function HealthCard({ mod }: { mod: Mod }): VNode {
       <Await loaded={usage} what="its figures">
         {(data) => {
           const all = data.mods.find((one) => one.mod === mod.name) ?? NOTHING;
-          const times = { p50: timeOr(all, all.p50Ms), p99: timeOr(all, all.p99Ms) };
+          const times = { p50: durationIfCalled(all, all.p50Ms), p99: durationIfCalled(all, all.p99Ms) };
           return (
             <>
-              <Tiles
-                figures={{
+              <Facts
+                isTiled
+                facts={{
                   Calls: count(all.calls),
                   Refusals: count(all.denied),
                   Failures: count(all.failures),

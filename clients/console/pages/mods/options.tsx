@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { OptionField } from '../../../../policy/mod-facts.ts';
 import { isData } from '../../../../policy/shapes.ts';
 import { useAccount } from '../../app/account.ts';
-import { listFrom } from '../../data/format.ts';
+import { listFrom } from '../../data/parse.ts';
 import { keyFor, type SettingsProps } from '../../data/policy.ts';
 import { Check, Choice, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Card } from '../../parts/layout.tsx';

@@ -3,10 +3,10 @@ import type { AuditRecord } from '../../../sdk/admin-types.ts';
 import { hrefOf } from '../../app/router.ts';
 import { count, counted } from '../../data/format.ts';
 import { useList } from '../../data/load.ts';
-import { Badge, Chips, toneOf, When } from '../../parts/labels.tsx';
-import { Card, type Column, Table } from '../../parts/layout.tsx';
+import { Badge, Chips, Facts, toneOf, When } from '../../parts/labels.tsx';
+import { Card } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';
-import { Tiles } from './charts.tsx';
+import { type Column, Table } from '../../parts/table.tsx';
 
 const RECORDS_READ = 1000;
 const ROWS_SHOWN = 8;
@@ -75,7 +75,7 @@ export function ShadowReport({ name }: { name: string }): VNode {
             </Empty>
           ) : (
             <>
-              <Tiles figures={Object.fromEntries(tally)} />
+              <Facts isTiled facts={Object.fromEntries(tally)} />
               {differences.length > 0 && (
                 <div class="boxed">
                   <Table

@@ -3,7 +3,8 @@ import type { StoredVersion, WholeMod } from '../../../sdk/admin-types.ts';
 import { shortDigest } from '../../data/format.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { Badge, When } from '../../parts/labels.tsx';
-import { Card, type Column, Table } from '../../parts/layout.tsx';
+import { Card } from '../../parts/layout.tsx';
+import { type Column, Table } from '../../parts/table.tsx';
 
 interface Props {
   mod: WholeMod;

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
-import { parseJson, pretty } from '../../data/format.ts';
+import { pretty } from '../../data/format.ts';
+import { parseJson } from '../../data/parse.ts';
 import { CodeArea, Field, Form } from '../../parts/form.tsx';
 import { Json } from '../../parts/labels.tsx';
 import { Card } from '../../parts/layout.tsx';

@@ -7,6 +7,7 @@ import { duration, timeOfDay } from '../../data/format.ts';
 import { useGet } from '../../data/load.ts';
 import { Details } from '../../parts/details.tsx';
 import { Badge, Facts, Json } from '../../parts/labels.tsx';
+import { Payload } from '../../parts/payload.tsx';
 import { Problem } from '../../parts/states.tsx';
 import { lineOf, verdictOf } from './verdicts.ts';
 import { Waterfall } from './waterfall.tsx';
@@ -15,23 +16,6 @@ type Dispatched = FeedItem & { type: 'dispatch' };
 
 /** How far apart the feed's time and the audit log's may be for one event. */
 const SLACK_MS = 1000;
-
-export function Payload({ payload }: { payload: NonNullable<AuditRecord['payload']> }): VNode {
-  if (payload.omitted)
-    return (
-      <p class="muted">
-        Its input and result were not recorded: the tenant was at its <code>{payload.omitted}</code> quota.
-      </p>
-    );
-  return (
-    <>
-      <h3>Input, as the mods left it</h3>
-      <Json label="Input" value={payload.input} />
-      <h3>Result</h3>
-      <Json label="Result" value={payload.result} />
-    </>
-  );
-}
 
 function Recorded({ item, session }: { item: Dispatched; session: string }): VNode | null {
   const near = (ms: number): string => new Date(Date.parse(item.at) + ms).toISOString();

@@ -5,8 +5,9 @@ import { go, hrefOf, type Route } from '../../app/router.ts';
 import { counted } from '../../data/format.ts';
 import { LIVE_MS, useList } from '../../data/load.ts';
 import { When } from '../../parts/labels.tsx';
-import { type Column, PageHeader } from '../../parts/layout.tsx';
+import { PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';
+import type { Column } from '../../parts/table.tsx';
 import { VirtualList } from '../../parts/virtual-list.tsx';
 
 const COLUMNS: Column<SessionSummary>[] = [

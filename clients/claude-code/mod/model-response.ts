@@ -1,7 +1,7 @@
 import type { Data } from '../../../policy/shapes.ts';
 
 /** The model's response, read for the remote mods. It can still be delivered whole if they are lost. */
-export class Response {
+export class ModelResponse {
   readonly #source: AsyncGenerator<unknown, unknown>;
   /** Every read so far, finished or not. */
   readonly #reads: Promise<IteratorResult<unknown, unknown>>[] = [];

@@ -47,7 +47,7 @@ const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]>
   },
 };
 
-export class Server {
+export class RemoteCalls {
   /** The requests in hand that raise one of the engine's events, oldest first. */
   readonly #driving = new Set<ServerRequest>();
   readonly #call: Call;

@@ -1,0 +1,45 @@
+import type { ComponentChildren, VNode } from 'preact';
+
+export interface Column<Item> {
+  title: string;
+  cell: (item: Item) => ComponentChildren;
+  /** `number` aligns right, and `wide` is left out on a narrow screen. */
+  class?: string;
+  /** Its track in a virtual list's grid. */
+  width?: string;
+}
+
+interface TableProps<Item> {
+  columns: Column<Item>[];
+  items: readonly Item[];
+  keyOf: (item: Item) => string;
+}
+
+export function Table<Item>({ columns, items, keyOf }: TableProps<Item>): VNode {
+  return (
+    <div class="table">
+      <table>
+        <thead>
+          <tr>
+            {columns.map((column) => (
+              <th key={column.title} class={column.class} scope="col">
+                {column.title}
+              </th>
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          {items.map((item) => (
+            <tr key={keyOf(item)}>
+              {columns.map((column) => (
+                <td key={column.title} class={column.class}>
+                  {column.cell(item)}
+                </td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
+  );
+}
