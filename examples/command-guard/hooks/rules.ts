@@ -6,9 +6,13 @@ const DISK = /^(of=)?\/dev\/(sd|hd|vd|xvd|nvme|mmcblk|r?disk)/;
 
 /** Whether a path is the root, a home or system folder, or all that is in one. */
 function isVital(path: string): boolean {
-  const parts = path.split('/').filter((part) => !['', '.', '..', '*'].includes(part));
-  const folder = path.startsWith('/') ? parts.map((part) => `/${part}`).join('') : parts.join('/');
-  return /^[/~$]/.test(path) && VITAL.test(folder);
+  const [start = '', ...steps] = path.split('/');
+  const folders: string[] = [];
+  for (const step of steps) {
+    if (step === '..') folders.pop();
+    else if (!['', '.', '*'].includes(step)) folders.push(step);
+  }
+  return path !== '' && VITAL.test([start, ...folders].join('/'));
 }
 
 const isRecursive = (arg: string): boolean => arg === '--recursive' || (/^-\w+$/.test(arg) && /r/i.test(arg));
@@ -31,9 +35,9 @@ export const dangerIn = (script: string): string | undefined =>
   commandsOf(script).map(dangerOf).find(Boolean);
 
 function leased(flag: string): string | undefined {
-  if (flag === '--force' || flag === '-f') return '--force-with-lease';
+  if (/^(--force|-f+)$/.test(flag)) return '--force-with-lease';
   return /^-[dfnquv]+$/.test(flag) && flag.includes('f')
-    ? `${flag.replace('f', '')} --force-with-lease`
+    ? `${flag.replaceAll('f', '')} --force-with-lease`
     : undefined;
 }
 

@@ -3,6 +3,10 @@ import { expect, test } from 'claude-code/testing';
 const REFUSED = [
   'rm -rf /',
   'rm -fr /*',
+  'rm -rf /tmp/../',
+  'rm -rf /usr/local/..',
+  'rm -rf ~/src/../*',
+  'rm -rf ~/..',
   'rm -r -f "/"',
   'sudo -u root /bin/rm --recursive --no-preserve-root //',
   'cd /tmp && rm -Rf ~/',
@@ -18,6 +22,7 @@ const REFUSED = [
 
 const UNTOUCHED = [
   'rm -rf ./build /tmp/cache ~/scratch *',
+  'rm -rf /etc/../tmp ../build ~/../shared/cache',
   'echo "rm -rf /"',
   'ls / # then; rm -rf /',
   'cat > notes.md <<EOF\nrm -rf /\ngit push --force\nEOF',
@@ -29,6 +34,7 @@ const UNTOUCHED = [
 
 const REWRITTEN = {
   'git push --force': 'git push --force-with-lease',
+  'git push -ff': 'git push --force-with-lease',
   'git -C app push -f origin "main"': 'git -C app push --force-with-lease origin "main"',
   'npm test && git push -uf origin x': 'npm test && git push -u --force-with-lease origin x',
 };
