@@ -74,8 +74,9 @@ export interface Figures {
   failures: number;
   cpuMs: number;
   outboundCalls: number;
-  p50Ms: number;
-  p99Ms: number;
+  /** Absent where no hook ran. */
+  p50Ms?: number;
+  p99Ms?: number;
 }
 
 export interface ModUsage extends Figures {

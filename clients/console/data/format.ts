@@ -24,6 +24,8 @@ export const counted = (value: number, noun: string): string =>
 export const duration = (ms: number): string =>
   ms >= 1000 ? `${brief.format(ms / 1000)} s` : `${brief.format(Math.round(ms * 100) / 100)} ms`;
 
+export const durationOrDash = (ms: number | undefined): string => (ms === undefined ? '–' : duration(ms));
+
 export function bytes(value: number): string {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(value, 1)) / 10));
   return `${brief.format(value / 1024 ** power)} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;

@@ -30,8 +30,6 @@ export const NOTHING: Figures = {
   failures: 0,
   cpuMs: 0,
   outboundCalls: 0,
-  p50Ms: 0,
-  p99Ms: 0,
 };
 
 /** A mod's figures for every step of the period, with zeros where it did nothing. */

@@ -2,13 +2,13 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Figures, ModUsage, Usage } from '../../../sdk/admin-types.ts';
 import { hrefOf } from '../../app/router.ts';
-import { count, duration } from '../../data/format.ts';
+import { count, duration, durationOrDash } from '../../data/format.ts';
 import { type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Chart, Meter } from '../../parts/chart.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
-import { durationIfCalled, PeriodChoice } from '../mods/charts.tsx';
+import { PeriodChoice } from '../mods/charts.tsx';
 import { wordingOf } from './quotas.ts';
 
 const COLUMNS: Column<ModUsage>[] = [
@@ -17,7 +17,7 @@ const COLUMNS: Column<ModUsage>[] = [
   { title: 'Calls', class: 'number', cell: ({ calls }) => count(calls) },
   { title: 'Outbound calls', class: 'number wide', cell: ({ outboundCalls }) => count(outboundCalls) },
   { title: 'Failures', class: 'number wide', cell: ({ failures }) => count(failures) },
-  { title: 'p99', class: 'number wide', cell: (mod) => durationIfCalled(mod, mod.p99Ms) },
+  { title: 'p99', class: 'number wide', cell: ({ p99Ms }) => durationOrDash(p99Ms) },
 ];
 
 function Quotas({ quotas }: Pick<Usage, 'quotas'>): VNode {

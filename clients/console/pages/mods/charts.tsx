@@ -1,5 +1,4 @@
 import type { VNode } from 'preact';
-import type { Figures } from '../../../sdk/admin-types.ts';
 import { count, duration } from '../../data/format.ts';
 import { type Period, PERIODS, type Step } from '../../data/usage.ts';
 import { Chart, type Series } from '../../parts/chart.tsx';
@@ -21,15 +20,11 @@ export const callSeries = (steps: Step[]): Series[] => [
   { name: 'Failures', tone: 'bad', values: steps.map(({ failures }) => failures) },
 ];
 
-export const durationIfCalled = ({ calls }: Figures, ms: number): string => (calls > 0 ? duration(ms) : '–');
-
 export function HealthCharts({ steps }: { steps: Step[] }): VNode {
   const times = steps.map(({ at }) => at);
-  const measured = (figure: 'p50Ms' | 'p99Ms'): Series['values'] =>
-    steps.map((step) => (step.calls > 0 ? step[figure] : undefined));
   const latency: Series[] = [
-    { name: 'p99', tone: 'plain', values: measured('p99Ms') },
-    { name: 'p50', tone: 'info', values: measured('p50Ms') },
+    { name: 'p99', tone: 'plain', values: steps.map(({ p99Ms }) => p99Ms) },
+    { name: 'p50', tone: 'info', values: steps.map(({ p50Ms }) => p50Ms) },
   ];
   return (
     <div class="pair">

@@ -4,7 +4,7 @@ import type { Mod, WholeMod } from '../../../sdk/admin-types.ts';
 import { ApiError } from '../../../sdk/index.ts';
 import { useAccount } from '../../app/account.ts';
 import { go, hrefOf } from '../../app/router.ts';
-import { count } from '../../data/format.ts';
+import { count, durationOrDash } from '../../data/format.ts';
 import { LIVE_MS, useGet } from '../../data/load.ts';
 import { type SettingsProps, usePolicy } from '../../data/policy.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
@@ -12,7 +12,7 @@ import { Confirm } from '../../parts/dialog.tsx';
 import { Badge, Facts } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty, Notice } from '../../parts/states.tsx';
-import { durationIfCalled, HealthCharts, PeriodChoice } from './charts.tsx';
+import { HealthCharts, PeriodChoice } from './charts.tsx';
 import { Access } from './grants.tsx';
 import { healthOf } from './health.ts';
 import { Options } from './options.tsx';
@@ -35,7 +35,7 @@ function HealthCard({ mod }: { mod: Mod }): VNode {
       <Await loaded={usage} what="its figures">
         {(data) => {
           const all = data.mods.find((one) => one.mod === mod.name) ?? NOTHING;
-          const times = { p50: durationIfCalled(all, all.p50Ms), p99: durationIfCalled(all, all.p99Ms) };
+          const times = { p50: durationOrDash(all.p50Ms), p99: durationOrDash(all.p99Ms) };
           return (
             <>
               <Facts

@@ -4,7 +4,7 @@ import type { Figures, Mod, Usage } from '../../../sdk/admin-types.ts';
 import { useAccount } from '../../app/account.ts';
 import { hrefOf } from '../../app/router.ts';
 import { useAction } from '../../data/action.ts';
-import { count } from '../../data/format.ts';
+import { count, durationOrDash } from '../../data/format.ts';
 import { LIVE_MS, useList } from '../../data/load.ts';
 import { readPolicy, swapMods, writePolicy } from '../../data/policy.ts';
 import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
@@ -14,7 +14,7 @@ import { Badge } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
 import { Await, Empty, Problem } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
-import { callSeries, durationIfCalled, PeriodChoice } from './charts.tsx';
+import { callSeries, PeriodChoice } from './charts.tsx';
 import { healthOf } from './health.ts';
 import { UploadButton } from './upload.tsx';
 
@@ -69,8 +69,8 @@ function healthColumns(usage: Usage): Column<Mod>[] {
     figure('Calls', ({ calls }) => count(calls)),
     figure('Refusals', ({ denied }) => count(denied)),
     figure('Failures', ({ failures }) => count(failures)),
-    figure('p50', (figures) => durationIfCalled(figures, figures.p50Ms)),
-    figure('p99', (figures) => durationIfCalled(figures, figures.p99Ms)),
+    figure('p50', ({ p50Ms }) => durationOrDash(p50Ms)),
+    figure('p99', ({ p99Ms }) => durationOrDash(p99Ms)),
   ];
 }
 
