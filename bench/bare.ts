@@ -3,7 +3,7 @@
 import Fastify from 'fastify';
 import ivm from 'isolated-vm';
 import { endOfRound } from '../api/rounds.ts';
-import { type Applicant, releaseThread, requestThread } from '../sandbox/isolate/admission.ts';
+import { type Applicant, releaseThread, requestThread } from '../sandbox/isolate/threads.ts';
 import { BARE_MOD, type Style } from './workload.ts';
 
 const style = process.argv[2] as Style;

@@ -6,7 +6,7 @@ import { isLoopbackAddress } from '../policy/addresses.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
 import { shellWord } from '../policy/shell.ts';
-import { MAX_TIMER_MS } from '../sandbox/isolate/alarm.ts';
+import { timerDelay } from '../policy/timers.ts';
 import { type Host, startHost } from '../server/host.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
 import type { Log } from '../server/log.ts';
@@ -47,7 +47,7 @@ function exitAfter(ms: number, log: Log): void {
     log.error({ ms }, 'Could not shut down in good order, and is exiting');
     process.exit(1);
   };
-  setTimeout(giveUp, Math.min(ms, MAX_TIMER_MS)).unref();
+  setTimeout(giveUp, timerDelay(ms)).unref();
 }
 
 export async function serve(flags: ServeFlags, config: Config): Promise<number> {

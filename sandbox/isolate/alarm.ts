@@ -1,12 +1,7 @@
 // Each task and each turn has a deadline, and nearly all are called off. A timer of Node's for every one would
 // cost as much as a short turn, so they share one.
+import { timerDelay } from '../../policy/timers.ts';
 import { BusySet } from '../busy-map.ts';
-
-export const MAX_TIMER_MS = 2 ** 31 - 1;
-
-/** A `setTimeout` that a delay too long for Node does not make fire at once. */
-export const after = (ms: number, callback: () => void): NodeJS.Timeout =>
-  setTimeout(callback, Math.min(Math.max(ms, 0), MAX_TIMER_MS));
 
 const pending = new BusySet<Alarm>();
 let timer: NodeJS.Timeout | undefined;
@@ -16,7 +11,10 @@ function wakeAt(at: number): void {
   clearTimeout(timer);
   timerAt = at;
   // It rings after the event loop has polled, so that an answer which arrived in time is seen first.
-  timer = after(Math.ceil(at - performance.now()), () => setImmediate(ringDue, performance.now()));
+  timer = setTimeout(
+    () => setImmediate(ringDue, performance.now()),
+    timerDelay(Math.ceil(at - performance.now())),
+  );
 }
 
 function ringDue(now: number): void {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { timerDelay } from '../../policy/timers.ts';
 import type { Bundle } from '../bundle.ts';
 import { BusyMap } from '../busy-map.ts';
 import { encode, FROM_HOST } from '../codec.ts';
@@ -15,7 +16,6 @@ import type {
   Scope,
   Work,
 } from '../messages.ts';
-import { MAX_TIMER_MS } from './alarm.ts';
 import { readGuestMessage, readParting } from './guest-messages.ts';
 import { Isolate, type Prelude } from './isolate.ts';
 import { meter } from './meter.ts';
@@ -227,7 +227,7 @@ export class Guest<Owner> {
     if (request.type !== 'timer') return this.#host.serve(request, task);
     meter.requireTimer();
     const stop = new AbortController();
-    const reply = sleep(Math.min(request.ms, MAX_TIMER_MS), null, { signal: stop.signal });
+    const reply = sleep(timerDelay(request.ms), null, { signal: stop.signal });
     return { reply, isOwnTime: true, cancel: () => stop.abort() };
   }
 

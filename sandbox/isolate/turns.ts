@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
-import { type Applicant, releaseThread, requestThread } from './admission.ts';
+import { type Applicant, releaseThread, requestThread } from './threads.ts';
 import { Alarm } from './alarm.ts';
 import type { Isolate } from './isolate.ts';
 import { meter } from './meter.ts';

@@ -1,11 +1,11 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
+import { timerDelay } from '../../policy/timers.ts';
 import type { RaiseOptions } from '../chain/descend.ts';
 import type { Context } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import type { CoreRequest } from '../chain/world.ts';
-import { after } from '../isolate/alarm.ts';
 import { blitProblem } from './blit.ts';
 import type { ClientInstance } from './client-instance.ts';
 import { Drawings } from './drawings.ts';
@@ -109,12 +109,12 @@ export class LiveDrawings {
     if (instance.dueMs === undefined) clock.readAt = performance.now();
     if (clock.timer || instance.dueMs === undefined) return;
     const delay = Math.max(clock.readAt + instance.dueMs - performance.now(), redrawMs(instance.address));
-    clock.timer = after(delay, () => {
+    clock.timer = setTimeout(() => {
       const elapsed = performance.now() - clock.readAt;
       clock.readAt += elapsed;
       clock.timer = undefined;
       void this.#pass(instance, 'advance', elapsed);
-    }).unref();
+    }, timerDelay(delay)).unref();
   }
 
   #redraw(site: Site, cause: string): void {

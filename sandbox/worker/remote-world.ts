@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Data } from '../../policy/shapes.ts';
+import { timerDelay } from '../../policy/timers.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
 import type { Context } from '../chain/dispatch.ts';
 import type { CoreRequest, Report, StateEntry, World } from '../chain/world.ts';
 import { toAbortSignal } from '../halt.ts';
-import { MAX_TIMER_MS } from '../isolate/alarm.ts';
 import type { Exchange, Peer } from './peer.ts';
 import type { News, OpenParams, Question, WorkerCalls } from './protocol.ts';
 
@@ -61,11 +61,7 @@ export class RemoteWorld implements World {
     const { event, input, call, context, signal, emit } = request;
     if (call && event === 'clock.now') return { value: Date.now() };
     if (call && event.startsWith('clock.')) {
-      return sleep(
-        Math.min(input.ms as number, MAX_TIMER_MS),
-        { value: undefined },
-        { signal: toAbortSignal(signal) },
-      );
+      return sleep(timerDelay(input.ms as number), { value: undefined }, { signal: toAbortSignal(signal) });
     }
     const deny = call && event === 'ui.blit' ? this.#effects.blitProblem(input, call.mod) : undefined;
     if (deny !== undefined) return { value: { deny } };

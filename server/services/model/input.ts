@@ -16,6 +16,7 @@ import {
   text,
   whole,
 } from '../../../policy/shapes.ts';
+import { MAX_TIMER_MS } from '../../../policy/timers.ts';
 
 export const EFFORTS = ['low', 'medium', 'high', 'xhigh', 'max'] as const;
 export type Effort = (typeof EFFORTS)[number];
@@ -37,8 +38,6 @@ export type CompleteInput = {
   thinking?: boolean;
   timeoutMs?: number;
 };
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const jsonWithin = (bytes: number): Check =>
   is(`JSON data of at most ${bytes} bytes`, (value) => {
@@ -66,7 +65,7 @@ const check = object({
   effort: optional(oneOf(...EFFORTS)),
   schema: optional(all(object(), jsonWithin(LIMITS.modelSchemaBytes))),
   thinking: optional(flag),
-  timeoutMs: optional(whole(1, LONGEST_TIMER_MS)),
+  timeoutMs: optional(whole(1, MAX_TIMER_MS)),
 });
 
 export function readCompleteInput(input: Data): CompleteInput {
