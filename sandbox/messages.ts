@@ -64,6 +64,12 @@ export type Parting = number | undefined;
 
 export const PASSED_ON = 0;
 
+/**
+ * Says that a turn's text is a bare value for `LoneWork`, and no message: from 0 up, the input of that hook, and
+ * below 0, the result for the `next` whose id is its negative.
+ */
+export type LoneMark = number;
+
 export type Work =
   | LoadWork
   | ({ kind: 'hooks'; hooks: number[] } & EventWork)
@@ -111,6 +117,8 @@ export type GuestMessage =
   | (GuestRequest & { id: number; scope: Scope })
   | { type: 'cancel'; id: number }
   | { type: 'done'; task: number; value: unknown }
+  /** `done`, with the very result that `LoneWork` got from its first `next` to resolve. */
+  | { type: 'relayed'; task: number }
   | ({ type: 'fail'; task: number; stack: string } & SentError)
   /** Which of a link's hooks match its input, sent when RegExps kept the host from knowing. */
   | { type: 'matched'; task: number; hooks: number[] }

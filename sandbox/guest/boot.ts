@@ -1,9 +1,9 @@
 import type { ModuleFactory } from '../bundle.ts';
 import { decodeTrusted } from '../codec.ts';
-import type { HostMessage, Parting, Work } from '../messages.ts';
+import type { HostMessage, LoneMark, Parting, Work } from '../messages.ts';
 import { Fragment, h } from './drawing/jsx.ts';
 import { installEnvironment } from './environment/install.ts';
-import { connect, log, receiveReply, reportError, resetTurnAllowance } from './port.ts';
+import { connect, log, receiveReply, receiveResult, reportError, resetTurnAllowance } from './port.ts';
 import { beginTurn, carry, carryScopeThroughPromises } from './scope.ts';
 import { findTask, runTask, type Task } from './tasks.ts';
 
@@ -16,15 +16,12 @@ export interface Role {
   runLone?(hook: number, input: unknown, task: number): Parting;
 }
 
-/**
- * The one way into the isolate. `task` is the one that this turn is charged to. `detail` is the module, on the
- * turn that loads it, or the hook's number, if `text` is the input of `LoneWork`.
- */
+/** The one way into the isolate. `task` is the one that this turn is charged to. The module comes with the first. */
 export type Entry = (
   text: string,
   task: number,
   remainingMs: number,
-  detail?: ModuleFactory | number,
+  detail?: ModuleFactory | LoneMark,
 ) => Parting;
 
 function receive(role: Role, message: HostMessage, module: ModuleFactory): void {
@@ -48,7 +45,11 @@ export function start(role: Role, exit: (text: string) => void, randomSeed: stri
 
   return (text, charged, remainingMs, detail) => {
     resetTurnAllowance();
-    if (typeof detail === 'number') return role.runLone?.(detail, decodeTrusted(text), charged);
+    if (typeof detail === 'number') {
+      if (detail >= 0) return role.runLone?.(detail, decodeTrusted(text), charged);
+      receiveResult(-detail, text);
+      return undefined;
+    }
     const task = findTask(charged);
     if (task) task.remainingMs = remainingMs;
     receive(role, decodeTrusted(text) as HostMessage, detail as ModuleFactory);

@@ -3,7 +3,7 @@
 import { isRefusal, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData } from '../../policy/shapes.ts';
-import { encode, FROM_GUEST } from '../codec.ts';
+import { decodeTrusted, encode, FROM_GUEST } from '../codec.ts';
 import type { GuestMessage, GuestRequest, Scope, SentError } from '../messages.ts';
 import { inspect } from './environment/inspect.ts';
 import { beginTurn, currentScope } from './scope.ts';
@@ -15,10 +15,10 @@ export interface Request {
 
 interface Waiter extends Omit<PromiseWithResolvers<unknown>, 'promise'> {
   scope: Scope;
-  read?: (value: unknown) => unknown;
+  onText?: (text: string, value: unknown) => void;
 }
 
-const STRICT = { ...FROM_GUEST, refusesFunctions: true };
+export const STRICT = { ...FROM_GUEST, refusesFunctions: true };
 
 const waiters = new Map<number, Waiter>();
 const refusals = new WeakSet<object>();
@@ -36,7 +36,8 @@ export function resetTurnAllowance(): void {
 
 export function send(message: GuestMessage, refusesFunctions = false): void {
   const holdsNothingOfTheMods =
-    message.type === 'next' && !('input' in message) && message.tier === undefined;
+    message.type === 'relayed' ||
+    (message.type === 'next' && !('input' in message) && message.tier === undefined);
   const text = holdsNothingOfTheMods
     ? JSON.stringify(message)
     : encode(message, refusesFunctions ? STRICT : FROM_GUEST);
@@ -67,11 +68,10 @@ export function ask(request: GuestRequest, scope = currentScope(), refusesFuncti
   }
 }
 
-/** For a request that the turn's own value will make. `read` turns the reply into what its promise gives. */
-export function expectReply(scope: Scope, read: Waiter['read']): Request {
-  const id = ++lastId;
+/** For a `next` of `LoneWork`. With no `id`, the turn's own value will make the request. */
+export function expectResult(scope: Scope, onText: Waiter['onText'], id = ++lastId): Request {
   const { promise, resolve, reject } = Promise.withResolvers();
-  waiters.set(id, { resolve, reject, scope, read });
+  waiters.set(id, { resolve, reject, scope, onText });
   return { id, reply: promise };
 }
 
@@ -87,12 +87,18 @@ export function cancel(id: number, reason?: unknown): void {
   if (reason !== undefined) waiter.reject(reason);
 }
 
+export function receiveResult(id: number, text: string): void {
+  const value = decodeTrusted(text);
+  waiters.get(id)?.onText?.(text, value);
+  receiveReply(id, value, undefined);
+}
+
 export function receiveReply(id: number, value: unknown, error: SentError | undefined): void {
   const waiter = waiters.get(id);
   if (!waiter) return;
   waiters.delete(id);
   beginTurn(waiter.scope);
-  if (!error) return waiter.resolve(waiter.read ? waiter.read(value) : value);
+  if (!error) return waiter.resolve(value);
   const failure = new Error(error.message);
   if (error.isRefusal) refusals.add(failure);
   waiter.reject(failure);

@@ -72,14 +72,20 @@ export function runTask(
 }
 
 /** Tells the host how a task ended, unless `isAwaited` says by then that the host no longer waits for that. */
-export function sendEnding(task: number, answer: unknown, isAwaited: () => boolean): void {
+export function sendEnding(
+  task: number,
+  answer: Promise<unknown>,
+  isAwaited: () => boolean,
+  isRelayed?: (value: unknown) => boolean,
+): void {
   const fail = (error: unknown): void => send({ type: 'fail', task, ...describeError(error) });
   const finish = (value: unknown): void => {
     try {
-      if (isAwaited()) send({ type: 'done', task, value }, true);
+      if (isAwaited())
+        send(isRelayed?.(value) ? { type: 'relayed', task } : { type: 'done', task, value }, true);
     } catch (error) {
       fail(error);
     }
   };
-  void nativeThen.call(Promise.resolve(answer), finish, (error: unknown) => isAwaited() && fail(error));
+  void nativeThen.call(answer, finish, (error: unknown) => isAwaited() && fail(error));
 }

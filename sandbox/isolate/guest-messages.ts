@@ -17,7 +17,7 @@ import { decode, FROM_GUEST, isDeeperThan } from '../codec.ts';
 import { type GuestMessage, PASSED_ON } from '../messages.ts';
 
 const id = whole();
-const request = { id, scope: object({ task: id, hook: optional(id) }) };
+const request = { id: whole(1), scope: object({ task: id, hook: optional(id) }) };
 const line = is(
   'a short string',
   (value) => typeof value === 'string' && value.length <= LIMITS.logLineChars,
@@ -36,6 +36,7 @@ const check = tagged('type', {
   own: { ...request, name: text, input: object() },
   cancel: { id },
   done: { task: id },
+  relayed: { task: id },
   fail: { task: id, message: line, stack: line, isRefusal: flag },
   matched: { task: id, hooks: listOf(id) },
   hook: {

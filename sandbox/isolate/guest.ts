@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { asData } from '../../policy/shapes.ts';
 import { timerDelay } from '../../policy/timers.ts';
 import type { Bundle } from '../bundle.ts';
 import { BusyMap } from '../busy-map.ts';
@@ -109,13 +110,14 @@ export class Guest<Owner> {
     try {
       if (!this.isAlive) throw new TaskFailure('lost', 'its isolate has ended');
       const isLone = work.kind === 'lone';
+      task.isLone = isLone;
       const text = isLone
         ? (work.input.text ??= encode(work.input.value, FROM_HOST))
         : encode(
             { type: 'run', task: task.id, work, budgetMs: Math.ceil(task.clock.remainingMs) },
             FROM_HOST,
           );
-      this.#turns.add({ text, task, isFirst: true, hook: isLone ? work.hook : undefined });
+      this.#turns.add({ text, task, isFirst: true, mark: isLone ? work.hook : undefined });
     } catch (error) {
       task.fail(error instanceof TaskFailure ? error : new TaskFailure('refusal', messageOf(error)));
     }
@@ -123,7 +125,7 @@ export class Guest<Owner> {
   }
 
   tell(message: HostMessage, task?: Task<Owner>): void {
-    this.#turns.add({ text: encode(message, FROM_HOST), task, isFirst: false, hook: undefined });
+    this.#turns.add({ text: encode(message, FROM_HOST), task, isFirst: false, mark: undefined });
   }
 
   idle(): Promise<unknown> {
@@ -165,6 +167,8 @@ export class Guest<Owner> {
     switch (message.type) {
       case 'done':
         return task?.finish(message.value);
+      case 'relayed':
+        return task?.finish(task.given?.value);
       case 'fail': {
         const kind = message.isRefusal ? 'refusal' : 'throw';
         return task?.fail(new TaskFailure(kind, message.message, this.placeOf(message.stack)));
@@ -197,7 +201,7 @@ export class Guest<Owner> {
     }
     if (task && isTail && 'reply' in serving) return this.#endWith(serving.reply, task);
     this.#requests.set(id, serving);
-    if ('reply' in serving) void this.#reply(id, serving, task);
+    if ('reply' in serving) void this.#reply(request, serving, task);
     if ('stream' in serving && serving.endsWithTask) task?.streams.push(id);
     if ('unheard' in serving) void serving.unheard.finally(() => this.#requests.delete(id));
   }
@@ -246,15 +250,18 @@ export class Guest<Owner> {
     }
   }
 
+  #giveResult(id: number, value: unknown, task: Task<Owner>): void {
+    this.#turns.add({ text: encode(value, FROM_HOST), task, isFirst: false, mark: -id });
+    task.given ??= { value };
+  }
+
   async #reply(
-    id: number,
+    { id, type }: GuestRequest & { id: number },
     serving: Extract<Serving, { reply: unknown }>,
     task: Task<Owner> | undefined,
   ): Promise<void> {
     const clock = serving.isOwnTime ? undefined : task?.clock;
-    const send = (outcome: object): void => {
-      if (this.#requests.get(id) === serving) this.tell({ type: 'reply', id, ...outcome }, task);
-    };
+    const isWanted = (): boolean => this.#requests.get(id) === serving;
     const timers = serving.isOwnTime ? 1 : 0;
     clock?.beginWait();
     meter.countTimers(timers);
@@ -262,11 +269,14 @@ export class Guest<Owner> {
     meter.countTimers(-timers);
     if (meter.throttle && !task?.isOpen) await meter.throttle;
     try {
-      send({ value: await serving.reply });
+      const value = await serving.reply;
+      if (isWanted() && type === 'next' && task?.isLone) this.#giveResult(id, asData(value).result, task);
+      else if (isWanted()) this.tell({ type: 'reply', id, value }, task);
     } catch (error) {
       const wasRefused = error instanceof ModhostError && isRefusal(error);
       if (wasRefused && task) task.wasRefused = true;
-      send({ error: { message: messageOf(error), isRefusal: wasRefused } });
+      if (isWanted())
+        this.tell({ type: 'reply', id, error: { message: messageOf(error), isRefusal: wasRefused } }, task);
     }
     this.#requests.delete(id);
     clock?.endWait();

@@ -5,6 +5,7 @@ import { readFileSync } from 'node:fs';
 import ivm from 'isolated-vm';
 import { LRUCache } from 'lru-cache';
 import { LIMITS } from '../../policy/limits.ts';
+import type { LoneMark } from '../messages.ts';
 import { rehearse } from './rehearsal.ts';
 
 export type Prelude = 'mod' | 'test' | 'client';
@@ -88,8 +89,8 @@ export class Isolate {
   }
 
   /** One turn. It settles once the microtasks that it queued have drained. The first turn loads the module. */
-  enter(text: string, task: number, remainingMs: number, hook: number | undefined): Promise<unknown> {
-    const detail = hook ?? this.#module?.derefInto({ release: true });
+  enter(text: string, task: number, remainingMs: number, mark: LoneMark | undefined): Promise<unknown> {
+    const detail = mark ?? this.#module?.derefInto({ release: true });
     this.#module = undefined;
     return (this.#entry as ivm.Reference).apply(undefined, [text, task, Math.ceil(remainingMs), detail]);
   }

@@ -42,6 +42,9 @@ export class Task<Owner = unknown> {
   hasStarted = false;
   /** Whether a grant or a limit stopped one of its requests. */
   wasRefused = false;
+  isLone = false;
+  /** The first result that it got from `next`, if it `isLone`. */
+  given: { value: unknown } | undefined;
   /** The hooks that matched, if the guest had to say. */
   matched: number[] | undefined;
   /** The requests of the streams that end with it. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import type { LoneMark } from '../messages.ts';
 import { type Applicant, releaseThread, requestThread } from './threads.ts';
 import { Alarm } from './alarm.ts';
 import type { Isolate } from './isolate.ts';
@@ -13,8 +14,7 @@ interface Turn {
   task: Task | undefined;
   /** Whether it starts its task, and so is pointless once that has ended. */
   isFirst: boolean;
-  /** Set for `LoneWork`. */
-  hook: number | undefined;
+  mark: LoneMark | undefined;
 }
 
 export interface TurnEvents {
@@ -90,7 +90,7 @@ export class TurnQueue implements Applicant {
     task?.beginTurn();
     meter.beginTurn(this);
     this.#overdue.set(performance.now() + remainingMs + LIMITS.turnGraceMs);
-    const entered = this.#isolate.enter(turn.text, task?.id ?? 0, remainingMs, turn.hook);
+    const entered = this.#isolate.enter(turn.text, task?.id ?? 0, remainingMs, turn.mark);
     this.current = entered.then(this.#end, this.#fail);
   };
 

@@ -57,3 +57,21 @@ t.test('a call that was begun before the last next still gets its reply within t
   t.strictSame(await session.callTool(), { result: 'ran' });
   t.match(await session.raise('tool.describe', { tool: 'Bash', description: '' }), { description: 'kept' });
 });
+
+t.test(
+  'a result that comes back unchanged is not copied, and one that was changed in place is',
+  async (t) => {
+    const source = `on('tool.call', async ($, e, next) => {
+    const [first, second] = [await next(e), await next(e)];
+    if (e.tool === 'Redact') first.result.lines[0] = '[hidden]';
+    return e.tool === 'Second' ? second : first;
+  });`;
+    const session = await openSession(t, [await specOf('lone', source)]);
+    const answers: any[] = [];
+    session.engine.world.answer = async () =>
+      answers[answers.push({ result: { lines: [answers.length] } }) - 1];
+    t.equal(await session.callTool('First'), answers[0]);
+    t.strictSame(await session.callTool('Second'), { result: { lines: [3] } });
+    t.strictSame(await session.callTool('Redact'), { result: { lines: ['[hidden]'] } });
+  },
+);

@@ -69,6 +69,7 @@ function messagesOf(task, id) {
     { type: 'own', name: 'unregister', input: { method: 'tool.register', name: 'x' }, ...request },
     { type: 'cancel', id: id - 1 },
     { type: 'done', task, value: { result: 'forged' } },
+    { type: 'relayed', task },
     { type: 'fail', task, message: 'forged', stack: 'at mod:x:1:1', isRefusal: false },
     { type: 'matched', task, hooks: [0] },
     { type: 'hook', index: 1, registration: { pattern: '*', matcher: {}, hasCatch: true, hasRegExp: false } },
