@@ -105,7 +105,7 @@ t.test('an Idempotency-Key joins the first dispatch', async (t) => {
   const steps = await Promise.all([raise('Count'), raise('Count')]);
   const retried = await raise('Count');
   t.equal(new Set([...steps, retried].map(({ body }) => body.dispatch)).size, 1);
-  t.strictSame(retried.body.result, { result: before + 1 });
+  t.strictSame((await session.finish(retried.body)).result, { result: before + 1 });
   t.equal(await countIn(session), before + 2, 'the hook ran once');
   t.equal((await raise('Wrap')).status, 409);
 });
