@@ -14,10 +14,12 @@ import { HeldElsewhere } from '../server/cluster/cluster.ts';
 import type { Host } from '../server/host.ts';
 import { isArchive } from '../server/uploads/upload.ts';
 import { requireKeys } from './auth.ts';
+import { readBody, tooLarge } from './body.ts';
 import type { Certificate } from './certificate.ts';
 import { describeInvalid, handleError } from './errors.ts';
 import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
+import { countMemory } from './memory.ts';
 import { logRequests, requestIdOf } from './request-log.ts';
 import { endOfRound } from './rounds.ts';
 import type { App } from './route.ts';
@@ -74,9 +76,24 @@ export interface AppOptions {
   metricsToken?: string;
 }
 
-async function readBody(request: FastifyRequest, body: Buffer): Promise<unknown> {
-  request.bytes = body;
-  return request.routeOptions.config.takesArchive && isArchive(body) ? undefined : parseJsonBody(body);
+function parseBody(
+  request: FastifyRequest,
+  _stream: unknown,
+  done: (error: Error | null, body?: unknown) => void,
+): void {
+  const { bodyLimit: room, config } = request.routeOptions;
+  if (Number(request.headers['content-length']) > room) return done(tooLarge(room));
+  readBody(request, { room, patience: room }, ({ bytes, problem }) => {
+    if (problem) return done(problem);
+    request.bytes = bytes;
+    let body: unknown;
+    try {
+      body = config.takesArchive && isArchive(bytes) ? undefined : parseJsonBody(bytes, request.reservation);
+    } catch (error) {
+      return done(error as Error);
+    }
+    done(null, body);
+  });
 }
 
 export async function buildApp(options: AppOptions): Promise<App> {
@@ -126,10 +143,10 @@ export async function buildApp(options: AppOptions): Promise<App> {
   // form on another site gains nothing by it.
   app.removeAllContentTypeParsers();
   // Fastify remembers the parser only of a type that has one by name.
-  for (const type of ['application/json', '*'])
-    app.addContentTypeParser(type, { parseAs: 'buffer' }, readBody);
+  for (const type of ['application/json', '*']) app.addContentTypeParser(type, parseBody);
 
   app.decorateRequest('bytes');
+  app.decorateRequest('refuseBody');
   requireKeys(app, host);
   app.addHook('preValidation', (request, _reply, done) => {
     if (request.body === undefined) request.body = {};
@@ -147,5 +164,6 @@ export async function buildApp(options: AppOptions): Promise<App> {
   });
   metricsRoutes(app, host, metricsToken);
   for (const routes of ROUTES) routes(app, host);
+  countMemory(app);
   return app;
 }

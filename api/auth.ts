@@ -3,6 +3,7 @@ import { ModhostError, toErrorBody } from '../policy/errors.ts';
 import { mayActAs, type Role } from '../policy/roles.ts';
 import type { Host } from '../server/host.ts';
 import { type Identity, invalidKey } from '../server/tenants/keyring.ts';
+import { Reservation } from '../server/tenants/reservation.ts';
 import type { Tenant } from '../server/tenants/tenant.ts';
 import { noSuchTenant } from '../server/tenants/tenants.ts';
 import { sendError } from './errors.ts';
@@ -23,6 +24,8 @@ declare module 'fastify' {
   }
   interface FastifyRequest {
     caller: Caller;
+    /** Its part of the tenant's memory. Routes for the operator, and public ones, have none. */
+    reservation: Reservation | undefined;
   }
 }
 
@@ -68,6 +71,7 @@ function cutOff(reply: FastifyReply): void {
 /** The key is checked before a body is read, so that a stranger costs the server nothing. */
 export function requireKeys(app: App, host: Host): void {
   app.decorateRequest('caller');
+  app.decorateRequest('reservation');
   app.addHook('onRoute', ({ method, url, config, schema }) => {
     if (!config?.isPublic && !config?.role) throw new Error(`${String(method)} ${url} names no role.`);
     if (schema && config.role) Object.assign(schema, { 'x-role': config.role });
@@ -91,7 +95,11 @@ export function requireKeys(app: App, host: Host): void {
     const named = headers['modhost-tenant'];
     const usual = named === undefined ? host.tenants.atHand(identity.tenant ?? host.tenant.id) : undefined;
     const tenant = usual ?? (await tenantOf(host, identity, named));
-    if (needed !== 'operator') tenant.allowance.requireRequest(needed);
+    if (needed !== 'operator') {
+      tenant.allowance.requireRequest(needed);
+      // One that was cut off while its tenant was looked up will have no reply to release it.
+      if (!reply.sent) request.reservation = new Reservation(tenant.allowance, needed);
+    }
     request.caller = { tenant, role, user, keyId };
   });
 }

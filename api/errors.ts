@@ -1,6 +1,5 @@
 import type { FastifyError, FastifyReply, FastifyRequest, FastifySchemaValidationError } from 'fastify';
 import { type ErrorBody, ERRORS, ModhostError, toErrorBody } from '../policy/errors.ts';
-import { LIMITS } from '../policy/limits.ts';
 import { causeOf } from '../server/storage/failure.ts';
 
 /** Names the field, which Ajv's own wording often leaves out. */
@@ -33,14 +32,7 @@ export function handleError(error: FastifyError, request: FastifyRequest, reply:
     if (error.cause) request.log.warn({ problem: causeOf(error) }, error.message);
     return sendError(reply, toErrorBody(error));
   }
-  const { code, statusCode = 500, message } = error as FastifyError;
-  if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
-    const limit = request.routeOptions.bodyLimit ?? LIMITS.requestBytes;
-    return sendError(reply, {
-      code: 'TOO_LARGE',
-      message: `The body is over the limit of ${limit} bytes (${limit / 2 ** 20} MiB).`,
-    });
-  }
+  const { statusCode = 500, message } = error as FastifyError;
   if (statusCode < 500) return sendError(reply, { code: 'BAD_REQUEST', message }, statusCode);
   request.log.error({ err: error }, 'A request failed');
   return sendError(reply, {

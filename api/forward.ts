@@ -7,6 +7,7 @@ import { messageOf } from '../policy/errors.ts';
 import type { Peer } from '../server/cluster/cluster.ts';
 import type { Certificate } from './certificate.ts';
 import { sendError } from './errors.ts';
+import { releaseRequest } from './memory.ts';
 import { REQUEST_ID } from './request-log.ts';
 
 declare module 'fastify' {
@@ -76,6 +77,8 @@ export function forwarder(certificate?: Certificate): Forwarder {
       const message =
         'The node that holds this session is not answering. Try again: another takes it over soon.';
       return sendError(reply, { code: 'UNAVAILABLE', message });
+    } finally {
+      releaseRequest(request);
     }
   }
   return { to, close: () => agent.destroy() };

@@ -1,5 +1,6 @@
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
+import type { Reservation } from '../server/tenants/reservation.ts';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
@@ -16,7 +17,7 @@ function endOfString(json: Buffer, opening: number): number {
 }
 
 /** Looks at the bytes before the parse, because the parse is the cost that these limits guard. */
-function requireModest(json: Buffer): void {
+function countValues(json: Buffer): number {
   let depth = 0;
   let values = 0;
   for (let at = 0; at < json.length; at++) {
@@ -37,17 +38,23 @@ function requireModest(json: Buffer): void {
       throw new ModhostError('TOO_LARGE', `The body is over the limit of ${LIMITS.requestValues} values.`);
     }
   }
+  return values;
 }
 
 /** A `__proto__` key stays an own key, as a tool's input may hold one. Nothing here merges objects by assignment. */
-export function parseJsonBody(bytes: Buffer, maxBytes = LIMITS.requestBytes): unknown {
+export function parseJsonBody(
+  bytes: Buffer,
+  reservation: Reservation | undefined,
+  maxBytes = LIMITS.requestBytes,
+): unknown {
   if (bytes.length === 0) return undefined;
   if (bytes.length > maxBytes)
     throw new ModhostError(
       'TOO_LARGE',
       `A JSON body is limited to ${maxBytes} bytes (${maxBytes / 2 ** 20} MiB).`,
     );
-  requireModest(bytes);
+  const values = countValues(bytes);
+  reservation?.grow(values * LIMITS.valueBytes);
   try {
     return JSON.parse(utf8.decode(bytes));
   } catch (error) {

@@ -186,6 +186,13 @@ export const LIMITS = {
   requestBytes: 16 * MiB,
   requestDepth: 128,
   requestValues: 1_000_000,
+  /** What a value counts for in memory, besides its text, and a dispatch besides its values. */
+  valueBytes: 64,
+  dispatchBytes: 2 * KiB,
+  /** A longer reply counts against `heldBytes` until it is sent. */
+  shortReplyChars: 64 * KiB,
+  /** A larger chunk of core's counts until its dispatch ends, and a larger `session.end` can be refused. */
+  smallInputBytes: 16 * KiB,
   /** For a request's body to arrive. */
   requestMs: 5 * MINUTE,
   /** A body goes in parts of this length to or from a client that cannot carry it whole. */
@@ -215,6 +222,9 @@ export const LIMITS = {
   reachedChars: 32 * MiB,
   /** How long a client that has stopped reading the feed still counts as there. */
   clientAbsenceMs: MINUTE,
+  attachedClients: 256,
+  /** The id and the surface of one, together. */
+  attachedChars: 512,
   streamBacklogChunks: 4096,
   streamWindowChunks: 256,
   feedItems: 10_000,

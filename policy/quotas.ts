@@ -14,6 +14,8 @@ export const DEFAULT_QUOTAS = {
   timers: 100_000,
   outboundCallsPerMinute: 60_000,
   openCallChars: 512 * MiB,
+  heldBytes: 256 * MiB,
+  keptBytes: 256 * MiB,
   logCharsPerMinute: 64 * MiB,
   workspaceBytes: 16_384 * MiB,
   storedBytes: 4096 * MiB,

@@ -67,11 +67,14 @@ export function partRoutes(app: App, host: Host): void {
 
   app.addHook<{ Params: { id: string } }>('preValidation', async (request) => {
     const id = request.headers['modhost-parts'];
-    if (typeof id !== 'string' || !request.routeOptions.url?.startsWith('/v1/sessions/:id/')) return;
+    if (typeof id !== 'string' || request.method === 'GET') return;
+    if (!request.routeOptions.url?.startsWith('/v1/sessions/:id/')) return;
     await sessionOf(host, request, true);
     request.bytes = Buffer.from(parts.take(ownerOf(request), id));
+    request.reservation?.grow(request.bytes.length);
     // A file at the cap can take six times its size as JSON, which is more than one request may hold.
-    request.body = parseJsonBody(request.bytes, LIMITS.partsPerBody * LIMITS.partChars) ?? {};
+    request.body =
+      parseJsonBody(request.bytes, request.reservation, LIMITS.partsPerBody * LIMITS.partChars) ?? {};
   });
 
   app.addHook('onSend', (request, reply, payload, done) => {

@@ -152,9 +152,14 @@ function follow(session: Session, dispatch: Dispatch, run: () => Promise<Ending>
   void dispatch.ended.then((ending) =>
     noteEnding(session, dispatch, ending, Math.round((performance.now() - began) * 100) / 100),
   );
+  // An aborted dispatch may still be waiting for its mods to start, so its ending does not free its input.
   run().then(
-    (ending) => dispatch.end(ending),
+    (ending) => {
+      dispatch.reservation.release();
+      dispatch.end(ending);
+    },
     (error: unknown) => {
+      dispatch.reservation.release();
       const involved = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
       const hearing = [...new Map(involved.map((mod) => [mod.name, mod])).values()];
       dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));

@@ -1,14 +1,28 @@
 import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
 import { checkResultOf, ruleOf } from './raising.ts';
 import type { Session } from './session.ts';
 
+function attach({ attached }: Session, client: string, surface: string): void {
+  if (client.length + surface.length > LIMITS.attachedChars)
+    throw new ModhostError(
+      'LIMIT_EXCEEDED',
+      `A client's id and surface are limited to ${LIMITS.attachedChars} characters.`,
+    );
+  if (attached.size >= LIMITS.attachedClients && !attached.has(client))
+    throw new ModhostError(
+      'LIMIT_EXCEEDED',
+      `A session is limited to ${LIMITS.attachedClients} attached clients.`,
+    );
+  attached.set(client, surface);
+}
+
 /** What the server notes when one of a client's events gets past the mods. */
 const EFFECTS: Record<string, (session: Session, input: Data) => void> = {
-  'session.attach': (session, { clientId, surface }) =>
-    session.attached.set(String(clientId), String(surface)),
+  'session.attach': (session, { clientId, surface }) => attach(session, String(clientId), String(surface)),
   'session.detach': (session, { clientId }) => session.attached.delete(String(clientId)),
   'ui.close'(session, input) {
     if (session.additions.delete('panes', String(input.id)))
@@ -47,7 +61,7 @@ export async function answerAsCore(
       checkValue: checkResultOf(event),
       checkChunk: rule.chunk,
     };
-    result = await session.requests.ask(terms, dispatch, signal);
+    result = await session.requests.ask(terms, dispatch, signal, dispatch.reservation);
   } else {
     dispatch.noteReached(input);
     result = core ? core.result : rule.answer?.(input);

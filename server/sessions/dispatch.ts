@@ -8,9 +8,11 @@ import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
 import type { RequestIds } from '../log.ts';
+import type { Reservation } from '../tenants/reservation.ts';
 import type { ClientRequest, RequestView } from './request.ts';
 import type { Listing } from './requests.ts';
 import type { Lineup } from './roster.ts';
+import { weigh } from './weight.ts';
 
 /** What a client says when it raises an event. */
 export interface Raising {
@@ -46,6 +48,10 @@ export class Dispatch implements Listing {
   readonly id = newId('d');
   readonly event: string;
   readonly raising: Raising;
+  /** What it and its raising weigh. */
+  readonly bytes: number;
+  /** Its part of the tenant's memory while it runs. */
+  readonly reservation: Reservation;
   readonly requests = new Set<ClientRequest>();
   /** The inputs that got to a default or given core. */
   readonly reached: Data[] = [];
@@ -69,13 +75,15 @@ export class Dispatch implements Listing {
   #seq = 0;
   #hasNews = false;
   /** Kept until a later POST shows that the client has the step that they went out with. */
-  #chunks: { chunk: unknown; seq: number | undefined }[] = [];
+  #chunks: { chunk: unknown; bytes: number; seq: number | undefined }[] = [];
   #room: PromiseWithResolvers<void> | undefined;
   #release: (() => void) | undefined;
 
-  constructor(event: string, raising: Raising, isStream: boolean) {
+  constructor(event: string, raising: Raising, isStream: boolean, reservation: Reservation) {
     this.event = event;
     this.raising = raising;
+    this.bytes = LIMITS.dispatchBytes + weigh(raising);
+    this.reservation = reservation;
     this.ended = this.#end.promise;
     this.#isStream = isStream;
   }
@@ -87,6 +95,16 @@ export class Dispatch implements Listing {
 
   get hasReachedCore(): boolean {
     return this.coreInput !== undefined;
+  }
+
+  /** All that it holds once it has ended. */
+  weigh(): number {
+    const { ending, raising, reached, coreInput } = this;
+    let bytes = this.bytes + weigh(ending);
+    for (const input of reached) if (input !== raising.input && input !== coreInput) bytes += weigh(input);
+    if (coreInput !== raising.input) bytes += weigh(coreInput);
+    for (const entry of this.#chunks) bytes += entry.bytes;
+    return bytes;
   }
 
   noteReached(input: Data): void {
@@ -105,7 +123,9 @@ export class Dispatch implements Listing {
       await (this.#room ??= Promise.withResolvers()).promise;
     }
     if (this.ending) return;
-    this.#chunks.push({ chunk, seq: undefined });
+    const bytes = weigh(chunk);
+    this.reservation.count(bytes);
+    this.#chunks.push({ chunk, bytes, seq: undefined });
     this.announce();
   };
 
@@ -137,6 +157,8 @@ export class Dispatch implements Listing {
   /** The step after `after`. Waits for one, until a newer call takes its place or the poll's time is up. */
   step(after = this.#seq): Promise<Step> {
     this.#release?.();
+    for (const { bytes, seq } of this.#chunks)
+      if (seq !== undefined && seq <= after) this.reservation.count(-bytes);
     this.#chunks = this.#chunks.filter(({ seq }) => seq === undefined || seq > after);
     this.#makeRoom();
     if (this.ending) return Promise.resolve(this.#snapshot());

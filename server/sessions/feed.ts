@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Data } from '../../policy/shapes.ts';
+import type { Histories, History } from '../tenants/histories.ts';
 
 export interface FeedItem extends Data {
   seq: number;
@@ -12,22 +13,24 @@ const PAGE_ITEMS = 1000;
 const PAGE_CHARS = 2 ** 20;
 
 /** What has happened in a session lately. The oldest items make room for new ones, and readers are told. */
-export class Feed extends EventEmitter<{ change: []; left: [] }> {
+export class Feed extends EventEmitter<{ change: []; left: [] }> implements History {
   cursor = 0;
   hasEnded = false;
   /** As JSON, by number. Most are never read, and one string costs the collector less than an object tree. */
   readonly #items = new Map<number, string>();
+  readonly #histories: Histories;
   #chars = 0;
   /** The numbers up to this were reserved before a crash, and nobody knows how many were used. */
   #uncountedTo = 0;
 
-  constructor() {
+  constructor(histories: Histories) {
     super();
     this.setMaxListeners(0);
+    this.#histories = histories;
   }
 
-  get chars(): number {
-    return this.#chars;
+  get bytes(): number {
+    return this.#chars + this.#items.size * LIMITS.valueBytes;
   }
 
   add(type: string, fields: Data = {}): void {
@@ -37,12 +40,13 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
       ++this.cursor,
       JSON.stringify({ ...fields, seq: this.cursor, at: new Date().toISOString(), type }),
     );
-    while (this.#items.size > LIMITS.feedItems || (this.#chars > LIMITS.feedChars && this.#items.size > 1)) {
-      const oldest = this.#oldest;
-      this.#chars -= this.#items.get(oldest)?.length ?? 0;
-      this.#items.delete(oldest);
-    }
+    while (this.#items.size > LIMITS.feedItems || (this.#chars > LIMITS.feedChars && this.#items.size > 1))
+      this.#dropOldest();
     this.emit('change');
+  }
+
+  shrinkTo(bytes: number): void {
+    while (this.bytes > bytes) this.#dropOldest();
   }
 
   /** The newest items that fit in `chars`. */
@@ -66,6 +70,15 @@ export class Feed extends EventEmitter<{ change: []; left: [] }> {
   #hold(seq: number, json: string): void {
     this.#items.set(seq, json);
     this.#chars += json.length;
+    this.#histories.note(this, json.length + LIMITS.valueBytes);
+  }
+
+  #dropOldest(): void {
+    const oldest = this.#oldest;
+    const chars = this.#items.get(oldest)?.length ?? 0;
+    this.#items.delete(oldest);
+    this.#chars -= chars;
+    this.#histories.note(this, -chars - LIMITS.valueBytes);
   }
 
   get #oldest(): number {

@@ -3,6 +3,8 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { Check, Data } from '../../policy/shapes.ts';
 import type { Emit } from '../../sandbox/flow.ts';
 import { newId } from '../ids.ts';
+import type { Reservation } from '../tenants/reservation.ts';
+import { weigh } from './weight.ts';
 
 export interface RequestView {
   id: string;
@@ -37,18 +39,20 @@ export class ClientRequest {
   /** For a session's own request, the client that it is offered to. */
   holder: string | undefined;
   readonly #terms: RequestTerms;
+  readonly #reservation: Reservation;
   readonly #ending = Promise.withResolvers<unknown>();
   #queue: Promise<unknown> = Promise.resolve();
   #received = 0;
   #backlog = 0;
-  #backlogChars = 0;
+  #backlogBytes = 0;
 
-  constructor(terms: RequestTerms) {
+  constructor(terms: RequestTerms, reservation: Reservation) {
     const { kind, event, input, mod, token } = terms;
     this.view = { id: newId('r'), kind, event, input, mod };
     this.token = token;
     this.result = this.#ending.promise;
     this.#terms = terms;
+    this.#reservation = reservation;
   }
 
   /** Throws if the answer cannot be taken, so that a POST is taken whole or not at all. */
@@ -71,7 +75,7 @@ export class ClientRequest {
     }
     if (
       chunks &&
-      (this.#backlog >= LIMITS.streamBacklogChunks || this.#backlogChars >= LIMITS.requestBytes)
+      (this.#backlog >= LIMITS.streamBacklogChunks || this.#backlogBytes >= LIMITS.requestBytes)
     ) {
       throw new ModhostError(
         'OVER_QUOTA',
@@ -86,14 +90,17 @@ export class ClientRequest {
   take(answer: Answer): void {
     const { chunks = [], at = this.#received, error, value } = answer;
     for (const chunk of chunks.slice(this.#received - at)) {
-      const chars = JSON.stringify(chunk).length;
+      const bytes = weigh(chunk);
+      this.#reservation.count(bytes);
       this.#received++;
       this.#backlog++;
-      this.#backlogChars += chars;
+      this.#backlogBytes += bytes;
       this.#then(async () => {
         await this.#terms.emit?.(chunk);
         this.#backlog--;
-        this.#backlogChars -= chars;
+        this.#backlogBytes -= bytes;
+        // Core's chunks come back from the worker, and some then wait uncounted for room in the dispatch.
+        if (this.view.kind === 'call' || bytes <= LIMITS.smallInputBytes) this.#reservation.count(-bytes);
       });
     }
     if (!endsRequest(answer)) return;

@@ -1,7 +1,10 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Signal } from '../../sandbox/halt.ts';
+import type { Allowance } from '../tenants/allowance.ts';
+import { Reservation } from '../tenants/reservation.ts';
 import { type Answer, ClientRequest, endsRequest, type RequestTerms, type RequestView } from './request.ts';
+import { weigh } from './weight.ts';
 
 /** Where a request is listed until it is answered: a dispatch, or the session itself. */
 export interface Listing {
@@ -15,7 +18,10 @@ export class Requests {
   readonly own: Listing;
   readonly #open = new Map<string, { request: ClientRequest; listing: Listing; timer?: NodeJS.Timeout }>();
 
-  constructor(announce: () => void) {
+  readonly #allowance: Allowance;
+
+  constructor(allowance: Allowance, announce: () => void) {
+    this.#allowance = allowance;
     this.own = { requests: new Set(), announce };
   }
 
@@ -27,9 +33,11 @@ export class Requests {
     return this.#open.get(id)?.request;
   }
 
-  async ask(terms: RequestTerms, listing: Listing, signal: Signal): Promise<unknown> {
+  /** Its chunks count in `shared`, if they may outlive it. */
+  async ask(terms: RequestTerms, listing: Listing, signal: Signal, shared?: Reservation): Promise<unknown> {
     signal.throwIfAborted();
-    const request = new ClientRequest(terms);
+    const reservation = shared ?? new Reservation(this.#allowance, 'dispatches');
+    const request = new ClientRequest(terms, reservation);
     const abandon = (): void => {
       this.#unlist(request.view.id)?.announce();
       request.fail(signal.reason);
@@ -41,12 +49,15 @@ export class Requests {
     } finally {
       signal.removeEventListener('abort', abandon);
       this.#unlist(request.view.id);
+      if (!shared) reservation.release();
     }
   }
 
   /** An id that is not open is a repeat, or was abandoned, and is ignored. */
   answer(answers: readonly Answer[]): void {
     answers.forEach((answer, index) => this.find(answer.id)?.check(answer, `answers[${index}]`));
+    const chunkBytes = answers.reduce((sum, { id, chunks }) => sum + (this.find(id) ? weigh(chunks) : 0), 0);
+    if (chunkBytes > 0) this.#allowance.requireMemory('dispatches', chunkBytes);
     for (const answer of answers) {
       this.find(answer.id)?.take(answer);
       if (endsRequest(answer)) this.#unlist(answer.id);

@@ -6,6 +6,7 @@ import type { Audit } from '../audit/audit.ts';
 import type { Call } from '../hooks/calls.ts';
 import type { Log } from '../log.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
+import { Reservation } from '../tenants/reservation.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerPool } from '../workers/pool.ts';
 import { Additions } from './additions.ts';
@@ -41,9 +42,9 @@ export class Session {
   readonly terms: SessionTerms;
   readonly tenant: Tenant;
   readonly createdAt: string;
-  readonly feed = new Feed();
-  readonly requests = new Requests(() => this.feed.emit('change'));
-  readonly dispatches = new Dispatches();
+  readonly feed: Feed;
+  readonly requests: Requests;
+  readonly dispatches: Dispatches;
   readonly additions = new Additions();
   readonly state = new SavedState();
   readonly presence = new Presence((visitor, isHere) => this.#notePresence(visitor, isHere));
@@ -75,11 +76,17 @@ export class Session {
   ) {
     const { id, user, cwd, serves, surface, isInteractive } = terms;
     const { pool, sessionEndMs } = setting;
+    const { histories } = tenant.allowance;
     this.terms = terms;
     this.tenant = tenant;
     this.createdAt = new Date(createdAt).toISOString();
     this.activeAt = activeAt;
     this.setting = setting;
+    this.feed = new Feed(histories);
+    this.requests = new Requests(tenant.allowance, () => this.feed.emit('change'));
+    this.dispatches = new Dispatches(histories);
+    histories.add(this.feed);
+    histories.add(this.dispatches);
     this.roster = new Roster(tenant, sideloads, terms.disableAllHooks === true);
     this.runner = new Runner({
       session: id,
@@ -110,7 +117,7 @@ export class Session {
   /** Loads the mods and sets their `session.start` going. */
   async open(): Promise<Dispatch> {
     await this.runner.open();
-    const start = (this.start = new Dispatch('session.start', { input: {} }, false));
+    const start = (this.start = this.#newDispatch('session.start', { input: {} }));
     this.dispatches.add(start, undefined);
     conductStart(this, start);
     return start;
@@ -149,7 +156,11 @@ export class Session {
     const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
     if (raising.within !== undefined && !request)
       throw new ModhostError('GONE', 'The request named by "within" is not open.');
-    const dispatch = new Dispatch(event, raising, ruleOf(event).chunk !== undefined);
+    const dispatch = this.#newDispatch(event, raising);
+    const { reservation, bytes } = dispatch;
+    // Ending a session is how a tenant makes room.
+    if (event === 'session.end' && bytes <= LIMITS.smallInputBytes) reservation.count(bytes);
+    else reservation.grow(bytes);
     this.dispatches.add(dispatch, key);
     conduct(this, dispatch, { request, depth });
     return dispatch;
@@ -203,10 +214,16 @@ export class Session {
 
   async #stop(why: ModhostError): Promise<void> {
     this.tenant.off('change', this.refresh);
+    for (const history of [this.feed, this.dispatches]) this.tenant.allowance.histories.delete(history);
     for (const dispatch of this.dispatches.open.values()) dispatch.abort(why.message);
     await this.runner.close();
     for (const client of this.presence.close()) this.attached.delete(client);
     for (const request of this.requests.own.requests) request.fail(why);
+  }
+
+  #newDispatch(event: string, raising: Raising): Dispatch {
+    const reservation = new Reservation(this.tenant.allowance, 'dispatches');
+    return new Dispatch(event, raising, ruleOf(event).chunk !== undefined, reservation);
   }
 
   #requireRoom(): void {

@@ -48,7 +48,7 @@ export class Sessions {
   readonly #ended = new LRUCache<string, Session>({
     max: 256,
     maxSize: LIMITS.endedSessionChars,
-    sizeCalculation: ({ feed, dispatches, state }) => 1 + feed.chars + dispatches.chars + state.chars,
+    sizeCalculation: ({ feed, dispatches, state }) => 1 + feed.bytes + dispatches.bytes + state.chars,
     ttl: LIMITS.finalStepMs,
     ttlAutopurge: true,
   });

@@ -1,6 +1,7 @@
 import { DEFAULT_QUOTAS, overQuota, type QuotaName, type Quotas } from '../../policy/quotas.ts';
 import type { Heartbeat } from '../../sandbox/worker/protocol.ts';
 import { Bucket } from './bucket.ts';
+import { Histories } from './histories.ts';
 
 const MINUTE_MS = 60_000;
 const MiB = 2 ** 20;
@@ -9,9 +10,17 @@ const SHEDDING_POINT = 1.5;
 /** Totals over all nodes. Each node counts its own changes, and reads the database now and then. */
 export type Stocks = Record<'sessions' | 'storedBytes' | 'workspaceBytes', number>;
 
+/**
+ * Each has the whole of `heldBytes`. They are apart so that open dispatches do not keep out the answers that would
+ * end them, and so that a client that floods does not keep out an admin.
+ */
+export type Account = 'client' | 'admin' | 'dispatches' | 'replies';
+
 export interface MeteredWorker {
   readonly isolates: number;
   readonly memoryBytes: number;
+  /** What waits in the pipe to it. */
+  readonly unsentBytes: number;
   readonly reading: Pick<Heartbeat, 'timers' | 'longTurns'>;
 }
 
@@ -21,6 +30,8 @@ export class Allowance {
   stocks: Stocks = { sessions: 0, storedBytes: 0, workspaceBytes: 0 };
   readonly workers = new Set<MeteredWorker>();
   readonly refusals = new Map<QuotaName, number>();
+  readonly held: Record<Account, number> = { client: 0, admin: 0, dispatches: 0, replies: 0 };
+  readonly histories = new Histories(() => this.quotas.keptBytes);
   // Apart, so that an admin can still revoke the key of a client that floods.
   readonly #requests = { client: new Bucket(1000), admin: new Bucket(1000) };
   // Apart, so that a mod that prints too much does not crowd out the record of what it did.
@@ -80,6 +91,10 @@ export class Allowance {
     this.#openCallChars += chars;
   }
 
+  requireMemory(account: Account, bytes: number): void {
+    this.#require('heldBytes', this.#heldBy(account) + bytes <= this.quotas.heldBytes);
+  }
+
   /** Counts a change in, or throws. Shrinking always passes. */
   grow(stock: keyof Stocks, amount: number): void {
     this.#require(stock, amount <= 0 || this.stocks[stock] + amount <= this.quotas[stock]);
@@ -106,6 +121,8 @@ export class Allowance {
       timers: this.timers,
       outboundCallsPerMinute: this.#outbound.spent(quotas.outboundCallsPerMinute),
       openCallChars: this.#openCallChars,
+      heldBytes: Math.max(...Object.keys(this.held).map((account) => this.#heldBy(account as Account))),
+      keptBytes: this.histories.bytes,
       logCharsPerMinute: Math.max(
         ...Object.values(this.#logs).map((log) => log.spent(quotas.logCharsPerMinute)),
       ),
@@ -113,6 +130,11 @@ export class Allowance {
     const names = Object.keys(quotas) as QuotaName[];
     const rows = names.map((name) => [name, { used: Math.round(used[name]), limit: quotas[name] }]);
     return Object.fromEntries(rows) as ReturnType<Allowance['report']>;
+  }
+
+  /** What a client sent stays in a slow worker's pipe after its request is answered and its dispatch aborted. */
+  #heldBy(account: Account): number {
+    return this.held[account] + (account === 'client' ? this.#sum(({ unsentBytes }) => unsentBytes) : 0);
   }
 
   #sum(amountOf: (worker: MeteredWorker) => number): number {

@@ -86,6 +86,10 @@ export class Worker {
     return this.occupants.values().reduce((sum, occupant) => sum + occupant.isolates, 0);
   }
 
+  get unsentBytes(): number {
+    return this.#process.child.stdin.writableLength;
+  }
+
   call<Name extends keyof ServerCalls>(
     session: string,
     method: Name,

@@ -32,6 +32,11 @@ t.test('any node takes any step of a dispatch', async (t) => {
   t.equal((await b.request('GET', here.path)).status, 404, "another tenant's session is not passed on");
   t.equal((await atB.expectOk('DELETE', here.path)).status, 'done');
   t.same(await cluster.query('select id from sessions where id = $1', here.id), []);
+  t.equal(
+    (await atB.expectOk('GET', '/v1/usage')).quotas.heldBytes.used,
+    0,
+    'what was passed on is counted out',
+  );
 });
 
 t.test('a Pre hook at one node meets its Post hook at another', async (t) => {

@@ -129,6 +129,19 @@ const OVER: Record<string, (t) => Promise<unknown>> = {
     await isRefused(t, 'Write', { path: 'a' }, 'openCallChars');
     t.equal(await used('openCallChars'), 0);
   },
+  async heldBytes(t) {
+    await limit('heldBytes', 10_000);
+    const input = { tool: 'Ping', text: 'x'.repeat(20_000) };
+    is429(t, await team.request('POST', `${session.path}/events/tool.call`, { input }), 'heldBytes');
+    t.equal((await ping()).status, 200, 'what fits goes on');
+    t.equal(await used('heldBytes'), 0);
+  },
+  async keptBytes(t) {
+    await limit('keptBytes', 0);
+    t.equal((await ping()).status, 200);
+    await until(async () => (await used('keptBytes')) === 0);
+    t.match(await session.feed(), { length: 1, 0: { type: 'gap' } });
+  },
   async logCharsPerMinute(t) {
     await limit('logCharsPerMinute', 300);
     await use(session, 'Print');

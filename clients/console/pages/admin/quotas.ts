@@ -19,6 +19,8 @@ const WORDINGS: Record<QuotaName, Wording> = {
   timers: { title: 'Timers', format: count },
   outboundCallsPerMinute: { title: 'Outbound calls a minute', format: count },
   openCallChars: { title: 'Characters in open calls', format: count },
+  heldBytes: { title: 'Memory for work under way', unit: ' (bytes)', format: bytes },
+  keptBytes: { title: 'Memory for feeds and final steps', unit: ' (bytes)', format: bytes },
   logCharsPerMinute: { title: 'Log characters a minute', format: count },
   workspaceBytes: { title: 'Workspace files', unit: ' (bytes)', format: bytes },
   storedBytes: { title: 'Stored data', unit: ' (bytes)', format: bytes },
