@@ -5,7 +5,7 @@ import { type Data, isSame } from '../../policy/shapes.ts';
 import type { Audit } from '../audit/audit.ts';
 import type { Call } from '../hooks/calls.ts';
 import type { Log } from '../log.ts';
-import type { ModVersion } from '../tenants/mod-version.ts';
+import { type ModVersion, weighVersion } from '../tenants/mod-version.ts';
 import { Reservation } from '../tenants/reservation.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { WorkerPool } from '../workers/pool.ts';
@@ -21,6 +21,7 @@ import { Requests } from './requests.ts';
 import { Roster } from './roster.ts';
 import { Runner } from './runner.ts';
 import { SavedState } from './saved-state.ts';
+import { countSideloads } from './sideloads.ts';
 import type { SessionTerms } from './terms.ts';
 
 export interface SessionSetting {
@@ -46,7 +47,7 @@ export class Session {
   readonly requests: Requests;
   readonly dispatches: Dispatches;
   readonly additions = new Additions();
-  readonly state = new SavedState();
+  readonly state: SavedState;
   readonly presence = new Presence((visitor, isHere) => this.#notePresence(visitor, isHere));
   /** The surfaces that have attached, by client. */
   readonly attached = new Map<string, string>();
@@ -64,6 +65,8 @@ export class Session {
   isLeaving = false;
   isClosedToEvents = false;
   readonly setting: SessionSetting;
+  readonly #sideloads: readonly ModVersion[];
+  #isStopped = false;
   #announced: unknown;
   #isAnnouncing = false;
   #mutedUntil = 0;
@@ -85,6 +88,9 @@ export class Session {
     this.feed = new Feed(histories);
     this.requests = new Requests(tenant.allowance, () => this.feed.emit('change'));
     this.dispatches = new Dispatches(histories);
+    this.state = new SavedState(tenant.allowance);
+    this.#sideloads = sideloads;
+    countSideloads(tenant, sideloads, 1);
     histories.add(this.feed);
     histories.add(this.dispatches);
     this.roster = new Roster(tenant, sideloads, terms.disableAllHooks === true);
@@ -104,6 +110,12 @@ export class Session {
       onProblem: (text) => this.log({ level: 'error', text }),
     });
     tenant.on('change', this.refresh);
+  }
+
+  /** About how much memory it takes when no dispatch is open. */
+  get bytes(): number {
+    const sideloaded = this.#sideloads.reduce((sum, version) => sum + weighVersion(version), 0);
+    return this.feed.bytes + this.dispatches.bytes + this.state.bytes + sideloaded;
   }
 
   get isQuiet(): boolean {
@@ -214,11 +226,19 @@ export class Session {
 
   async #stop(why: ModhostError): Promise<void> {
     this.tenant.off('change', this.refresh);
-    for (const history of [this.feed, this.dispatches]) this.tenant.allowance.histories.delete(history);
+    this.#countOut();
     for (const dispatch of this.dispatches.open.values()) dispatch.abort(why.message);
     await this.runner.close();
     for (const client of this.presence.close()) this.attached.delete(client);
     for (const request of this.requests.own.requests) request.fail(why);
+  }
+
+  #countOut(): void {
+    if (this.#isStopped) return;
+    this.#isStopped = true;
+    for (const history of [this.feed, this.dispatches]) this.tenant.allowance.histories.delete(history);
+    this.state.release();
+    countSideloads(this.tenant, this.#sideloads, -1);
   }
 
   #newDispatch(event: string, raising: Raising): Dispatch {

@@ -48,7 +48,7 @@ export class Sessions {
   readonly #ended = new LRUCache<string, Session>({
     max: 256,
     maxSize: LIMITS.endedSessionChars,
-    sizeCalculation: ({ feed, dispatches, state }) => 1 + feed.bytes + dispatches.bytes + state.chars,
+    sizeCalculation: ({ bytes }) => 1 + bytes,
     ttl: LIMITS.finalStepMs,
     ttlAutopurge: true,
   });
@@ -207,9 +207,14 @@ export class Sessions {
 
   #build(tenant: Tenant, record: SessionRecord, sideloads: ModVersion[]): SessionServices {
     const session = new Session(tenant, record, sideloads, this.#setting);
-    const services = new SessionServices(session, this.#setting, record);
-    session.runner.attend(attend(services));
-    return services;
+    try {
+      const services = new SessionServices(session, this.#setting, record);
+      session.runner.attend(attend(services));
+      return services;
+    } catch (error) {
+      void session.leave();
+      throw error;
+    }
   }
 
   async #open(
@@ -227,6 +232,7 @@ export class Sessions {
         "The policy's disableSideloadFlags forbids a client to bring mods.",
       );
     const sideloads = await compileSideloads(versions, tenant, plugins);
+    if (sideloads.length > 0) allowance.requireMemory('sessions', 0);
     allowance.grow(
       'storedBytes',
       plugins.reduce((sum, files) => sum + bytesIn(files), 0),
@@ -279,12 +285,12 @@ export class Sessions {
         this.#requireWilling();
         const tenant = await tenants.withId(place.tenant);
         const record = await claimSession(db, id, cluster.nodeId);
-        if (record)
-          this.#held.set(
-            id,
-            this.#build(tenant, record, await compileSideloads(versions, tenant, record.plugins)),
-          );
-        if (record) return this.held(id);
+        if (!record) continue;
+        const sideloads = await compileSideloads(versions, tenant, record.plugins);
+        // Its own size is left out, so that one that is larger than the quota can still wake and be ended.
+        if (sideloads.length + record.state.length > 0) tenant.allowance.requireMemory('sessions', 0);
+        this.#held.set(id, this.#build(tenant, record, sideloads));
+        return this.held(id);
       }
       throw notHeld();
     });

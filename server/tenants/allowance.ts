@@ -14,7 +14,7 @@ export type Stocks = Record<'sessions' | 'storedBytes' | 'workspaceBytes', numbe
  * Each has the whole of `heldBytes`. They are apart so that open dispatches do not keep out the answers that would
  * end them, and so that a client that floods does not keep out an admin.
  */
-export type Account = 'client' | 'admin' | 'dispatches' | 'replies';
+export type Account = 'client' | 'admin' | 'dispatches' | 'replies' | 'sessions';
 
 export interface MeteredWorker {
   readonly isolates: number;
@@ -30,7 +30,7 @@ export class Allowance {
   stocks: Stocks = { sessions: 0, storedBytes: 0, workspaceBytes: 0 };
   readonly workers = new Set<MeteredWorker>();
   readonly refusals = new Map<QuotaName, number>();
-  readonly held: Record<Account, number> = { client: 0, admin: 0, dispatches: 0, replies: 0 };
+  readonly held: Record<Account, number> = { client: 0, admin: 0, dispatches: 0, replies: 0, sessions: 0 };
   readonly histories = new Histories(() => this.quotas.keptBytes);
   // Apart, so that an admin can still revoke the key of a client that floods.
   readonly #requests = { client: new Bucket(1000), admin: new Bucket(1000) };

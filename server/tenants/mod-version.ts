@@ -2,6 +2,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { type CompiledMod, describeFinding, type Finding, type ModFiles } from '../../sandbox/bundle.ts';
 import { digestOf } from '../../sandbox/loader/digest.ts';
 import { compileInChild } from '../../sandbox/loader/in-child.ts';
+import { bytesIn } from '../../sandbox/loader/whole-mod.ts';
 
 /** A mod's files, which never change, and what the loader made of them. */
 export interface ModVersion {
@@ -22,3 +23,6 @@ export async function compileVersion(files: ModFiles): Promise<ModVersion> {
   if (!mod) throw new ModhostError('MOD_INVALID', errors.map(describeFinding).join('\n'), { errors });
   return { name: mod.manifest.name, digest: digestOf(files), files, compiled: mod, warnings };
 }
+
+/** About how many bytes it takes, compiled. A small file is a slice of a pooled buffer, and keeps the whole of that alive. */
+export const weighVersion = ({ files }: ModVersion): number => 3 * bytesIn(files) + Buffer.poolSize;

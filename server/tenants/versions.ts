@@ -5,10 +5,9 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
 import { digestOf } from '../../sandbox/loader/digest.ts';
-import { bytesIn } from '../../sandbox/loader/whole-mod.ts';
 import type { Database } from '../storage/database.ts';
 import { toColumn } from '../storage/text.ts';
-import { compileVersion, type ModVersion } from './mod-version.ts';
+import { compileVersion, type ModVersion, weighVersion } from './mod-version.ts';
 
 const CACHE_BYTES = 256 * 2 ** 20;
 
@@ -28,8 +27,7 @@ export class Versions {
   readonly #db: Database;
   readonly #cache = new LRUCache<string, ModVersion>({
     maxSize: CACHE_BYTES,
-    // A small file is a slice of a pooled buffer, and keeps the whole of that alive.
-    sizeCalculation: ({ files }) => 3 * bytesIn(files) + Buffer.poolSize,
+    sizeCalculation: weighVersion,
   });
   readonly #queues = new Map<string, { last: Promise<unknown>; length: number }>();
 

@@ -5,8 +5,8 @@ import { connect } from 'node:net';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { agentOf } from '../hooks/client.ts';
-import { startServer, until } from '../support/server.ts';
-import { newTenant } from '../tenants/support.ts';
+import { modFiles, startServer, until } from '../support/server.ts';
+import { newTenant, tools, use, withState } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
 import { ON_LINUX, workersOf } from './processes.ts';
 
@@ -203,6 +203,48 @@ beside('the sessions that keep most forget first', async (t, { team, session, us
   t.equal(await retry(), first, 'a session that keeps little still joins a retry');
   for (const { path } of [session, ...others]) await team.expectOk('DELETE', path);
   await until(async () => (await used('keptBytes')) === 0);
+});
+
+beside('sideloads are held up to the quota, and equal ones count once', async (t, { team }) => {
+  const bringing = (name) => ({ plugins: [{ files: { ...modFiles(name, ''), 'data.txt': LARGE } }] });
+  const sessions: any[] = [];
+  for (const name of ['one', 'one', 'one', 'two']) sessions.push(await team.open(bringing(name)));
+  t.match(await team.request('POST', '/v1/sessions', bringing('three')), REFUSED);
+  await team.open();
+  await team.expectOk('DELETE', sessions.pop().path);
+  sessions.push(await team.open(bringing('three')));
+  for (const { path } of sessions) await team.expectOk('DELETE', path);
+});
+
+const noter = withState(
+  'noter',
+  tools({ Note: `await $.state.set({ plugin: 'noter', key: 'note' }, 'x'.repeat(e.length))` }),
+);
+
+beside('$.state is held up to the quota, over all sessions', async (t, { team }) => {
+  await team.push('noter', noter);
+  const [one, two] = [await team.open(), await team.open()];
+  await use(one, 'Note', { length: 3 * MiB });
+  await t.rejects(use(two, 'Note', { length: 3 * MiB }), /heldBytes/);
+  await use(one, 'Note', { length: 1 });
+  await use(two, 'Note', { length: 3 * MiB });
+  for (const { path } of [one, two]) await team.expectOk('DELETE', path);
+});
+
+t.test('a sleeping session holds nothing, and does not wake past the quota', async (t) => {
+  const drowsy = await startServer(t, { args: ['--session-idle-ms', '300'] });
+  const team = await newTenant(drowsy, { mods: { noter } });
+  const [one, two] = [await team.open(), await team.open()];
+  for (const session of [one, two]) await use(session, 'Note', { length: MiB });
+  await until(async () => {
+    const { heldBytes, keptBytes } = (await team.expectOk('GET', '/v1/usage')).quotas;
+    return heldBytes.used + keptBytes.used === 0;
+  });
+  await team.limit({ quotas: { heldBytes: MiB / 2 } });
+  await one.raise('tool.call', { tool: 'Waits' });
+  t.match(await team.request('GET', two.path), REFUSED);
+  await team.expectOk('DELETE', one.path);
+  await until(async () => (await team.request('GET', two.path)).status === 200);
 });
 
 beside('attached clients are limited in number and length', async (t, { session }) => {
