@@ -121,8 +121,14 @@ export function describeError(error: unknown): SentError & { stack: string } {
 }
 
 export function log(level: string, text: string, stack = ''): void {
-  if (++sent.logs > LIMITS.logLinesPerSecond + 1) return;
-  exit(encode({ type: 'log', level, text: text.slice(0, LIMITS.logLineChars), stack }, FROM_GUEST));
+  const most = LIMITS.logLinesPerSecond;
+  if (++sent.logs > most + 1) return;
+  // The host counts by the second, so it cannot tell that a turn which spans two has lost lines.
+  const line =
+    sent.logs > most
+      ? { level: 'warn', text: `Lines over ${most} without waiting are dropped.` }
+      : { level, text: text.slice(0, LIMITS.logLineChars), stack };
+  exit(encode({ type: 'log', ...line }, FROM_GUEST));
 }
 
 /** For an error that has no hook to fail: a timer's, a listener's. */

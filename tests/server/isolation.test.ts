@@ -16,6 +16,14 @@ const reckless = `
   // V8 does not stop this built-in, even when its isolate is disposed.
   on('prompt.edit', () => Array.prototype.indexOf.call({ length: 2 ** 40 }, 1));
 
+  on('tool.call', { tool: 'Chatter' }, () => {
+    for (let n = 0; n < 300; n++) {
+      if (n === 150) for (const until = Date.now() + 1100; Date.now() < until; );
+      console.log('line', n);
+    }
+    return { result: 'said' };
+  });
+
   on('tool.call', { tool: 'Misbehave' }, async ($, e, next) => {
     const cycle = { ...e };
     cycle.self = [cycle, cycle];
@@ -80,8 +88,15 @@ t.test('lesser misbehaviour ends nothing', async (t) => {
     t.strictSame([step.result, step.failures], [{ result: 'survived' }, []], way);
   }
   t.equal(ways.length, 10);
-  await logLine(session, /Lines over 200 a second are dropped/);
+  await logLine(session, /Lines over 200 .* are dropped/);
   t.notOk((await session.feed()).some(({ text }) => text?.includes('isolate was ended')));
+});
+
+t.test('lines that one long turn loses are reported, though no second had too many', async (t) => {
+  const session = await server.open();
+  await session.callTool({ tool: 'Chatter' });
+  const lines = (await session.feed()).filter(({ type }) => type === 'log').map(({ text }) => text);
+  t.strictSame(lines.slice(-2), ['line 199', 'Lines over 200 without waiting are dropped.']);
 });
 
 t.test('a thread that outlives its isolate has its worker replaced', async (t) => {
