@@ -89,7 +89,7 @@ export async function startHost(options: HostOptions): Promise<Host> {
           operatorHash: hashOf(operatorKey),
         });
   cleanup.defer(() => cluster.leave().catch(() => {}));
-  const audit = cleanup.adopt(new Audit(db, log), (open) => open.close());
+  const audit = cleanup.adopt(new Audit(db, log, () => cluster.nodeId), (open) => open.close());
   const egress = cleanup.adopt(new Egress({ allowedCidrs }), (open) => open.close());
   const bubblewrap = await findBubblewrap();
   const pool = cleanup.adopt(new WorkerPool(bubblewrap, log), (open) => open.close());

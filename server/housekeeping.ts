@@ -53,6 +53,7 @@ export function keepHouse(
     repeat('sleep', paceFor(sessionIdleMs), () => tendSessions(host, sessionIdleMs)),
     repeat('expiry', paceFor(sessionExpiryMs), () => expireSessions(host, sessionExpiryMs)),
     repeat('removals', paceFor(sessionIdleMs), () => host.sessions.finishRemovals()),
+    repeat('stand-ins', USUAL_MS, () => host.audit.recoverStandIns(), 0),
     repeat('tenants', USUAL_MS, () => tendTenants(host)),
     repeat(
       'retention',

@@ -23,7 +23,8 @@ export const withFilters = (command: Command): Command =>
 export const filtersIn = (flags: Filters): Record<string, string | undefined> =>
   Object.fromEntries(FILTERS.map((name) => [name, flags[name]]));
 
-function decisionOf({ mods = [], hasRun, event }: AuditRecord): string[] {
+function decisionOf({ mods = [], hasRun, openSince, event }: AuditRecord): string[] {
+  if (openSince) return [`went to the agent at ${openSince}, and the node was then lost`];
   const parts = mods
     .filter(({ did, would = 'pass' }) => (did === 'shadow' ? would !== 'pass' : did !== 'passed'))
     .map(({ mod, version, did, would, changed }) => {

@@ -107,6 +107,8 @@ export interface AuditRecord {
   grant?: Need;
   code?: string;
   hasRun?: boolean;
+  /** Set if the node was lost while the event was at the agent: when it went there. */
+  openSince?: string;
   keyId?: string;
   details?: Data;
   from?: string;

@@ -125,6 +125,6 @@ export async function deleteTenant(host: Host, { tenant, keyId }: Actor): Promis
   });
   await host.cluster.announce({ type: 'tenant', tenant: tenant.id });
   await host.workspaces.removeTenant(tenant.id);
-  await host.audit.prune(tenant.id, Infinity);
+  await host.audit.erase(tenant.id);
   await forgetDeleted(host.db);
 }

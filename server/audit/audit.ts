@@ -5,6 +5,7 @@ import type { Database } from '../storage/database.ts';
 import { causeOf } from '../storage/failure.ts';
 import { toColumn } from '../storage/text.ts';
 import { rowInserter } from './insert.ts';
+import { OpenDecisions } from './open-decisions.ts';
 import { type AuditEntry, type AuditRow, idAt, toRow } from './record.ts';
 import { END, windowsOf } from './windows.ts';
 
@@ -19,14 +20,18 @@ export class Audit {
   readonly #log: Log;
   readonly #insert: ReturnType<typeof rowInserter>;
   readonly #unwritten: AuditRow[] = [];
+  readonly #open: OpenDecisions;
+  /** The dispatch whose stand-in an unwritten row replaces. */
+  readonly #replaces = new WeakMap<AuditRow, string>();
   readonly #backlog = new Map<string, number>();
   #timer: NodeJS.Timeout | undefined;
   #flushing: Promise<unknown> = Promise.resolve();
 
-  constructor(db: Database, log: Log) {
+  constructor(db: Database, log: Log, nodeId: () => string) {
     this.#db = db;
     this.#log = log;
     this.#insert = rowInserter(db);
+    this.#open = new OpenDecisions(db, nodeId);
   }
 
   backlogOf(tenant: string): number {
@@ -39,8 +44,19 @@ export class Audit {
     throw new ModhostError('UNAVAILABLE', 'The audit log cannot be written just now.');
   }
 
-  add(tenant: string, entry: AuditEntry): void {
+  /** `describe` gives the record to keep if this node is lost before `add` tells how the dispatch ended. */
+  standIn(tenant: string, dispatch: string, describe: () => AuditEntry): void {
+    this.#open.add(tenant, dispatch, describe);
+    this.#flushIn(LIMITS.auditFlushMs);
+  }
+
+  recoverStandIns(): Promise<void> {
+    return this.#open.recover();
+  }
+
+  add(tenant: string, entry: AuditEntry, endedDispatch?: string): void {
     const row = toRow(tenant, entry);
+    if (endedDispatch !== undefined && this.#open.end(endedDispatch)) this.#replaces.set(row, endedDispatch);
     this.#unwritten.push(row);
     this.#backlog.set(tenant, (this.#backlog.get(tenant) ?? 0) + charsOf(row));
     this.#flushIn(LIMITS.auditFlushMs);
@@ -54,12 +70,15 @@ export class Audit {
   flush(): Promise<void> {
     const flushed = this.#flushing.then(async () => {
       for (let left = this.#unwritten.length; left > 0; left -= BATCH_ROWS) await this.#writeBatch();
+      await this.#open.write();
     });
     this.#flushing = flushed.catch(() => {});
     return flushed;
   }
 
   async anonymize(tenant: string, user: string): Promise<void> {
+    // These first, since one may be moving into the log.
+    await this.#open.anonymize(tenant, user);
     for await (const window of windowsOf(this.#db, tenant, { after: '', before: END }, 'asc')) {
       await this.#db
         .updateTable('audit')
@@ -77,6 +96,11 @@ export class Audit {
       await this.#db.deleteFrom('audit').where(window).execute();
     const minute = Math.floor(parseInt(before, 16) / 60_000);
     await this.#db.deleteFrom('usage').where('tenant', '=', tenant).where('minute', '<', minute).execute();
+  }
+
+  async erase(tenant: string): Promise<void> {
+    await this.#open.erase(tenant);
+    await this.prune(tenant, Infinity);
   }
 
   async close(): Promise<void> {
@@ -104,7 +128,10 @@ export class Audit {
   async #writeBatch(): Promise<void> {
     const rows = this.#unwritten.slice(0, BATCH_ROWS);
     if (rows.length === 0) return;
-    await this.#insert(rows);
+    await this.#insert(
+      rows,
+      rows.flatMap((row) => this.#replaces.get(row) ?? []),
+    );
     this.#unwritten.splice(0, rows.length);
     for (const row of rows)
       this.#backlog.set(row.tenant, (this.#backlog.get(row.tenant) ?? 0) - charsOf(row));

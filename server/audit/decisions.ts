@@ -8,6 +8,7 @@ import { ruleOf } from '../sessions/raising.ts';
 import type { Session } from '../sessions/session.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { Audit } from './audit.ts';
+import type { AuditEntry } from './record.ts';
 import { countHook } from './usage.ts';
 
 type Part = Pick<TraceRow, 'mod' | 'tier' | 'outcome' | 'ms' | 'changed' | 'would' | 'hasDenied'>;
@@ -29,14 +30,45 @@ function verbOf(row: Part, hasFailed: boolean, isLast: boolean, { hasReachedCore
   return isLast && !hasReachedCore ? 'answered' : 'rewrote';
 }
 
-function payloadOf(dispatch: Dispatch, ending: Ending, tenant: Tenant): string | undefined {
+function payloadOf(dispatch: Dispatch, result: unknown, tenant: Tenant): string | undefined {
   if (!tenant.policy.recordPayloads?.includes(dispatch.event)) return undefined;
   // What got past the mods is the input as the redactors left it.
-  const payload = { input: dispatch.coreInput ?? dispatch.raising.input, result: asData(ending).result };
-  const json = jsonHiding(payload, tenant.hideSecrets);
-  return tenant.allowance.takeLog('audit', json.length)
-    ? json
+  return jsonHiding({ input: dispatch.coreInput ?? dispatch.raising.input, result }, tenant.hideSecrets);
+}
+
+const withinQuota = (payload: string | undefined, { allowance }: Tenant): string | undefined =>
+  payload === undefined || allowance.takeLog('audit', payload.length)
+    ? payload
     : JSON.stringify({ omitted: 'logCharsPerMinute' });
+
+function entryOf({ tenant, terms }: Session, dispatch: Dispatch, outcome: string): AuditEntry {
+  const { input } = dispatch.raising;
+  return {
+    kind: 'decision',
+    event: dispatch.event,
+    outcome,
+    user: terms.user,
+    session: terms.id,
+    tool: clipped(input.tool ?? input.tool_name, tenant),
+    toolUseId: clipped(input.tool_use_id, tenant),
+    agentId: clipped(input.agentId, tenant),
+    dispatch: dispatch.id,
+    hasRun: dispatch.hasReachedCore,
+    policyRevision: dispatch.policyRevision,
+  };
+}
+
+/** The agent is about to act on an event that the mods let through, whatever becomes of this node. */
+export function recordHandover(audit: Audit, session: Session, dispatch: Dispatch): void {
+  if (ruleOf(dispatch.event).refusal === undefined || dispatch.ending) return;
+  const at = Date.now();
+  audit.standIn(session.tenant.id, dispatch.id, () => ({
+    ...entryOf(session, dispatch, 'error'),
+    openSince: new Date(at).toISOString(),
+    mods: [],
+    failures: [],
+    payload: payloadOf(dispatch, undefined, session.tenant),
+  }));
 }
 
 export function recordDecision(
@@ -46,8 +78,8 @@ export function recordDecision(
   ending: Ending,
   ms: number,
 ): void {
-  const { tenant, terms } = session;
-  const { event, lineup, raising } = dispatch;
+  const { tenant } = session;
+  const { event, lineup } = dispatch;
   const { trace, failures } = ending;
   tenant.usage.countEvent(dispatch.outcome as string);
   // A mod that was lost with its worker has a failure and no row.
@@ -81,7 +113,7 @@ export function recordDecision(
     ];
   });
 
-  const payload = payloadOf(dispatch, ending, tenant);
+  const payload = withinQuota(payloadOf(dispatch, asData(ending).result, tenant), tenant);
   // A drawing or a keystroke that a mod changed is no decision, and there are many.
   const isRoutine = event.startsWith('ui.') || event === 'prompt.edit' || event === 'prompt.autocomplete';
   const isNotable =
@@ -91,21 +123,11 @@ export function recordDecision(
     (!isRoutine &&
       mods.some(({ did, would = 'pass' }) => (did === 'shadow' ? would !== 'pass' : did !== 'passed')));
   if (!isNotable && payload === undefined) return;
-  audit.add(tenant.id, {
-    kind: 'decision',
-    event,
-    outcome: dispatch.outcome as string,
-    user: terms.user,
-    session: terms.id,
-    tool: clipped(raising.input.tool ?? raising.input.tool_name, tenant),
-    toolUseId: clipped(raising.input.tool_use_id, tenant),
-    agentId: clipped(raising.input.agentId, tenant),
-    dispatch: dispatch.id,
-    hasRun: dispatch.hasReachedCore,
-    policyRevision: dispatch.policyRevision,
-    ms,
-    mods,
-    failures: failures.map(({ mod, kind, outcome }) => ({ mod, kind, outcome })),
-    payload,
-  });
+  const entry = entryOf(session, dispatch, dispatch.outcome as string);
+  // A spread would copy it, for every event.
+  entry.ms = ms;
+  entry.mods = mods;
+  entry.failures = failures.map(({ mod, kind, outcome }) => ({ mod, kind, outcome }));
+  entry.payload = payload;
+  audit.add(tenant.id, entry, dispatch.id);
 }

@@ -3,6 +3,7 @@ import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
+import { recordHandover } from '../audit/decisions.ts';
 import { checkResultOf, ruleOf } from './raising.ts';
 import type { Session } from './session.ts';
 
@@ -61,6 +62,7 @@ export async function answerAsCore(
       checkValue: checkResultOf(event),
       checkChunk: rule.chunk,
     };
+    recordHandover(session.setting.audit, session, dispatch);
     result = await session.requests.ask(terms, dispatch, signal, dispatch.reservation);
   } else {
     dispatch.noteReached(input);

@@ -99,6 +99,15 @@ export interface Tables {
     record: string;
     payload: string | null;
   };
+  /** What the log is to say of a dispatch if `node` is lost before it ends. `entry` is JSON. */
+  open_decisions: {
+    dispatch: string;
+    node: string;
+    tenant: string;
+    user_id: string | null;
+    entry: string;
+    payload: string | null;
+  };
   /** One node's count of one mod in one minute. `counts` is JSON. */
   usage: { tenant: string; minute: number; mod: string; writer: string; counts: string };
   /** One row for each `$.store`. Writers lock it, and it outlives its entries so that versions never repeat. */

@@ -3,7 +3,7 @@ import pg from 'pg';
 import t from 'tap';
 import { startPostgres } from '../support/postgres.ts';
 import { until } from '../support/server.ts';
-import { COUNTER, eventually, isReady, LEASE_MS, push, startCluster } from './nodes.ts';
+import { COUNTER, eventually, isReady, LEASE_MS, push, startCluster, withKey } from './nodes.ts';
 
 const postgres = await startPostgres(t);
 const [cluster, exitWhenStuck] = await Promise.all([startCluster(t, postgres, 1), stopStuckNode()]);
@@ -42,6 +42,48 @@ t.test("a killed node's session wakes on another, with its store, state and work
     'no number is used twice',
   );
 });
+
+t.test(
+  'the tools that were running under a killed node are put on record, less what was erased',
+  async (t) => {
+    const doomed = await cluster.startNode();
+    await survivor.expectOk('PUT', '/v1/policy', { recordPayloads: ['tool.call'] });
+    const gone = await survivor.expectOk('POST', '/v1/tenants', { name: 'gone' });
+    const sessions = [
+      await doomed.open({ user: 'stayer' }),
+      await doomed.open({ user: 'leaver' }),
+      await withKey(doomed, gone.key).open(),
+    ];
+    const alive = await survivor.open();
+    const steps = [];
+    for (const session of [...sessions, alive])
+      steps.push(await session.raise('tool.call', { tool: 'Long' }));
+    const standIns = () => cluster.query('select dispatch from open_decisions');
+    await until(async () => (await standIns()).length === 4);
+    await doomed.stop('SIGKILL');
+    await Promise.all(
+      ['users/leaver', 'tenants/gone'].map((path) => survivor.expectOk('DELETE', `/v1/${path}`)),
+    );
+
+    t.strictSame(await until(async () => (await standIns()).length === 1 && standIns(), 30_000), [
+      { dispatch: steps[3].dispatch },
+    ]);
+    const rows = await cluster.query(
+      `select session, user_id, payload from audit where tool = 'Long' order by 2`,
+    );
+    t.strictSame(
+      rows.map(({ session, user_id, payload }) => [session, user_id, payload !== null]),
+      [
+        [sessions[0].id, 'stayer', true],
+        [sessions[1].id, null, false],
+      ],
+    );
+    await alive.finish(steps[3]);
+    t.match((await survivor.expectOk('GET', `/v1/audit?session=${alive.id}`)).items, [{ outcome: 'passed' }]);
+    t.strictSame(await standIns(), []);
+    await survivor.expectOk('PUT', '/v1/policy', {});
+  },
+);
 
 t.test('a node that was paused cannot write once it has lost its lease', async (t) => {
   const sleeper = await cluster.startNode();

@@ -120,6 +120,20 @@ t.test(
   },
 );
 
+// tests/tenants/formats.test.ts opens SQLite's.
+t.test('PostgreSQL: a database of each earlier format is brought up to date', async (t) => {
+  for (let format = 1; format < MIGRATIONS.length; format++) {
+    const url = await postgres.newDatabase();
+    await using old = connectPostgres(url);
+    await migrate(old, MIGRATIONS.slice(0, format));
+    await old.insertInto('settings').values({ name: 'kept', value: 'zoë' }).execute();
+    await using db = await openDatabase({ url });
+    t.equal(await readFormat(db), MIGRATIONS.length);
+    t.same(await db.selectFrom('settings').selectAll().execute(), [{ name: 'kept', value: 'zoë' }]);
+    t.same(await db.selectFrom('open_decisions').selectAll().execute(), []);
+  }
+});
+
 t.test('SQLite: a new database is private, in WAL mode and at the newest format', async (t) => {
   const file = `${t.testdir()}/data/modhost.db`;
   const db = await openDatabase({ file });

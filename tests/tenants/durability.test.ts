@@ -132,6 +132,55 @@ t.test('after kill -9, all that was acknowledged is there', async (t) => {
   }
 });
 
+t.test('a tool that was running at kill -9 is on record once, and so is one that had ended', async (t) => {
+  const first = await start(t);
+  await first.push('gentle', `on('tool.call', ($, e, next) => next({ ...e, command: 'rewritten' }));`);
+  await first.setPolicy({ recordPayloads: ['tool.call'] });
+  const session = await first.open({ user: 'zoë' });
+  const running = await session.raise('tool.call', { tool: 'Running', tool_use_id: 'one' });
+  const ended = await session.raise('tool.call', { tool: 'Ended' });
+  t.strictSame(await first.audit({ kind: 'decision' }), [], 'an open dispatch has no record yet');
+  await session.finish(ended);
+  const [newest] = await first.audit();
+  await first.stop('SIGKILL');
+
+  const second = await start(t, { data: first.data });
+  const [record] = await until(async () => {
+    const found = await second.audit({ order: 'asc', cursor: newest.id });
+    return found.length > 0 && found;
+  });
+  t.has(record, {
+    kind: 'decision',
+    event: 'tool.call',
+    outcome: 'error',
+    hasRun: true,
+    user: 'zoë',
+    session: session.id,
+    dispatch: running.dispatch,
+    toolUseId: 'one',
+    payload: { input: { command: 'rewritten' } },
+  });
+  t.ok(record.openSince <= newest.at, 'it says when the call went out');
+
+  await second.stop('SIGKILL');
+  const third = await start(t, { data: first.data, args: ['--drain-ms', '1'] });
+  await (await third.open()).raise('tool.call', { tool: 'Stopped' });
+  await third.audit();
+  await third.stop();
+  const fourth = await start(t, { data: first.data });
+  t.strictSame(
+    (await fourth.audit({ kind: 'decision', order: 'asc' })).map(({ tool, openSince }) => [
+      tool,
+      !!openSince,
+    ]),
+    [
+      ['Ended', false],
+      ['Running', true],
+      ['Stopped', false],
+    ],
+  );
+});
+
 t.test('a wrong MODHOST_SECRET_KEY stops the start, and NEW,OLD rotates it', async (t) => {
   const [OLD, NEW] = ['a'.repeat(64), 'b'.repeat(64)];
   const first = await start(t, { env: { MODHOST_SECRET_KEY: OLD } });

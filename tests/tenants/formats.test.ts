@@ -3,7 +3,7 @@ import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { MIGRATIONS } from '../../server/storage/migrations.ts';
-import { clientOf, newFolder, ROOT, startServer } from '../support/server.ts';
+import { clientOf, newFolder, ROOT, startServer, until } from '../support/server.ts';
 import { adminAt, use } from './support.ts';
 
 /** Sets a server's clock, so that what it finds has neither expired nor lies in the future. */
@@ -35,6 +35,11 @@ for (let format = 1; format <= MIGRATIONS.length; format++) {
     t.match((await read('sessions')).items, [{ id: facts.session, isAsleep: true }]);
     const since = new Date(Date.parse(at) - 600_000).toISOString();
     t.match((await read(`usage?since=${since}&mod=keeper`)).mods, [{ calls: 2, denied: 1 }]);
+
+    if (format >= 2) {
+      const recovered = await until(async () => (await adminAt(server.url).audit({ kind: 'decision' }))[0]);
+      t.has(recovered, { dispatch: facts.openDispatch, outcome: 'error', hasRun: true });
+    }
 
     const session = clientOf(server.url, facts.clientKey).sessionAt(facts.session);
     t.ok((await session.feed()).some(({ seq }) => seq === facts.feedSeq));

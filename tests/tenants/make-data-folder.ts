@@ -21,7 +21,8 @@ const SOURCE = `
 
 // A sample that guards nothing.
 const secretKey = '1'.repeat(64);
-const server = await startServer({ teardown() {} }, { env: { MODHOST_SECRET_KEY: secretKey } });
+const env = { MODHOST_SECRET_KEY: secretKey };
+const server = await startServer({ teardown() {} }, { env });
 const tenant = { name: 'acme', quotas: { sessions: 10 }, maxGrants: { model: true } };
 const admin = adminAt(server.url, (await server.expectOk('POST', '/v1/tenants', tenant)).key);
 await admin.setSecret('token', 'a named secret');
@@ -47,7 +48,14 @@ const facts = {
   audit: await admin.audit(),
 };
 await server.stop();
+
+// A crash with a tool running leaves the stand-in for its record.
+const crashing = await startServer({ teardown() {} }, { data: server.data, env });
+const { dispatch: openDispatch } = await (await crashing.open()).raise('tool.call', { tool: 'Bash' });
+await adminAt(crashing.url).audit();
+await crashing.stop('SIGKILL');
+
 new Sqlite(join(server.data, 'modhost.db')).exec('vacuum').close();
 for (const part of ['modhost.db', 'workspaces'])
   cpSync(join(server.data, part), join(fixture, 'data', part), { recursive: true });
-writeFileSync(join(fixture, 'facts.json'), `${JSON.stringify(facts, null, 2)}\n`);
+writeFileSync(join(fixture, 'facts.json'), `${JSON.stringify({ ...facts, openDispatch }, null, 2)}\n`);
