@@ -24,7 +24,6 @@ export const filtersIn = (flags: Filters): Record<string, string | undefined> =>
   Object.fromEntries(FILTERS.map((name) => [name, flags[name]]));
 
 function decisionOf({ mods = [], hasRun, openSince, event }: AuditRecord): string[] {
-  if (openSince) return [`went to the agent at ${openSince}, and the node was then lost`];
   const parts = mods
     .filter(({ did, would = 'pass' }) => (did === 'shadow' ? would !== 'pass' : did !== 'passed'))
     .map(({ mod, version, did, would, changed }) => {
@@ -32,6 +31,7 @@ function decisionOf({ mods = [], hasRun, openSince, event }: AuditRecord): strin
       const fields = verb === 'rewrote' || verb === 'would rewrite' ? changed.join(',') : '';
       return [mod, version, verb, fields].filter(Boolean).join(' ');
     });
+  if (openSince) return [...parts, `was at the agent from ${openSince} until the node was lost`];
   return event === 'tool.call' ? [...parts, hasRun ? 'ran' : 'did not run'] : parts;
 }
 

@@ -189,8 +189,8 @@ export class Engine implements ModSite {
     return this.track(runChain(dispatch, input, context, options));
   }
 
-  reachWorld({ dispatch, input, context, signal, emit }: Descent): Promise<unknown> {
-    return this.world.answer({ event: dispatch.event, input, context, signal, emit });
+  reachWorld({ dispatch, input, context, signal, emit, holders }: Descent): Promise<unknown> {
+    return this.world.answer({ event: dispatch.event, input, rewriters: holders, context, signal, emit });
   }
 
   close(): void {

@@ -35,6 +35,8 @@ export interface CoreRequest {
   input: Data;
   /** Set when a mod's `$` call raised it. `holders` are all the mods that must hold its grant. */
   call?: { mod: string; method: string; holders: string[] };
+  /** For any other event, the mods that changed its input. */
+  rewriters?: readonly string[];
   /** For events that are raised while this one is being answered. */
   context: Context;
   signal: Signal;

@@ -102,6 +102,7 @@ export interface Question {
   event: string;
   input: Data;
   call?: { mod: string; method: string; holders: string[] };
+  rewriters?: readonly string[];
   depth: number;
 }
 
@@ -201,6 +202,7 @@ export const WORKER_CALLS: Record<keyof WorkerCalls, Check> = {
     input: object(),
     depth: whole(),
     call: optional(object({ mod: text, method: text, holders: texts })),
+    rewriters: optional(texts),
   }),
   compiled: object({ digest: text }),
   unregister: object({ mod: text, method: text, name: text }),

@@ -58,7 +58,7 @@ export class RemoteWorld implements World {
   }
 
   async answer(request: CoreRequest): Promise<unknown> {
-    const { event, input, call, context, signal, emit } = request;
+    const { event, input, call, rewriters, context, signal, emit } = request;
     if (call && event === 'clock.now') return { value: Date.now() };
     if (call && event.startsWith('clock.')) {
       return sleep(timerDelay(input.ms as number), { value: undefined }, { signal: toAbortSignal(signal) });
@@ -72,6 +72,7 @@ export class RemoteWorld implements World {
       event,
       input,
       call,
+      rewriters,
       depth: context.depth,
     };
     this.asked.set(token, context);

@@ -58,6 +58,13 @@ function entryOf({ tenant, terms }: Session, dispatch: Dispatch, outcome: string
   };
 }
 
+/** All that is known of the mods' parts in a dispatch that was cut short. */
+const rewritesIn = ({ rewriters, lineup }: Dispatch): (Data & { mod: string; did: string })[] =>
+  rewriters.map((mod) => {
+    const { version, digest, tier } = lineup.get(mod) ?? {};
+    return { mod, version, digest, tier, outcome: 'aborted', did: 'rewrote', changed: [], ms: 0 };
+  });
+
 /** The agent is about to act on an event that the mods let through, whatever becomes of this node. */
 export function recordHandover(audit: Audit, session: Session, dispatch: Dispatch): void {
   if (ruleOf(dispatch.event).refusal === undefined || dispatch.ending) return;
@@ -65,7 +72,7 @@ export function recordHandover(audit: Audit, session: Session, dispatch: Dispatc
   audit.standIn(session.tenant.id, dispatch.id, () => ({
     ...entryOf(session, dispatch, 'error'),
     openSince: new Date(at).toISOString(),
-    mods: [],
+    mods: rewritesIn(dispatch),
     failures: [],
     payload: payloadOf(dispatch, undefined, session.tenant),
   }));
@@ -112,6 +119,7 @@ export function recordDecision(
       { mod, version: known.version, digest: known.digest, tier, outcome, did, changed, ms: row.ms, would },
     ];
   });
+  if (mods.length === 0) mods.push(...rewritesIn(dispatch));
 
   const payload = withinQuota(payloadOf(dispatch, asData(ending).result, tenant), tenant);
   // A drawing or a keystroke that a mod changed is no decision, and there are many.

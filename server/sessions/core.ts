@@ -44,12 +44,14 @@ export async function answerAsCore(
   question: Question,
   { signal, emit }: Exchange,
 ): Promise<unknown> {
-  const { event, input, token } = question;
+  const { event, input, token, rewriters = [] } = question;
   const dispatch = session.dispatches.open.get(question.dispatch ?? '');
   if (dispatch?.event !== event) throw new ModhostError('ABORTED', 'The dispatch has ended.');
   const rule = ruleOf(event);
   const { core } = dispatch.raising;
   dispatch.coreInput = input;
+  const named = new Set([...dispatch.rewriters, ...rewriters]);
+  dispatch.rewriters = [...dispatch.lineup.keys()].filter((mod) => named.has(mod));
 
   let result: unknown;
   if (core === 'ask' || (core === undefined && !rule.answer)) {

@@ -63,6 +63,8 @@ export class Dispatch implements Listing {
   askedAt = Date.now();
   /** The last input that got past the mods. */
   coreInput: Data | undefined;
+  /** The mods that changed an input which got to core. An ending that has no trace would not tell. */
+  rewriters: string[] = [];
   /** What it ran under. */
   lineup: Lineup = new Map();
   policyRevision = 0;

@@ -54,6 +54,22 @@ t.test('a decision says which version did what, and whether the tool ran', async
   }
 });
 
+t.test('a call that is aborted while its tool runs names the mod that rewrote it', async (t) => {
+  const other = await newTenant(server);
+  await other.push('copier', `on('tool.call', ($, e, next) => next({ ...e }));`);
+  const { digest } = await other.push(
+    'editor',
+    `on('tool.call', ($, e, next) => next({ ...e, command: 'x' }));`,
+  );
+  const running = await other.open();
+  const { dispatch } = await running.raise('tool.call', { tool: 'Bash', command: 'ls' });
+  await other.expectOk('DELETE', `${running.path}/dispatches/${dispatch}`);
+  t.has(await other.audit({ kind: 'decision', mod: 'editor' }), [
+    { outcome: 'error', hasRun: true, mods: [{ mod: 'editor', version: '1.0.0', digest, did: 'rewrote' }] },
+  ]);
+  t.strictSame(await other.audit({ kind: 'decision', mod: 'copier' }), []);
+});
+
 t.test('a mod that a managed mod passed over is recorded as skipped', async (t) => {
   const other = await newTenant(server);
   await other.setPolicy({ prependPlugins: ['jumper'] });

@@ -158,6 +158,7 @@ t.test('a tool that was running at kill -9 is on record once, and so is one that
     session: session.id,
     dispatch: running.dispatch,
     toolUseId: 'one',
+    mods: [{ mod: 'gentle', did: 'rewrote' }],
     payload: { input: { command: 'rewritten' } },
   });
   t.ok(record.openSince <= newest.at, 'it says when the call went out');
