@@ -6,7 +6,7 @@ import { dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { ISOLATE_HOST_FLAGS } from '../../sandbox/node-flags.ts';
+import { ISOLATE_HOST_FLAGS, WORKER_HEAP_FLAGS } from '../../sandbox/node-flags.ts';
 import type { Bubblewrap } from '../bubblewrap.ts';
 
 export interface WorkerProcess {
@@ -31,6 +31,7 @@ const CODE = [
 
 const NODE_ARGS = [
   ...ISOLATE_HOST_FLAGS,
+  ...WORKER_HEAP_FLAGS,
   '--no-warnings',
   '--permission',
   '--allow-addons',
