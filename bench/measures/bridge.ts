@@ -7,6 +7,7 @@ import { newFolder, until, writeFiles } from '../../tests/support/server.ts';
 import { adminAt } from '../../tests/tenants/support.ts';
 import { compare, inRounds, type Measure, median, type Scope } from '../harness.ts';
 import { startModhost } from '../modhost.ts';
+import { startEcho } from '../peers.ts';
 import { MODS } from '../workload.ts';
 
 const CALLS = 40;
@@ -26,6 +27,19 @@ on('turn.complete', async ($, e, next) => {
 
 const COMMAND_HOOK = `const { tool_input } = JSON.parse(require('node:fs').readFileSync(0, 'utf8'));
 process.exit(/\\brm\\s+-rf\\s+\\//.test(tool_input.command ?? '') ? 2 : 0);`;
+
+/** What any bridge must do: one request, and a hook on each event of a tool call that a mod may come to guard. */
+const leastBridge = (url: string): string => `on('tool.call', async ($, e, next) => {
+  const { ok } = await $.http.fetch('${url}', {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ input: e }),
+  });
+  return ok ? next(e) : { deny: 'no echo' };
+}).catch(() => ({ deny: 'no echo' }));
+on('tool.check', ($, e, next) => next(e));
+on('classic.PreToolUse', ($, e, next) => next(e));
+on('classic.PostToolUse', ($, e, next) => next(e));`;
 
 interface Setup {
   plugins?: string[];
@@ -75,6 +89,7 @@ export const bridge: Measure = async (scope) => {
     bare: await prepare(scope, {}),
     remote: await prepare(scope, { home, plugins }),
     local: await prepare(scope, { plugins: NAMES.map((name) => localMod(name, MODS.return)) }),
+    least: await prepare(scope, { plugins: [localMod('least', leastBridge((await startEcho(scope)).url))] }),
     hooked: await prepare(scope, {
       settings: { hooks: { PreToolUse: [{ hooks: [{ type: 'command', command }] }] } },
     }),
@@ -83,11 +98,17 @@ export const bridge: Measure = async (scope) => {
   const rounds = await inRounds(contenders);
   const { items } = await server.expectOk('GET', '/v1/audit?mod=three&event=tool.call&limit=1000');
   if (items.length < CALLS * rounds.length) throw new Error('The calls did not pass through the server.');
-  const addedBy = (peer: 'local' | 'hooked'): [number, number][] =>
-    rounds.map((round) => [round.remote - round.bare, round[peer] - round.bare]);
+  const addedBy = (peer: 'local' | 'hooked', ours: 'remote' | 'least' = 'remote'): [number, number][] =>
+    rounds.map((round) => [round[ours] - round.bare, round[peer] - round.bare]);
   const measure = 'Time that the bridge adds to a tool call, three mods';
   return [
     compare({ measure, unit: 'ms', peer: 'the same mods, local', pairs: addedBy('local'), atMost: 2.5 }),
     compare({ measure, unit: 'ms', peer: 'one Node command hook', pairs: addedBy('hooked'), atMost: 0.05 }),
+    compare({
+      measure: 'Time that the least bridge adds, with an echo for its server',
+      unit: 'ms',
+      peer: 'one Node command hook',
+      pairs: addedBy('hooked', 'least'),
+    }),
   ];
 };
