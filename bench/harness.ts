@@ -1,6 +1,7 @@
 // What every measure shares: load from another process, rounds in which peers take turns, and medians.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { median } from '../tests/support/median.ts';
 import type { Plan, Report } from './load.ts';
 
 /** Stands where the tests' helpers expect a test. */
@@ -39,9 +40,6 @@ export function startLoad(scope: Scope): Load {
     return report;
   };
 }
-
-export const median = (values: readonly number[]): number =>
-  values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 
 /** Runs each contender once a round, in an order that changes, and gives each round's results by name. */
 export async function inRounds<Name extends string, Result>(

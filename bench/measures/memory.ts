@@ -1,14 +1,15 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
+import { descendantsOf, proportionalBytes } from '../../tests/support/processes.ts';
 import { until } from '../../tests/support/server.ts';
 import { figure, type Measure } from '../harness.ts';
 import { type Client, copies, newTenant, type Server, startModhost } from '../modhost.ts';
-import { memoryBytes, treeOf } from '../processes.ts';
 import { MODS } from '../workload.ts';
 
 const [LIVE, ASLEEP, AT_ONCE] = [1000, 10_000, 4];
 
-export const memoryOf = ({ child }: Server): number => memoryBytes(treeOf(child.pid as number));
+export const memoryOf = ({ child }: Server): number =>
+  proportionalBytes([child.pid as number, ...descendantsOf(child.pid)]);
 
 /** Opens sessions, and passes one call through each. */
 export async function fill(client: Client, count: number): Promise<void> {
@@ -40,7 +41,7 @@ export const live: Measure = async (scope) => {
 
 export const asleep: Measure = async (scope) => {
   const server = await startModhost(scope, ['--session-idle-ms', '500']);
-  const processes = (): number => treeOf(server.child.pid as number).length;
+  const processes = (): number => descendantsOf(server.child.pid).length;
   const [before, whenIdle] = [memoryOf(server), processes()];
   await fill(await newTenant(server, copies(3, MODS.await)), ASLEEP);
   // Workers that have emptied end after a while.

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import ivm from 'isolated-vm';
-import { compare, inRounds, type Measure, median, type Row, timed } from '../harness.ts';
+import { median } from '../../tests/support/median.ts';
+import { compare, inRounds, type Measure, type Row, timed } from '../harness.ts';
 import { copies, newTenant, startModhost } from '../modhost.ts';
 import { MODS } from '../workload.ts';
 

@@ -1,12 +1,12 @@
+import { median } from '../support/median.ts';
+
 /** How far each measure may rise. Resident memory never lies quite still. */
 const SLACK = { memoryMiB: 16, threads: 2, handles: 4, processes: 0 };
 
-/** V8 now and then hands back tens of MiB and takes them again, which would move a minimum or a mean. */
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-
 /**
  * Sets the last third of a run's samples against the middle third, by their medians. The first third is
- * left for caches to fill.
+ * left for caches to fill. V8 now and then hands back tens of MiB and takes them again, which would move a
+ * minimum or a mean.
  */
 export function driftOf(samples) {
   const third = Math.floor(samples.length / 3);

@@ -1,10 +1,10 @@
 // One string costs an isolate its length once, and can be sent any number of times.
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
+import { ON_LINUX, usageOf } from '../support/processes.ts';
 import { startServer, until } from '../support/server.ts';
 import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
-import { ON_LINUX, usageOf } from './processes.ts';
 
 const CHARS = 4 * 2 ** 20;
 const CALLS = 40;

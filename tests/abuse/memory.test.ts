@@ -5,10 +5,10 @@ import { connect } from 'node:net';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { agentOf } from '../hooks/client.ts';
+import { ON_LINUX, workersOf } from '../support/processes.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
 import { newTenant, tools, use, withState } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
-import { ON_LINUX, workersOf } from './processes.ts';
 
 const MiB = 2 ** 20;
 const QUOTA = 4 * MiB;
@@ -168,7 +168,7 @@ beside(
   async (t, { team, session, used }) => {
     const steps: any[] = [];
     for (let count = 0; count < 6; count++) steps.push(await session.raise('tool.call', { tool: 'Heard' }));
-    const workers = workersOf(server).map(Number);
+    const workers = workersOf(server);
     const signal = (name) => workers.forEach((pid) => process.kill(pid, name));
     signal('SIGSTOP');
     const statuses: number[] = [];

@@ -2,8 +2,8 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { availableParallelism, getPriority } from 'node:os';
 import t from 'tap';
 import { DEFAULT_QUOTAS } from '../../policy/quotas.ts';
+import { workersOf } from '../support/processes.ts';
 import { startServer, until } from '../support/server.ts';
-import { workersOf } from './processes.ts';
 
 const CORES = availableParallelism();
 const skip =

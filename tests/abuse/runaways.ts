@@ -1,9 +1,9 @@
 // Code that will not end, or that takes memory, and how each may be stopped.
 import { failuresOf, logLine } from '../server/support.ts';
+import { ON_LINUX, untilNothingSpins, usageOf, workersOf } from '../support/processes.ts';
 import { startServer } from '../support/server.ts';
 import { newTenant } from '../tenants/support.ts';
 import { startNeighbour } from './neighbour.ts';
-import { ON_LINUX, untilNothingSpins, usageOf, workersOf } from './processes.ts';
 
 export interface Runaway {
   code: string;

@@ -2,11 +2,12 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import t from 'tap';
+import { connectionsTo, cpuMsOf, ON_LINUX, usageOf, workersOf } from '../support/processes.ts';
 import { startServer } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { newTenant, withState } from '../tenants/support.ts';
+import { collectorOf, INSPECTED } from './collector.ts';
 import { driftOf } from './drift.ts';
-import { cpuSecondsOf, ON_LINUX, usageOf, workersOf } from './processes.ts';
 
 const MINUTES = Number(process.env.SOAK_MINUTES ?? 15);
 const USERS = Number(process.env.SOAK_USERS ?? 8);
@@ -79,7 +80,9 @@ async function fillPageCache(server) {
 
 t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_LINUX, async (t) => {
   const site = await startSite(t, (_request, response) => response.end('page'));
-  const server = await startServer(t, { args: [...site.args, '--session-idle-ms', String(IDLE_MS)] });
+  const args = [...site.args, '--session-idle-ms', String(IDLE_MS)];
+  const server = await startServer(t, { args, env: INSPECTED });
+  const collectGarbage = await collectorOf(t, server);
   const policy = { prependPlugins: ['guard'], mods: { worker: { grants: { http: [site.host] } } } };
   const tenants = await Promise.all(
     ['east', 'west'].map((name) =>
@@ -105,17 +108,17 @@ t.test(`memory, threads and file handles stay flat for ${MINUTES} minutes`, ON_L
       await tenants[++tally.pushes % 2]!.push('guard', guard(tally.pushes));
     }),
     repeat(async () => {
-      samples.server.push(usageOf([server.child.pid]));
+      await collectGarbage();
+      const usage = usageOf([server.child.pid]);
+      // How many connections fetch keeps in its pool is not the server's doing.
+      samples.server.push({ ...usage, handles: usage.handles - connectionsTo(server) });
       samples.workers.push(usageOf(workersOf(server)));
       await sleep((MINUTES * 60_000) / SAMPLES);
     }),
   ]);
 
-  const cpuSeconds = [server.child.pid, ...workersOf(server)].reduce(
-    (sum, pid) => sum + cpuSecondsOf(pid),
-    0,
-  );
-  t.comment(`${JSON.stringify(tally)} on ${(cpuSeconds / (MINUTES * 60)).toFixed(2)} cores`);
+  const { all, ended } = cpuMsOf([server.child.pid!, ...workersOf(server)]);
+  t.comment(`${JSON.stringify(tally)} on ${((all + ended) / (MINUTES * 60_000)).toFixed(2)} cores`);
   t.ok(tally.wakes > tally.sessions / 2, 'most sessions slept and woke');
   for (const [part, taken] of Object.entries(samples)) {
     t.comment(`${part}, MiB: ${taken.flatMap(({ memoryMiB }, at) => (at % 6 ? [] : memoryMiB)).join(' ')}`);

@@ -1,7 +1,7 @@
 // Whatever goes wrong, a hook that guards gets a 200 that refuses.
-import { readFileSync } from 'node:fs';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
+import { childrenOf } from '../support/processes.ts';
 import { clientOf, startServer, until } from '../support/server.ts';
 import { adminAt, newTenant } from '../tenants/support.ts';
 import { agentOf, output } from './client.ts';
@@ -114,9 +114,7 @@ await t.test('a worker that is lost between Pre and Post', async (t) => {
   const call = agent.call('env');
   await call.pre();
   const [session] = await agent.hosted();
-  const { pid } = server.child;
-  for (const worker of readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').trim().split(' '))
-    process.kill(Number(worker), 'SIGKILL');
+  for (const worker of childrenOf(server.child.pid)) process.kill(worker, 'SIGKILL');
   await until(async () => (await session.feed()).some(({ event }) => event === 'tool.call'));
   t.match(await call.post(output('hunter2')), withheld(''));
   t.strictSame(await agent.run('env', output('hunter2')), { updatedToolOutput: output('***') });

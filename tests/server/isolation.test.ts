@@ -1,7 +1,7 @@
 // A mod that takes down its isolate, its thread or its worker, and what is left standing.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import t from 'tap';
+import { childrenOf } from '../support/processes.ts';
 import { startServer, until } from '../support/server.ts';
 import { COUNTER, countIn, failuresOf, HOG, logLine, modIn } from './support.ts';
 
@@ -114,9 +114,7 @@ t.test('a lost worker refuses what was under way, and its sessions go on in anot
   await session.callTool({ tool: 'Remember' });
   const waiting = await session.raise('tool.call', { tool: 'Wait' });
 
-  const { pid } = server.child;
-  const workers = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').trim().split(' ');
-  for (const worker of workers) process.kill(Number(worker), 'SIGKILL');
+  for (const worker of childrenOf(server.child.pid)) process.kill(worker, 'SIGKILL');
 
   const step = await until(async () => {
     const next = await session.answer(waiting);

@@ -1,7 +1,7 @@
 // Who learns a mod's secrets: that mod, and nobody else.
-import { readdirSync, readFileSync } from 'node:fs';
 import t from 'tap';
 import { failuresOf, logLine, modIn } from '../server/support.ts';
+import { childrenOf } from '../support/processes.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { filesHolding, newTenant, SENSITIVE_TOKEN, tools, use, withState } from './support.ts';
@@ -111,10 +111,6 @@ t.test(
   "no worker serves two tenants, and a sideload's serves one user",
   { skip: process.platform !== 'linux' },
   async (t) => {
-    const childrenOf = (pid) =>
-      readdirSync(`/proc/${pid}/task`).flatMap((task) =>
-        readFileSync(`/proc/${pid}/task/${task}/children`, 'utf8').split(' ').filter(Boolean),
-      );
     const other = await newTenant(server);
     const plugins = [{ files: modFiles('own', tools({ Ping: 1 })) }];
     await other.open({ user: 'ann', plugins });
