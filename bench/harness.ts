@@ -71,7 +71,8 @@ export interface Comparison {
 
 /** The result is the median of each round's own ratio, so that a slow spell of the machine cancels out. */
 export function compare({ measure, unit, peer, pairs, atLeast, atMost }: Comparison): Row {
-  const ratios = pairs.map(([ours, theirs]) => ours / theirs);
+  // Noise can push a time that is a difference below zero, and a negative ratio would meet any upper target.
+  const ratios = pairs.map(([ours, theirs]) => ours / Math.max(theirs, 0));
   const ratio = median(ratios);
   return {
     measure,

@@ -2,6 +2,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import t from 'tap';
+import { compare } from '../bench/harness.ts';
 import { ROOT } from './support/server.ts';
 
 t.test('the benchmark runs a measure against workerd, and every reply is right', async (t) => {
@@ -9,4 +10,12 @@ t.test('the benchmark runs a measure against workerd, and every reply is right',
   const words = ['--no-node-snapshot', 'bench/run.ts', 'returning'];
   const { stdout } = await promisify(execFile)(process.execPath, words, { cwd: ROOT, env });
   t.match(stdout, /32 sessions \| [\d,.]+ req\/s \| workerd: [\d,.]+ req\/s/);
+});
+
+t.test('a peer whose time is lost in the noise meets no target', async (t) => {
+  const pairs = [-0.1, -0.2, 0.3].map((theirs): [number, number] => [6, theirs]);
+  t.has(compare({ measure: 'added', unit: 'ms', peer: 'local', pairs, atMost: 2.5 }), {
+    result: '∞× (20 to ∞)',
+    isMet: false,
+  });
 });
