@@ -4,11 +4,12 @@ import type { Allowance } from '../../tenants/allowance.ts';
 export class Share {
   bytes = 0;
   readonly allowance: Allowance;
-  readonly #requireStanding: () => void;
+  /** Throws on a node that has lost its lease. */
+  readonly requireStanding: () => void;
 
   constructor(allowance: Allowance, requireStanding: () => void) {
     this.allowance = allowance;
-    this.#requireStanding = requireStanding;
+    this.requireStanding = requireStanding;
   }
 
   get isOver(): boolean {
@@ -17,7 +18,7 @@ export class Share {
 
   /** Comes just before each write, so it also stops a node that has lost its lease. */
   grow(bytes: number): void {
-    this.#requireStanding();
+    this.requireStanding();
     this.allowance.grow('workspaceBytes', bytes);
     this.bytes += bytes;
   }

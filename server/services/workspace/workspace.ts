@@ -92,7 +92,13 @@ export class Workspace {
       if (pathWithin(this.cwd, write.path) === undefined) throw outsideWorkspace(this.cwd);
       await this.#create();
       await using root = await Folder.open(this.folder).catch(failOnDisk);
-      return await writeFile({ root, cwd: this.cwd, quota: this.#quota }, write).catch((error: unknown) => {
+      const target = {
+        root,
+        cwd: this.cwd,
+        quota: this.#quota,
+        requireStanding: this.share?.requireStanding,
+      };
+      return await writeFile(target, write).catch((error: unknown) => {
         // It may have been counted in and then not made.
         this.#quota.forget();
         throw error;

@@ -12,6 +12,13 @@ export interface Write {
   ifVersion?: number;
 }
 
+interface Target {
+  root: Folder;
+  cwd: string;
+  quota: Pick<Quota, 'reserve'>;
+  requireStanding?: () => void;
+}
+
 export interface WriteResult {
   isSet: boolean;
   version: number;
@@ -47,7 +54,7 @@ async function overwrite(file: FileHandle, bytes: Uint8Array, oldSize: number): 
 
 /** Writes in place, so that a file keeps its mode and a process that has it open sees the change. */
 export async function writeFile(
-  { root, cwd, quota }: { root: Folder; cwd: string; quota: Pick<Quota, 'reserve'> },
+  { root, cwd, quota, requireStanding }: Target,
   { path, bytes, ifVersion }: Write,
 ): Promise<WriteResult> {
   await using walk = new Walk(root, cwd);
@@ -66,6 +73,8 @@ export async function writeFile(
   const flags = constants.O_WRONLY | constants.O_CREAT | (ifVersion === 0 ? constants.O_EXCL : 0);
   await using file = await walk.folder.openFile(name, flags).catch(ignoring('EEXIST'));
   if (!file) return { isSet: false, version: versionOf(await walk.folder.lstat(name)) };
+  // The node may have been paused while the file was opened, and another may have written it since.
+  requireStanding?.();
   await overwrite(file, bytes, Number(stats?.size ?? 0));
   if (stats) await dateAfter(file, stats);
   return { isSet: true, version: versionOf(await file.stat({ bigint: true })) };
