@@ -71,7 +71,7 @@ export interface Comparison {
 
 /** The result is the median of each round's own ratio, so that a slow spell of the machine cancels out. */
 export function compare({ measure, unit, peer, pairs, atLeast, atMost }: Comparison): Row {
-  // Noise can push a time that is a difference below zero, and a negative ratio would meet any upper target.
+  // Noise can push a time that is a difference below zero, and a negative ratio would pull the median down.
   const ratios = pairs.map(([ours, theirs]) => ours / Math.max(theirs, 0));
   const ratio = median(ratios);
   return {

@@ -18,4 +18,9 @@ t.test('a peer whose time is lost in the noise meets no target', async (t) => {
     result: '∞× (20 to ∞)',
     isMet: false,
   });
+  const mixed = [-0.1, -0.2, 3, 0.3, 0.2].map((theirs): [number, number] => [6, theirs]);
+  t.has(compare({ measure: 'added', unit: 'ms', peer: 'local', pairs: mixed, atMost: 2.5 }), {
+    result: '30× (2 to ∞)',
+    isMet: false,
+  });
 });
