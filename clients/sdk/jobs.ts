@@ -78,6 +78,17 @@ export class Jobs {
     return jobs.some(([, job]) => job.kind === 'call');
   }
 
+  /** Stops all that runs for a dispatch. The server keeps its calls open, so they are failed once it is `aborted`. */
+  abandon(dispatch: string, aborted: Promise<void>): void {
+    const ids = this.of(dispatch);
+    const answers = ids
+      .filter((id) => this.#open.get(id)?.kind === 'call')
+      .map((id) => ({ id, error: 'The client stopped it, since its event was aborted.' }));
+    this.prune(ids);
+    // Any sooner, and a hook would take the failure for its own and go on. If this is lost, the calls time out.
+    if (answers.length > 0) aborted.then(() => this.#setting.post(answers, { retry: true })).catch(() => {});
+  }
+
   async waitFor(ids: readonly string[]): Promise<void> {
     await Promise.all(ids.flatMap((id) => this.#open.get(id)?.answered ?? []));
   }

@@ -28,9 +28,9 @@ export function readStep(reply: unknown): Step {
 
 const pathOf = (dispatch: string): string => `/dispatches/${encodeURIComponent(dispatch)}`;
 
-function abort(line: Line, { dispatch, status }: Step): void {
+async function abort(line: Line, { dispatch, status }: Step): Promise<void> {
   // If this is lost, the server aborts the dispatch once it has been left alone.
-  if (status === 'pending') line.call('DELETE', pathOf(dispatch)).catch(() => {});
+  if (status === 'pending') await line.call('DELETE', pathOf(dispatch)).catch(() => {});
 }
 
 /** Raises an event. This is the only request that is ever repeated for it, always under the same key. */
@@ -87,8 +87,7 @@ export async function* follow(
   const leave = (): void => {
     if (hasLeft || step.status !== 'pending') return;
     hasLeft = true;
-    jobs.prune(jobs.of(dispatch));
-    abort(line, step);
+    jobs.abandon(dispatch, abort(line, step));
   };
   signal.addEventListener('abort', leave);
   try {

@@ -64,6 +64,9 @@ const mods = {
       const late = $.clock.sleep(e.command.includes('raced') ? 200 : 9000).then(() => ({ deny: 'too slow' }));
       return Promise.race([next(e), late]);
     });
+    on('tool.call', { command: 'echo waiting' }, ($) =>
+      $.tool.call({ tool: 'Bash', command: 'touch waiting; for i in 1 2 3 4 5 6 7 8; do sleep 1; done' })
+        .catch((error) => log.push(error.message)));
     on('tool.check', { tool: 'Write' }, async ($) => {
       const { deny } = await $.tool.call({ tool: 'Bash', command: 'touch late-check' });
       return { decision: 'deny', reason: 'nested: ' + deny };
@@ -208,6 +211,14 @@ await t.test('a verdict stops a tool that is running, and Esc reaches the mod', 
   await ended;
   await until(async () => /aborted/.test(await claude.say('/heard')));
   t.notMatch(claude.debugLog(), /modhost.*hook failed/i);
+});
+
+await t.test('Esc fails the call that a mod is waiting for', async (t) => {
+  const ended = turn('cue-waiting', bash('waiting', 'echo waiting'));
+  await until(() => made('waiting'));
+  claude.interrupt();
+  await ended;
+  t.ok(await until(async () => /its event was aborted/.test(await claude.say('/heard'))));
 });
 
 await t.test('the session goes on after /clear, and /modhost shows and reloads it', async (t) => {

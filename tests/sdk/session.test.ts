@@ -140,21 +140,32 @@ await t.test('abort', async (t) => {
     t.ok(await endsAborted(own));
   });
 
-  for (const tool of ['Redacted', 'Reader']) {
-    await t.test(`stops the ${tool === 'Reader' ? 'call' : 'tool'} that is running`, async (t) => {
-      const [work, stop] = [hanging(), new AbortController()];
-      const own = await open(t, { handlers: { fs: work.run } });
+  await t.test('stops the tool that is running', async (t) => {
+    const [own, tool, stop] = [await open(t), hanging(), new AbortController()];
+    const rejected = t.rejects(
+      own.raise('tool.call', { tool: 'Redacted' }, tool.run, { signal: stop.signal }),
+      reason,
+    );
+    await tool.started;
+    stop.abort(reason);
+    await Promise.all([rejected, tool.stopped, endsAborted(own)]);
+  });
+
+  for (const way of ['its signal', 'close']) {
+    await t.test(`by ${way} stops the call that is running, and fails it for the mod`, async (t) => {
+      const [call, stop] = [hanging(), new AbortController()];
+      const own = await open(t, { handlers: { fs: call.run } });
       const rejected = t.rejects(
-        own.raise('tool.call', { tool, path: '/a' }, work.run, { signal: stop.signal }),
-        reason,
+        own.raise('tool.call', { tool: 'Teller', path: '/a' }, never, { signal: stop.signal }),
       );
-      await work.started;
-      stop.abort(reason);
-      await Promise.all([rejected, work.stopped, endsAborted(own)]);
+      await call.started;
+      if (way === 'close') own.close();
+      else stop.abort(reason);
+      await Promise.all([rejected, call.stopped, endsAborted(own)]);
+      const told = await itemOf(own, ({ event }) => event === 'ui.log');
+      t.match(told.input.text, /^true: .*The client stopped it, since its event was aborted/);
       const { path } = server.sessionAt(own.id);
-      await until(
-        async () => (await server.expectOk('GET', `${path}/feed?client=other`)).requests.length === 0,
-      );
+      t.strictSame((await server.expectOk('GET', `${path}/feed?client=other`)).requests, []);
     });
   }
 

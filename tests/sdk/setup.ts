@@ -21,6 +21,8 @@ const SAMPLER = `
     return { result: [...files, (await next(e)).result] };
   });
   on('tool.call', { tool: 'Reader' }, async ($, e) => ({ result: await $.fs.read(e.path).catch((error) => 'failed: ' + error.message) }));
+  on('tool.call', { tool: 'Teller' }, ($, e, next) =>
+    $.fs.read(e.path).catch((error) => $.ui.log(next.signal.aborted + ': ' + error.message)));
   on('tool.call', { tool: 'Unawaited' }, async ($, e) => {
     $.fs.write('/log', 'line').then(() => $.ui.log('written'));
     await $.clock.sleep(e.ms);
