@@ -29,6 +29,8 @@ export interface Cluster {
   readonly nodeId: string;
   /** How late another node's audit records may arrive. */
   readonly settleMs: number;
+  /** Whether another node may take a session over while this one still runs. */
+  readonly hasLeases: boolean;
   join(member: Member): Promise<void>;
   /** Says where the other nodes reach this one. */
   advertise(url: string): Promise<void>;

@@ -28,6 +28,7 @@ const TRUSTED_PART = 0.8;
 export class PostgresCluster implements Cluster {
   nodeId = newNodeId();
   readonly settleMs = 1000;
+  readonly hasLeases = true;
   readonly #setting: ClusterSetting;
   readonly #peers: Peers;
   readonly #notices: Notices;

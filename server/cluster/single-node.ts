@@ -7,6 +7,7 @@ import type { Cluster, Member, Notice } from './cluster.ts';
 export class SingleNode implements Cluster {
   readonly nodeId = newId('n');
   readonly settleMs = 0;
+  readonly hasLeases = false;
   readonly #db: Database;
   #member: Member | undefined;
 

@@ -49,10 +49,10 @@ export class SessionServices {
     const { tenant, terms } = session;
     this.session = session;
     this.facilities = facilities;
+    const requireStanding = cluster.hasLeases ? () => cluster.requireStanding(record.hold.node) : undefined;
     this.#workspaces = [terms.id, `${terms.id}-sideloads`].map((name) => {
       const folder = join(workspaces.folderOf(tenant.id, terms.user), name);
-      const share = new Share(tenant.allowance, () => cluster.requireStanding(record.hold.node));
-      return new Workspace({ folder, cwd: terms.cwd, share });
+      return new Workspace({ folder, cwd: terms.cwd, share: new Share(tenant.allowance), requireStanding });
     });
     this.workspace = this.#workspaces[0] as Workspace;
     this.mcp = new McpConnections({

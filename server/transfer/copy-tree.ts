@@ -1,8 +1,8 @@
 // Copies workspaces while jailed processes may be changing them. A link is copied as a link, and never followed.
-import { type BigIntStats, constants } from 'node:fs';
-import { chmod, mkdir, open, readlink, realpath, symlink, utimes } from 'node:fs/promises';
-import { pipeline } from 'node:stream/promises';
+import { constants } from 'node:fs';
+import { mkdir, open, readlink, realpath, symlink } from 'node:fs/promises';
 import { LIMITS } from '../../policy/limits.ts';
+import { copyFile, keepLook } from '../services/workspace/copy-file.ts';
 import { hasCode } from '../services/workspace/files.ts';
 import { Folder } from '../services/workspace/folder.ts';
 
@@ -29,12 +29,6 @@ export async function syncToDisk(path: string | Buffer): Promise<void> {
   await handle.sync();
 }
 
-async function keepLook(path: Buffer, { mode, atime, mtimeNs }: BigIntStats): Promise<void> {
-  await utimes(path, atime, Number(mtimeNs / 1000n) / 1e6);
-  // Never set-user-id: root may be making this copy.
-  await chmod(path, Number(mode) & 0o777);
-}
-
 /** Resolves to nothing for what has gone, changed its kind or cannot be read. A failure to write is not so forgiven. */
 function unlessLost<T>(reading: Promise<T>, path: string[], copied: Copied): Promise<T | undefined> {
   return reading.catch((error: unknown) => {
@@ -44,16 +38,10 @@ function unlessLost<T>(reading: Promise<T>, path: string[], copied: Copied): Pro
   });
 }
 
-async function copyFile({ from, to, path }: Place, name: Buffer, copied: Copied): Promise<void> {
+async function copyEntry({ from, to, path }: Place, name: Buffer, copied: Copied): Promise<void> {
   await using source = await unlessLost(from.openFile(name, constants.O_RDONLY), path, copied);
   if (!source) return;
-  const stats = await source.stat({ bigint: true });
-  const size = Number(stats.size);
-  await using target = await open(to.at(name), 'wx', 0o600);
-  // Only as much as it had, since a process may write for ever.
-  const content = size === 0 ? [] : source.createReadStream({ end: size - 1 });
-  await pipeline(content, target.createWriteStream({ flush: true }));
-  await keepLook(to.at(name), stats);
+  const size = await copyFile(source, to.at(name));
   copied.files++;
   copied.bytes += size;
 }
@@ -65,7 +53,7 @@ async function copyFolder({ from, to, path: above }: Place, copied: Copied): Pro
     entries.map((entry) => [entry.name.toString('latin1'), entry]),
   ).values()) {
     const path = [...above, name.toString()];
-    if (stats.isFile()) await copyFile({ from, to, path }, name, copied);
+    if (stats.isFile()) await copyEntry({ from, to, path }, name, copied);
     else if (stats.isSymbolicLink()) {
       const target = await unlessLost(readlink(from.at(name), 'buffer'), path, copied);
       if (target) await symlink(target, to.at(name));

@@ -1,6 +1,8 @@
+import { globSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import t from 'tap';
+import { pausedWriter, WITH_THE_FILE_OPEN } from '../support/paused-writer.ts';
 import { startPostgres } from '../support/postgres.ts';
 import { until } from '../support/server.ts';
 import { COUNTER, eventually, isReady, LEASE_MS, push, startCluster, withKey } from './nodes.ts';
@@ -126,6 +128,18 @@ t.test('a node that was paused cannot write once it has lost its lease', async (
   t.equal(await cluster.urlHolding(id), survivor.url);
   t.match(sleeper.output.join('\n'), /lost its lease/);
   await sleeper.stop();
+});
+
+t.test('a file that a paused writer holds open keeps what the next holder wrote', async (t) => {
+  const first = await cluster.startNode();
+  const { id } = await first.open();
+  await count(first, id);
+  const [folder] = globSync(`${cluster.workspaces}/*/*/${id}`);
+  const { resume } = await pausedWriter(t, { folder, path: '/workspace/n' }, WITH_THE_FILE_OPEN);
+  await first.stop();
+  t.same(await eventually(() => count(survivor, id)), counted(2));
+  await resume();
+  t.same(await count(survivor, id), counted(3));
 });
 
 t.test('SIGTERM lets a dispatch finish, and hands its session over', async (t) => {

@@ -4,21 +4,16 @@ import type { Allowance } from '../../tenants/allowance.ts';
 export class Share {
   bytes = 0;
   readonly allowance: Allowance;
-  /** Throws on a node that has lost its lease. */
-  readonly requireStanding: () => void;
 
-  constructor(allowance: Allowance, requireStanding: () => void) {
+  constructor(allowance: Allowance) {
     this.allowance = allowance;
-    this.requireStanding = requireStanding;
   }
 
   get isOver(): boolean {
     return this.allowance.stocks.workspaceBytes > this.allowance.quotas.workspaceBytes;
   }
 
-  /** Comes just before each write, so it also stops a node that has lost its lease. */
   grow(bytes: number): void {
-    this.requireStanding();
     this.allowance.grow('workspaceBytes', bytes);
     this.bytes += bytes;
   }

@@ -3,6 +3,7 @@ import { ModhostError } from '../../../policy/errors.ts';
 import { absolutePath, pathWithin } from '../../../policy/paths.ts';
 import { asData } from '../../../policy/shapes.ts';
 import { DiskFiles } from './disk-files.ts';
+import { Fence } from './fence.ts';
 import { type Files, ignoring, outsideWorkspace } from './files.ts';
 import { Folder } from './folder.ts';
 import { MappedFiles } from './mapped-files.ts';
@@ -32,10 +33,13 @@ export class Workspace {
   readonly cwd: string;
   readonly share: Share | undefined;
   readonly #quota: Quota;
+  readonly #fence: Fence | undefined;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #isClosed = false;
 
-  constructor(place: { folder: string; cwd: string; share?: Share }) {
+  /** `requireStanding` is for a workspace that another node may take over. */
+  constructor(place: { folder: string; cwd: string; share?: Share; requireStanding?: () => void }) {
+    this.#fence = place.requireStanding && new Fence(place.folder, place.requireStanding);
     this.share = place.share;
     this.#quota = new Quota(place.share);
     this.folder = place.folder;
@@ -46,7 +50,8 @@ export class Workspace {
   prepare(): Promise<void> {
     return this.#inTurn(async () => {
       this.#quota.forget();
-      await this.#create();
+      await using root = await this.#create();
+      await this.#fence?.raise(root, this.cwd).catch(failOnDisk);
     });
   }
 
@@ -68,6 +73,7 @@ export class Workspace {
   remove(): Promise<void> {
     this.#isClosed = true;
     const removal = this.#lastTurn.then(async () => {
+      await this.#fence?.remove();
       await using root = await this.#open();
       if (!root) return;
       await chmod(root.path, 0o700);
@@ -90,24 +96,24 @@ export class Workspace {
   write(write: Write, signal?: AbortSignal): Promise<WriteResult> {
     return this.#inTurn(async () => {
       if (pathWithin(this.cwd, write.path) === undefined) throw outsideWorkspace(this.cwd);
-      await this.#create();
-      await using root = await Folder.open(this.folder).catch(failOnDisk);
-      const target = {
-        root,
-        cwd: this.cwd,
-        quota: this.#quota,
-        requireStanding: this.share?.requireStanding,
-      };
-      return await writeFile(target, write).catch((error: unknown) => {
+      const fence = this.#fence;
+      await using root = await this.#create();
+      await fence?.raise(root, this.cwd).catch(failOnDisk);
+      const target = { root, cwd: this.cwd, quota: this.#quota, fence };
+      const result = await writeFile(target, write).catch((error: unknown) => {
         // It may have been counted in and then not made.
         this.#quota.forget();
         throw error;
       });
+      // A write that was fenced off must not resolve.
+      fence?.requireStanding();
+      return result;
     }, signal);
   }
 
-  async #create(): Promise<void> {
+  async #create(): Promise<Folder> {
     await mkdir(this.folder, { recursive: true, mode: 0o700 }).catch(failOnDisk);
+    return Folder.open(this.folder).catch(failOnDisk);
   }
 
   #open(): Promise<Folder | undefined> {

@@ -1,6 +1,7 @@
 import { type BigIntStats, constants } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
 import { mtimeOf, versionOf } from './disk-files.ts';
+import type { Fence } from './fence.ts';
 import { ignoring } from './files.ts';
 import { type Folder, requireFile } from './folder.ts';
 import type { Quota } from './quota.ts';
@@ -16,7 +17,7 @@ interface Target {
   root: Folder;
   cwd: string;
   quota: Pick<Quota, 'reserve'>;
-  requireStanding?: () => void;
+  fence?: Fence;
 }
 
 export interface WriteResult {
@@ -54,7 +55,7 @@ async function overwrite(file: FileHandle, bytes: Uint8Array, oldSize: number): 
 
 /** Writes in place, so that a file keeps its mode and a process that has it open sees the change. */
 export async function writeFile(
-  { root, cwd, quota, requireStanding }: Target,
+  { root, cwd, quota, fence }: Target,
   { path, bytes, ifVersion }: Write,
 ): Promise<WriteResult> {
   await using walk = new Walk(root, cwd);
@@ -70,11 +71,12 @@ export async function writeFile(
     files: stats ? 0 : missing.length + 1,
   });
   await walk.makeFolders(place);
+  await using _note = await fence?.note(walk.realPath({ name, missing: [] }));
   const flags = constants.O_WRONLY | constants.O_CREAT | (ifVersion === 0 ? constants.O_EXCL : 0);
   await using file = await walk.folder.openFile(name, flags).catch(ignoring('EEXIST'));
   if (!file) return { isSet: false, version: versionOf(await walk.folder.lstat(name)) };
-  // The node may have been paused while the file was opened, and another may have written it since.
-  requireStanding?.();
+  // If the lease holds now, any later holder will find the note.
+  fence?.requireStanding();
   await overwrite(file, bytes, Number(stats?.size ?? 0));
   if (stats) await dateAfter(file, stats);
   return { isSet: true, version: versionOf(await file.stat({ bigint: true })) };
