@@ -157,6 +157,7 @@ await t.test('abort', async (t) => {
       const own = await open(t, { handlers: { fs: call.run } });
       const rejected = t.rejects(
         own.raise('tool.call', { tool: 'Teller', path: '/a' }, never, { signal: stop.signal }),
+        way === 'close' ? { name: 'AbortError' } : reason,
       );
       await call.started;
       if (way === 'close') own.close();
