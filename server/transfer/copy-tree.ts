@@ -3,7 +3,7 @@ import { constants } from 'node:fs';
 import { mkdir, open, readlink, realpath, symlink } from 'node:fs/promises';
 import { LIMITS } from '../../policy/limits.ts';
 import { copyFile, keepLook } from '../services/workspace/copy-file.ts';
-import { hasCode } from '../services/workspace/files.ts';
+import { hasCode, NO_LONGER_A_FILE } from '../services/workspace/files.ts';
 import { Folder } from '../services/workspace/folder.ts';
 
 export interface Copied {
@@ -22,7 +22,6 @@ interface Place {
 
 /** A tenant's folder, a user's and a session's lie above a workspace's own. */
 const MOST_DEPTH = LIMITS.workspaceDepth + 3;
-const CHANGED_MEANWHILE = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'EINVAL', 'ENXIO'];
 
 export async function syncToDisk(path: string | Buffer): Promise<void> {
   await using handle = await open(path);
@@ -33,7 +32,7 @@ export async function syncToDisk(path: string | Buffer): Promise<void> {
 function unlessLost<T>(reading: Promise<T>, path: string[], copied: Copied): Promise<T | undefined> {
   return reading.catch((error: unknown) => {
     if (hasCode(error, 'EACCES')) copied.leftOut.push(path.join('/'));
-    else if (!hasCode(error, ...CHANGED_MEANWHILE)) throw error;
+    else if (!hasCode(error, ...NO_LONGER_A_FILE)) throw error;
     return undefined;
   });
 }

@@ -6,22 +6,14 @@ import { constants } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { copyFile } from './copy-file.ts';
-import { hasCode, ignoring, LEADS_NOWHERE } from './files.ts';
+import { hasCode, ignoring, NO_LONGER_A_FILE } from './files.ts';
 import type { Folder } from './folder.ts';
 import { Walk } from './walk.ts';
 
 const NOTE = '.note';
 
 /** A process has replaced the file or locked it away. That must not keep the workspace from taking writes. */
-const OUT_OF_REACH = [
-  ...LEADS_NOWHERE,
-  'EACCES',
-  'EISDIR',
-  'EINVAL',
-  'ENXIO',
-  'NOT_SERVED',
-  'LIMIT_EXCEEDED',
-];
+const OUT_OF_REACH = [...NO_LONGER_A_FILE, 'ENAMETOOLONG', 'EACCES', 'NOT_SERVED', 'LIMIT_EXCEEDED'];
 
 /** Keeps a workspace's earlier holders from writing over this one's files. */
 export class Fence {

@@ -40,6 +40,9 @@ export const ignoring =
 
 export const LEADS_NOWHERE = ['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'];
 
+/** How opening a file fails once a process has removed it, or put something else in its place. */
+export const NO_LONGER_A_FILE = ['ENOENT', 'ENOTDIR', 'EISDIR', 'ELOOP', 'EINVAL', 'ENXIO'];
+
 export const outsideWorkspace = (cwd: string): ModhostError =>
   new ModhostError(
     'NOT_SERVED',
