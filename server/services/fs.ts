@@ -5,6 +5,7 @@ import { asData, type Data, ownValue } from '../../policy/shapes.ts';
 import type { Call, CallingMod } from './service.ts';
 import { type AncestorsRequest, findAncestors } from './workspace/ancestors.ts';
 import {
+  diskFailed,
   type Files,
   hasCode,
   ignoring,
@@ -13,7 +14,7 @@ import {
   systemError,
 } from './workspace/files.ts';
 import { MappedFiles } from './workspace/mapped-files.ts';
-import { diskFailed, type Workspace } from './workspace/workspace.ts';
+import type { Workspace } from './workspace/workspace.ts';
 
 /** Where a session's files are. */
 export type Disk = Pick<Workspace, 'cwd' | 'read' | 'write'>;

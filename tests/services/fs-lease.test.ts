@@ -96,3 +96,11 @@ await t.test('a write stays in place, and the workspace leaves nothing behind', 
   await holder.remove();
   t.strictSame(readdirSync(parent), []);
 });
+
+await t.test("a note that cannot be left is the server's failure, not the mod's", async (t) => {
+  const { folder, write, file } = setUp();
+  await write('second');
+  rmSync(`${folder}.writes`, { recursive: true });
+  await t.rejects(write('third'), { code: 'UNAVAILABLE' });
+  t.equal(readFileSync(file, 'utf8'), 'second');
+});

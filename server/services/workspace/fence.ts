@@ -6,7 +6,7 @@ import { constants } from 'node:fs';
 import { mkdir, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { copyFile } from './copy-file.ts';
-import { hasCode, ignoring, NO_LONGER_A_FILE } from './files.ts';
+import { failOnDisk, hasCode, ignoring, NO_LONGER_A_FILE } from './files.ts';
 import type { Folder } from './folder.ts';
 import { Walk } from './walk.ts';
 
@@ -50,8 +50,8 @@ export class Fence {
   /** Keep it for as long as the file is open. */
   async note(realPath: string): Promise<AsyncDisposable> {
     const note = join(this.#folder, randomUUID() + NOTE);
-    await writeFile(note, realPath, { mode: 0o600 });
-    return { [Symbol.asyncDispose]: () => rm(note, { force: true }) };
+    await writeFile(note, realPath, { mode: 0o600 }).catch(failOnDisk);
+    return { [Symbol.asyncDispose]: () => rm(note, { force: true }).catch(failOnDisk) };
   }
 
   remove(): Promise<void> {

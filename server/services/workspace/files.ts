@@ -38,6 +38,18 @@ export const ignoring =
     if (!hasCode(error, ...codes)) throw error;
   };
 
+/** The system's message names a path on the server, so it is kept as the cause, which no mod is sent. */
+export function diskFailed(error: unknown): ModhostError {
+  if (error instanceof ModhostError) return error;
+  const { code } = asData(error);
+  const failure = new ModhostError('UNAVAILABLE', `the workspace's disk failed (${String(code)})`);
+  return Object.assign(failure, { cause: error });
+}
+
+export const failOnDisk = (error: unknown): never => {
+  throw diskFailed(error);
+};
+
 export const LEADS_NOWHERE = ['ENOENT', 'ENOTDIR', 'ELOOP', 'ENAMETOOLONG'];
 
 /** How opening a file fails once a process has removed it, or put something else in its place. */

@@ -1,28 +1,15 @@
 import { chmod, mkdir, rmdir } from 'node:fs/promises';
 import { ModhostError } from '../../../policy/errors.ts';
 import { absolutePath, pathWithin } from '../../../policy/paths.ts';
-import { asData } from '../../../policy/shapes.ts';
 import { DiskFiles } from './disk-files.ts';
 import { Fence } from './fence.ts';
-import { type Files, ignoring, outsideWorkspace } from './files.ts';
+import { failOnDisk, type Files, ignoring, outsideWorkspace } from './files.ts';
 import { Folder } from './folder.ts';
 import { MappedFiles } from './mapped-files.ts';
 import { Quota } from './quota.ts';
 import type { Share } from './share.ts';
 import { empty } from './tree.ts';
 import { type Write, writeFile, type WriteResult } from './write.ts';
-
-/** The system's message names a path on the server, so it is kept as the cause, which no mod is sent. */
-export function diskFailed(error: unknown): ModhostError {
-  if (error instanceof ModhostError) return error;
-  const { code } = asData(error);
-  const failure = new ModhostError('UNAVAILABLE', `the workspace's disk failed (${String(code)})`);
-  return Object.assign(failure, { cause: error });
-}
-
-const failOnDisk = (error: unknown): never => {
-  throw diskFailed(error);
-};
 
 /**
  * A session's private folder, which its mods and their processes see at `cwd`. Calls take turns. That makes
