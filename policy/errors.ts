@@ -10,6 +10,8 @@ export const ERRORS = {
   UNAUTHORIZED: { status: 401 },
   FORBIDDEN: { status: 403 },
   NOT_GRANTED: { status: 403, isRefusal: true },
+  /** An admin has decided that the mod goes without this need, so a guard that catches the error may pass its event. */
+  WITHHELD: { status: 403, isRefusal: true },
   NOT_FOUND: { status: 404 },
   CONFLICT: { status: 409 },
   GONE: { status: 410 },
