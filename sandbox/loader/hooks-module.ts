@@ -52,6 +52,7 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
     bundle,
     uses: tally.uses(),
     hooks: tally.hooks,
+    keepsState: true,
     onlyCallsNext: tally.onlyCallsNext,
     nextTo: [...tally.nextTo].toSorted(),
     clients,

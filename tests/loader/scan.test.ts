@@ -213,9 +213,9 @@ t.test('lists hooks in the order of their calls, with place, handler and tiers',
     ),
   );
   t.same(hooks, [
-    { pattern: 'turn.start', hasCatch: false, file: 'hooks/register.tsx', line: 3 },
-    { pattern: 'tool.call', hasCatch: true, file: 'hooks/other.ts', line: 2 },
-    { pattern: '!tool.*', hasCatch: false, file: 'hooks/register.tsx', line: 5 },
+    { pattern: 'turn.start', hasCatch: false, isGuard: true, file: 'hooks/register.tsx', line: 3 },
+    { pattern: 'tool.call', hasCatch: true, isGuard: true, file: 'hooks/other.ts', line: 2 },
+    { pattern: '!tool.*', hasCatch: false, isGuard: true, file: 'hooks/register.tsx', line: 5 },
   ]);
   t.same(nextTo, ['append', 'core']);
 });

@@ -155,7 +155,13 @@ class Registrations {
       this.#unmatched.set(pattern, `${file.path}:${line}`);
     }
     const catching = catchOf(file, pattern, call);
-    this.tally.hooks.push({ pattern, hasCatch: catching !== undefined, file: file.path, line });
+    this.tally.hooks.push({
+      pattern,
+      hasCatch: catching !== undefined,
+      isGuard: true,
+      file: file.path,
+      line,
+    });
     const hook = scanHook(this.tally, file, pattern, call.arguments.at(-1) as Node);
     this.tally.onlyCallsNext &&= onlyCallsNext(hook);
     for (const handler of catching?.arguments ?? []) scanHook(this.tally, file, pattern, handler);

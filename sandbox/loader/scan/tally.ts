@@ -1,5 +1,5 @@
 import type { Node } from 'estree';
-import type { Finding, HooksModule, StateName, Uses } from '../../bundle.ts';
+import type { Finding, HooksModule, StateName } from '../../bundle.ts';
 import type { Rewrite } from '../rewrite.ts';
 
 export interface StateUse extends StateName {
@@ -31,12 +31,22 @@ export class Tally {
     return true;
   }
 
-  uses(): Uses {
+  uses(): HooksModule['uses'] {
     return {
       events: [...new Set(this.hooks.map(({ pattern }) => pattern))],
+      guards: [...new Set(this.hooks.flatMap(({ pattern, isGuard }) => (isGuard ? pattern : [])))],
       calls: sorted(this.calls),
       env: { reads: sorted(this.env.reads), writes: sorted(this.env.writes) },
       state: { reads: this.#stateNames('reads'), writes: this.#stateNames('writes') },
+      targets: {
+        programs: ['*'],
+        hosts: ['*'],
+        paths: ['*'],
+        servers: ['*'],
+        variables: ['*'],
+        files: ['read', 'write'],
+      },
+      unknownTargets: [],
     };
   }
 
