@@ -2,6 +2,7 @@ import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, relative, sep } from 'node:path';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import type { ModFiles } from '../bundle.ts';
+import { hasRunBit, type ModFile, modFilesOf } from './run-bits.ts';
 import { isLeftOut, sizeProblem } from './whole-mod.ts';
 
 function isWithin(folder: string, path: string): boolean {
@@ -10,7 +11,7 @@ function isWithin(folder: string, path: string): boolean {
 }
 
 async function readTree(root: string): Promise<ModFiles> {
-  const files = new Map<string, Uint8Array>();
+  const files: ModFile[] = [];
   let byteCount = 0;
   let folderCount = 0;
 
@@ -34,13 +35,13 @@ async function readTree(root: string): Promise<ModFiles> {
       if (stats.isDirectory()) await readFolder(target, `${path}/`, [...above, target]);
       if (!stats.isFile()) continue;
       byteCount += stats.size;
-      requireRoom(files.size + 1);
-      files.set(path, await readFile(target));
+      requireRoom(files.length + 1);
+      files.push({ path, bytes: await readFile(target), isExecutable: hasRunBit(stats.mode) });
     }
   }
 
   await readFolder(root, '', [root]);
-  return files;
+  return modFilesOf(files);
 }
 
 /** Reads a mod's regular files. A link is followed only to somewhere inside the mod. */

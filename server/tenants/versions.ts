@@ -5,6 +5,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
 import { digestOf } from '../../sandbox/loader/digest.ts';
+import { listFiles, modFilesOf } from '../../sandbox/loader/run-bits.ts';
 import type { Database } from '../storage/database.ts';
 import { toColumn } from '../storage/text.ts';
 import { compileVersion, type ModVersion, weighVersion } from './mod-version.ts';
@@ -14,12 +15,23 @@ const CACHE_BYTES = 256 * 2 ** 20;
 /** Compiled code suits only the build that made it. */
 export const COMPILER = hash('sha256', readFileSync(new URL(import.meta.resolve('#dist/loader.js'))));
 
+type StoredFile = [path: string, base64: string, isExecutable?: true];
+
 export const filesToColumn = (files: ModFiles): string =>
-  JSON.stringify([...files].map(([path, bytes]) => [path, Buffer.from(bytes).toString('base64')]));
+  JSON.stringify(
+    listFiles(files).map(({ path, bytes, isExecutable }): StoredFile => {
+      const base64 = Buffer.from(bytes).toString('base64');
+      return isExecutable ? [path, base64, true] : [path, base64];
+    }),
+  );
 
 export const filesFromColumn = (column: string): ModFiles =>
-  new Map(
-    (JSON.parse(column) as [string, string][]).map(([path, text]) => [path, Buffer.from(text, 'base64')]),
+  modFilesOf(
+    (JSON.parse(column) as StoredFile[]).map(([path, base64, isExecutable = false]) => ({
+      path,
+      bytes: Buffer.from(base64, 'base64'),
+      isExecutable,
+    })),
   );
 
 /** Compiled versions, by tenant: a cache that tenants shared would tell one what another runs. */

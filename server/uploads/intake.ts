@@ -2,6 +2,7 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
+import { type ModFile, modFilesOf } from '../../sandbox/loader/run-bits.ts';
 import { isLeftOut, MANIFEST_PATH, sizeProblem } from '../../sandbox/loader/whole-mod.ts';
 
 export type EntryKind = 'file' | 'folder' | 'link' | 'special';
@@ -78,10 +79,10 @@ export class Intake {
 }
 
 /** Admitted files by their path from the mod's own root. */
-export function modIn(admitted: ModFiles): ModFiles {
-  const paths = [...admitted.keys()].toSorted();
+export function modIn(admitted: ModFile[]): ModFiles {
+  const paths = admitted.map(({ path }) => path).toSorted();
   if (paths.length === 0) throw new ModhostError('MOD_INVALID', 'the upload holds no files of a mod');
   requireTree(paths);
   const wrapper = wrapperOf(paths);
-  return new Map(admitted.entries().map(([path, bytes]) => [path.slice(wrapper.length), bytes]));
+  return modFilesOf(admitted.map((file) => ({ ...file, path: file.path.slice(wrapper.length) })));
 }

@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
 import { LIMITS } from '../../policy/limits.ts';
-import type { ModFiles } from '../../sandbox/bundle.ts';
+import { hasRunBit, type ModFile } from '../../sandbox/loader/run-bits.ts';
 import { badEntry, type EntryKind, Intake, tooLarge } from './intake.ts';
 
 const BLOCK_BYTES = 512;
@@ -22,10 +22,10 @@ function requireUnpackRoom(byteCount: number): void {
   );
 }
 
-export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<ModFiles> {
+export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<ModFile[]> {
   const tar = extract();
   const intake = new Intake();
-  const files = new Map<string, Uint8Array>();
+  const files: ModFile[] = [];
   let unpackedBytes = 0;
   let lastEntryEnd = 0;
 
@@ -43,14 +43,14 @@ export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<Mod
 
   async function readEntries(): Promise<void> {
     for await (const entry of tar) {
-      const { name, type, size } = entry.header;
+      const { name, type, size, mode } = entry.header;
       const kind = KINDS[type] ?? 'special';
       lastEntryEnd = entry.offset + BLOCK_BYTES + (kind === 'folder' ? 0 : size);
       const path = intake.admit(name, kind, size);
       requireUnpackRoom(lastEntryEnd);
       if (path === undefined) entry.resume();
       else if (path.includes('\uFFFD')) throw badEntry(name, 'has a name that is not UTF-8');
-      else files.set(path, await buffer(entry));
+      else files.push({ path, bytes: await buffer(entry), isExecutable: hasRunBit(mode) });
     }
   }
 

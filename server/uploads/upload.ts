@@ -2,6 +2,7 @@
 import { messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
+import type { ModFile } from '../../sandbox/loader/run-bits.ts';
 import { badEntry, Intake, modIn, requireEntryRoom, tooLarge } from './intake.ts';
 import { readTarGz } from './tar.ts';
 import { readZip } from './zip.ts';
@@ -29,22 +30,25 @@ export async function filesFromArchive(bytes: Buffer): Promise<ModFiles> {
   }
 }
 
-function bytesOf(name: string, content: string | { base64: string }): Buffer {
+type JsonContent = string | { base64: string; executable?: boolean };
+
+function bytesOf(name: string, content: JsonContent): Buffer {
   if (typeof content === 'string') return Buffer.from(content);
   // Buffer.from would drop what it cannot read, and say nothing.
   if (/[^\w+/=\s-]|=[^=\s]/.test(content.base64)) throw badEntry(name, 'is not valid base64');
   return Buffer.from(content.base64, 'base64');
 }
 
-export function filesFromJson(files: Record<string, string | { base64: string }>): ModFiles {
+export function filesFromJson(files: Record<string, JsonContent>): ModFiles {
   const entries = Object.entries(files);
   requireEntryRoom(entries.length);
   const intake = new Intake();
-  const admitted = new Map<string, Uint8Array>();
+  const admitted: ModFile[] = [];
   for (const [name, content] of entries) {
     const bytes = bytesOf(name, content);
     const path = intake.admit(name, /[/\\]$/.test(name) ? 'folder' : 'file', bytes.length);
-    if (path !== undefined) admitted.set(path, bytes);
+    const isExecutable = typeof content !== 'string' && content.executable === true;
+    if (path !== undefined) admitted.push({ path, bytes, isExecutable });
   }
   return modIn(admitted);
 }

@@ -3,7 +3,7 @@ import { buffer } from 'node:stream/consumers';
 import { crc32 } from 'node:zlib';
 import { type Entry, fromBufferPromise, getFileNameLowLevel, type ZipFile } from 'yauzl';
 import { messageOf } from '../../policy/errors.ts';
-import type { ModFiles } from '../../sandbox/bundle.ts';
+import { hasRunBit, type ModFile } from '../../sandbox/loader/run-bits.ts';
 import { badEntry, type EntryKind, Intake, requireEntryRoom } from './intake.ts';
 
 const UTF8_FLAG = 0x800;
@@ -47,15 +47,15 @@ async function contentOf(zip: ZipFile, entry: Entry): Promise<Buffer> {
   return content;
 }
 
-export async function readZip(bytes: Buffer, signal: AbortSignal): Promise<ModFiles> {
+export async function readZip(bytes: Buffer, signal: AbortSignal): Promise<ModFile[]> {
   const zip = await fromBufferPromise(bytes, { decodeStrings: false });
-  const files = new Map<string, Uint8Array>();
+  const files: ModFile[] = [];
   for (const [path, entry] of await admittedIn(zip, signal)) {
     signal.throwIfAborted();
     const content = await contentOf(zip, entry).catch((error: unknown) => {
       throw badEntry(path, `cannot be unpacked: ${messageOf(error)}`);
     });
-    files.set(path, content);
+    files.push({ path, bytes: content, isExecutable: hasRunBit(entry.externalFileAttributes >>> 16) });
   }
   return files;
 }

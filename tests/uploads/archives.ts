@@ -6,10 +6,15 @@ import { pack } from 'tar-stream';
 
 export const MANIFEST = { '.claude-plugin/plugin.json': '{"name":"guard"}' };
 
-export const zipOf = (files, options = {}) =>
+export const zipOf = (files, options = {}, optionsByName = {}) =>
   Buffer.from(
     zipSync(
-      Object.fromEntries(Object.entries<any>(files).map(([name, content]) => [name, Buffer.from(content)])),
+      Object.fromEntries(
+        Object.entries<any>(files).map(([name, content]) => [
+          name,
+          [Buffer.from(content), optionsByName[name] ?? {}],
+        ]),
+      ),
       options,
     ),
   );

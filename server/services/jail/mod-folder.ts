@@ -2,9 +2,10 @@ import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { absolutePath } from '../../../policy/paths.ts';
+import { mayRun } from '../../../sandbox/loader/run-bits.ts';
 import type { CallingMod } from '../service.ts';
 
-/** Writes a version's files once, whole or not at all. A mod's files carry no modes, so each may be run. */
+/** Writes a version's files once, whole or not at all. */
 export async function writeModFolder(
   scratch: string,
   { digest, files }: Pick<CallingMod, 'digest' | 'files'>,
@@ -17,7 +18,7 @@ export async function writeModFolder(
     for (const [path, bytes] of files) {
       const file = join(draft, absolutePath('/', path));
       await mkdir(dirname(file), { recursive: true });
-      await writeFile(file, bytes, { mode: 0o700 });
+      await writeFile(file, bytes, { mode: mayRun(files, path) ? 0o700 : 0o600 });
     }
     await rename(draft, folder);
   } catch (error) {
