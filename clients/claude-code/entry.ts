@@ -1,6 +1,15 @@
 // Writes the bridge's hooks module. Claude Code takes only literal event names and `$` calls, so each is a line.
 import { PLUGIN } from './options.ts';
-import { CALLED_METHODS, isGuarded, isStream, OPTIONAL_EVENTS, STANDING_EVENTS } from './tables.ts';
+import {
+  CALLED_METHODS,
+  isGuarded,
+  isStream,
+  NEWER_CLASSIC,
+  NEWER_SESSION_EVENTS,
+  OPTIONAL_EVENTS,
+  patternOf,
+  STANDING_EVENTS,
+} from './tables.ts';
 
 /** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
 export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
@@ -25,9 +34,15 @@ export function entrySource(variables: readonly string[]): string {
     `case 'state.set': return $.state.set({ plugin: '${PLUGIN}', key: 'session' }, args[0]);`,
     `case 'Client': return client($.ui.resolve(args[0]), args[1]);`,
   ];
-  const optional = OPTIONAL_EVENTS.map((event) => `if (bridge.takesUp('${event}')) ${hookLine(event)}`);
+  const patterns = [...new Set(OPTIONAL_EVENTS.map(patternOf))];
+  const optional = patterns.map(
+    (pattern) => `if (late.has('${pattern}')) on('${pattern}', ${pattern.endsWith('*') ? 'glob' : 'relay'});`,
+  );
+  const globbed = [...NEWER_SESSION_EVENTS, ...OPTIONAL_EVENTS.filter((event) => patternOf(event) !== event)];
   return `// Written by \`modhost connect\`. Run that again rather than edit this.
 import { Bridge } from './bridge.js';
+
+const GLOBBED = new Set(${JSON.stringify(globbed)});
 
 let bridge;
 
@@ -51,6 +66,14 @@ function relay($, e, next) {
   return bridge.relay(enter($, e, next));
 }
 
+function glob($, e, next) {
+  return GLOBBED.has(next.event) ? relay($, e, next) : next(e);
+}
+
+function classic($, e, next) {
+  return next.event === 'classic.SessionStart' ? bridge.beforeStart(enter($, e, next)) : relay($, e, next);
+}
+
 async function* stream($, e, next) {
   return yield* bridge.stream(enter($, e, next));
 }
@@ -62,12 +85,14 @@ function failed($, e, next) {
 export function register(on, options) {
   bridge = new Bridge(options);
 ${lines(2, STANDING_EVENTS.map(hookLine))}
+  on('session.*', glob);
+  on('classic.*', { hook_event_name: ${JSON.stringify(['SessionStart', ...NEWER_CLASSIC])} }, classic);
   on('ui.message', ($, e, next) => bridge.fromSurface(enter($, e, next)));
   on('session.start', async ($, e, next) => {
     await $.env.set('${LOADED_VARIABLE}', '1');
-    await bridge.start(enter($, e, next));
+    const late = await bridge.start(enter($, e, next));
     // Hooked here, it hears the start that it missed, by when the remote mods have started.
-    on('classic.SessionStart', relay);
+    if (late.has('classic.SessionStart')) on('classic.SessionStart', relay);
 ${lines(4, optional)}
     return next(e);
   });

@@ -3,18 +3,40 @@ import { ALL_EVENTS, ALL_METHODS } from '../../policy/catalog.ts';
 import { CLASSIC_EVENTS } from '../../policy/classic-events.ts';
 import { type EventRule, EVENTS } from '../../policy/events.ts';
 import { NEWER_EVENTS } from '../../policy/newer-names.ts';
-import { isControlEvent } from '../../policy/patterns.ts';
+import { isControlEvent, nounOf } from '../../policy/patterns.ts';
 
 /** The server raises these itself, or the bridge does, from a drawn control or module. */
 const NOT_HOOKED = ['session.start', 'engine.create', 'ui.resolve', 'ui.message', 'ui.fault'];
 
-/** Hooked in `register`, so that a mod which arrives later hears them. */
-export const STANDING_EVENTS = [...Object.keys({ ...EVENTS, ...CLASSIC_EVENTS }), 'ui.close'].filter(
-  (event) => !NOT_HOOKED.includes(event) && !isControlEvent(event) && event !== 'classic.SessionStart',
-);
+// A build of Claude Code refuses a whole module that names an event it lacks. So the bridge names only the events
+// of the oldest build that it supports, and hears later ones through a glob.
+
+/** Settings hook events that are heard through `classic.*`. */
+export const NEWER_CLASSIC = ['Interrupt', 'PreSkillShellCommand'];
+
+/** Heard through `session.*`, which cannot be hooked any later than `register`. */
+export const NEWER_SESSION_EVENTS = Object.keys(NEWER_EVENTS).filter((event) => nounOf(event) === 'session');
+
+const NOT_NAMED = [...NOT_HOOKED, ...['SessionStart', ...NEWER_CLASSIC].map((name) => `classic.${name}`)];
+
+/** Hooked by name in `register`, so that a mod which arrives later hears them. */
+export const STANDING_EVENTS = [
+  ...Object.keys({ ...EVENTS, ...CLASSIC_EVENTS }),
+  'ui.close',
+  'prompt.change',
+].filter((event) => !NOT_NAMED.includes(event) && !isControlEvent(event));
+
+/** No glob hears `tool.run`, so the bridge raises it itself. No glob can take a key. */
+const BY_NAME_ONLY = ['tool.run', 'ui.key'];
 
 /** Hooked in `session.start`, if a mod listens by then: merely hooking one of these changes Claude Code. */
-export const OPTIONAL_EVENTS = [...Object.keys(NEWER_EVENTS), 'tool.list'];
+export const OPTIONAL_EVENTS = [...Object.keys(NEWER_EVENTS), 'tool.list'].filter(
+  (event) => ![...NEWER_SESSION_EVENTS, ...STANDING_EVENTS, ...BY_NAME_ONLY].includes(event),
+);
+
+/** The pattern that an optional event is hooked by. An old build takes any name under a noun that it lacks. */
+export const patternOf = (event: string): string =>
+  /^(tool\.list|vcs\..*)$/.test(event) ? event : `${nounOf(event)}.*`;
 
 export const GUARD_EVENTS: ReadonlySet<string> = new Set(
   Object.entries<EventRule>(EVENTS).flatMap(([event, { refusal }]) => (refusal ? [event] : [])),

@@ -1,9 +1,11 @@
 // What the generated hooks module calls: it decides, for each event, whether the server is asked.
+import { asData, type Data } from '../../../policy/shapes.ts';
 import { follow, readStep, resultOf } from '../../sdk/steps.ts';
 import { pause } from '../../sdk/waiting.ts';
 import { type Options, PLUGIN } from '../options.ts';
-import { GUARD_EVENTS, OPTIONAL_EVENTS } from '../tables.ts';
+import { GUARD_EVENTS, OPTIONAL_EVENTS, patternOf } from '../tables.ts';
 import { assemble, type Assembly } from './assembly.ts';
+import { FULL_BUILD, isOldBuild } from './build.ts';
 import { COMMAND, runCommand } from './command.ts';
 import { Core } from './core.ts';
 import type { Call, Hook } from './engine.ts';
@@ -18,8 +20,10 @@ const ENDING_MS = 1200;
 
 export class Bridge {
   readonly #parts: Assembly;
-  /** The optional events that are hooked, or that the person has been told are not. */
-  #takenUp: Set<string> | undefined;
+  /** The patterns that `session.start` hooked. An old build lets it hook none. */
+  #late: Set<string> | undefined;
+  /** The events that the person has been told are not relayed. */
+  readonly #told = new Set<string>();
   #following: Promise<void> | undefined;
   #engine: Call | undefined;
 
@@ -34,7 +38,8 @@ export class Bridge {
     this.#engine ??= engine;
   }
 
-  async start({ e }: Hook): Promise<void> {
+  /** Resolves to the patterns that are to be hooked now. */
+  async start({ e }: Hook): Promise<Set<string>> {
     const { call, link, feed, laptop } = this.#parts;
     link.start = e;
     await call('command.register', COMMAND);
@@ -43,18 +48,24 @@ export class Bridge {
     // Judging a local plugin may have opened the session already.
     const opening = link.session ? link.inSession((session) => feed.refresh(session)) : link.open();
     await opening.catch((error: unknown) => link.noteTrouble(error));
-    this.#takenUp = new Set(OPTIONAL_EVENTS.filter((event) => feed.listens?.[event]));
+    const wanted = OPTIONAL_EVENTS.filter((event) => feed.listens?.[event]).map(patternOf);
+    this.#late = new Set((await isOldBuild(call)) ? [] : ['classic.SessionStart', ...wanted]);
+    this.#noteMissed();
     this.#following = feed.follow();
+    return this.#late;
   }
 
-  takesUp(event: string): boolean {
-    return this.#takenUp?.has(event) ?? false;
+  /** `classic.SessionStart` fires before `session.start`. Only an old build does not raise it again afterwards. */
+  async beforeStart(hook: Hook): Promise<unknown> {
+    const { call, relay } = this.#parts;
+    if (!(await isOldBuild(call))) return hook.next(hook.e);
+    return this.#late ? this.relay(hook) : relay.run(hook, undefined);
   }
 
   relay(given: Hook): unknown {
     const { options, names, calls, remoteCalls, link, relay, asAnswer } = this.#parts;
     const { event } = given;
-    const hook = event === 'session.append' ? { ...given, e: calls.redacted(given.e) } : given;
+    const hook = this.#prepared(given);
     const { e, next } = hook;
     const cause = remoteCalls.causeOf(hook);
     if (cause?.isSame || (hook.origin === PLUGIN && event === 'ui.close')) return next(e);
@@ -93,6 +104,20 @@ export class Bridge {
     return next(e);
   }
 
+  #prepared(hook: Hook): Hook {
+    if (hook.event === 'session.append') return { ...hook, e: this.#parts.calls.redacted(hook.e) };
+    return hook.event === 'tool.call' ? { ...hook, next: (e) => this.#runTool({ ...hook, e }) } : hook;
+  }
+
+  /** Raises `tool.run` beneath the remote mods' `tool.call` hooks. Its input is pinned. */
+  async #runTool(toolCall: Hook): Promise<unknown> {
+    const { e, next } = toolCall;
+    let own: Data | undefined;
+    const hook = { ...toolCall, event: 'tool.run', next: async () => (own = asData(await next(e))) };
+    const result = await this.relay(hook);
+    return own && result !== own ? this.#parts.calls.settle(e.tool_use_id, own, asData(result)) : result;
+  }
+
   /**
    * The feed's `listens` can be behind, so they alone never keep an event that can refuse from the server.
    * What happens within a tool call also goes by what the server said as it took that very call.
@@ -127,11 +152,19 @@ export class Bridge {
 
   #noteMissed(): void {
     const { call, feed } = this.#parts;
-    const missed = OPTIONAL_EVENTS.filter(
-      (event) => feed.listens?.[event] && this.#takenUp?.has(event) === false,
+    const late = this.#late;
+    if (!late) return;
+    const tell = (events: string[], outcome: string): void => {
+      const missed = events.filter((event) => feed.listens?.[event] && !this.#told.has(event));
+      for (const event of missed) this.#told.add(event);
+      if (missed.length > 0) call('ui.log', `A remote mod hooks ${missed.join(', ')}. ${outcome}`);
+    };
+    tell(['ui.key'], 'The bridge cannot relay that.');
+    tell(
+      OPTIONAL_EVENTS.filter((event) => !late.has(patternOf(event))),
+      late.size > 0
+        ? 'It hears them once Claude Code restarts.'
+        : `The bridge relays them from Claude Code ${FULL_BUILD} on.`,
     );
-    if (missed.length === 0) return;
-    for (const event of missed) this.#takenUp?.add(event);
-    call('ui.log', `A remote mod now hooks ${missed.join(', ')}. It hears them once Claude Code restarts.`);
   }
 }

@@ -7,7 +7,7 @@ import type { Laptop } from './laptop.ts';
 import { type Names, shortName } from './names.ts';
 
 type Kind = 'command' | 'tool' | 'agent';
-type Registration = Partial<Record<Kind, string>> & { dispose(): Promise<void> };
+type Registration = Partial<Record<Kind, string>> & { dispose?(): Promise<void> };
 
 const PREFIXES = { tool: (mod: string) => `mcp__${mod}__`, agent: (mod: string) => `${mod}:` };
 
@@ -47,7 +47,7 @@ export class Offer {
     for (const [key, registration] of this.#held) {
       if (wanted.has(key)) continue;
       this.#held.delete(key);
-      await registration?.dispose();
+      await registration?.dispose?.();
     }
     for (const [key, { kind, spec }] of wanted) {
       if (!this.#held.has(key)) this.#held.set(key, await this.#register(kind, spec));

@@ -4,6 +4,7 @@ import { ApiError, badReply, isTransient, messageOf } from '../../sdk/errors.ts'
 import type { RequestOptions } from '../../sdk/transport.ts';
 import type { ErrorBody } from '../../sdk/types.ts';
 import { pause, retrying, unlessAborted } from '../../sdk/waiting.ts';
+import { isOldBuild } from './build.ts';
 import type { Call } from './engine.ts';
 import { inParts, type WireRequest } from './parts.ts';
 
@@ -14,6 +15,7 @@ const PROBE_MS = 1800;
 const RETRY_MS = 1800;
 /** Longer than the server holds a poll. */
 const STREAM_MS = 40_000;
+const BRIEF_POLL_MS = 250;
 const QUICK_CHARS = 2 ** 16;
 
 interface Reply {
@@ -53,7 +55,13 @@ export class Wire {
 
   /** Every request that the bridge makes is safe to repeat. */
   async request<T>(method: string, path: string, options: WireOptions = {}): Promise<T> {
-    const { body, query = {}, headers, signal, isPatient = () => false } = options;
+    const { body, headers, signal, isPatient = () => false } = options;
+    let { query = {} } = options;
+    const isLongPoll = Number(query.wait) > 0;
+    if (isLongPoll && path.endsWith('/feed') && (await this.#cannotHold())) {
+      await pause(BRIEF_POLL_MS, signal);
+      query = { ...query, wait: 0 };
+    }
     const given = Object.entries(query).filter(([, value]) => value !== undefined);
     const search = given.map(([name, value]) => `${name}=${encodeURIComponent(String(value))}`).join('&');
     const request = {
@@ -62,7 +70,6 @@ export class Wire {
       headers,
       body: JSON.stringify(body),
     };
-    const isLongPoll = Number(query.wait) > 0;
     const isEndless = options.retry === Infinity;
     const over = new AbortController();
     let isQuick = !isLongPoll && !this.isDoubtful && (request.body?.length ?? 0) < QUICK_CHARS;
@@ -95,6 +102,12 @@ export class Wire {
     }
   }
 
+  /** An old build has only fetches, and an open one would keep a headless session from its next prompt. */
+  async #cannotHold(): Promise<boolean> {
+    if (!(await isOldBuild(this.#call))) return false;
+    return (await this.#call<Promise<string[]>>('session.surfaces')).length === 0;
+  }
+
   async #probe(isPatient: () => boolean, signal: AbortSignal): Promise<void> {
     const send: Send = (url, init) => this.#stream(url, init, signal);
     const ask = (): Promise<unknown> => this.#exchange(send, { method: 'GET', path: '/healthz' });
@@ -114,6 +127,7 @@ export class Wire {
     this.#call('http.fetch', url, { ...init, timeoutMs: QUIET_MS + PROBE_MS });
 
   async #stream(url: string, init: Data, signal: AbortSignal): Promise<Reply> {
+    if (await isOldBuild(this.#call)) return this.#call('http.fetch', url, { ...init, timeoutMs: STREAM_MS });
     type Pieces = AsyncIterable<{ text: string }> & { result: Promise<Reply> };
     const pieces = this.#call<Pieces>('http.stream', url, { ...init, timeoutMs: STREAM_MS }, { signal });
     let text = '';

@@ -21,6 +21,7 @@ export function launchOf({
   args = [],
   env = {},
   wrapper = [],
+  version,
 }: any) {
   const debugFile = join(newFolder(), 'debug.log');
   return {
@@ -29,7 +30,7 @@ export function launchOf({
     debugLog: () => (existsSync(debugFile) ? readFileSync(debugFile, 'utf8') : ''),
     words: [
       ...wrapper,
-      claudeBinary(),
+      claudeBinary(version),
       ...plugins.flatMap((folder) => ['--plugin-dir', folder]),
       ...(settings ? ['--settings', JSON.stringify(settings)] : []),
       ...(allowedTools.length > 0 ? ['--allowedTools', allowedTools.join(',')] : []),

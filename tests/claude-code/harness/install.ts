@@ -1,23 +1,27 @@
-// The pinned npm build of Claude Code, in an ignored folder. It is a test subject, and is never shipped.
+// Pinned npm builds of Claude Code, in an ignored folder. They are test subjects, and are never shipped.
 import { execFileSync } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from '../../support/server.ts';
 
-export const VERSION = '2.1.358';
+export const OLDEST = '2.1.304';
+export const NEWEST = '2.1.358';
+
+/** The build that a test runs unless it names one. */
+export const VERSION = process.env.CLAUDE_CODE_VERSION ?? NEWEST;
 
 const HOME = join(ROOT, '.claude-code');
 const BUILD = `@anthropic-ai/claude-code-${process.platform}-${process.arch}`;
 
 /** Installs it if need be. The folder appears whole, by a rename, so test files may race for it. */
-export function claudeBinary() {
-  const folder = join(HOME, VERSION);
+export function claudeBinary(version = VERSION) {
+  const folder = join(HOME, version);
   if (!existsSync(folder)) {
     mkdirSync(HOME, { recursive: true });
     const draft = mkdtempSync(join(HOME, 'draft-'));
     try {
       const quietly = ['--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error'];
-      execFileSync('npm', ['install', ...quietly, '--prefix', draft, `${BUILD}@${VERSION}`], {
+      execFileSync('npm', ['install', ...quietly, '--prefix', draft, `${BUILD}@${version}`], {
         stdio: ['ignore', 2, 2],
       });
       renameSync(draft, folder);

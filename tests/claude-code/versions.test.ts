@@ -1,0 +1,59 @@
+// One written bridge folder, under the oldest and the newest Claude Code that it supports.
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import t from 'tap';
+import { newFolder, startServer, until } from '../support/server.ts';
+import { bash, NEWEST, OLDEST, startClaude, startModel } from './harness/index.ts';
+import { connect } from './support.ts';
+
+const kit = `
+  on('session.start', async ($, e, next) => {
+    await $.command.register({ name: 'later', description: 'Asks from a timer' });
+    return next(e);
+  });
+  on('classic.SessionStart', async ($, e, next) => ({ ...(await next(e)), additionalContext: ['start-note'] }));
+  on('command.run', { command: 'later' }, ($) => {
+    $.clock.after(1, async () => $.store.set('seen', await $.session.turns()));
+    return { text: 'asked' };
+  });
+  on('tool.call', { command: 'touch guarded' }, () => ({ deny: 'guard says no' }));
+  on('tool.run', { command: 'touch gated' }, () => ({ deny: 'gate says no' }));
+  on('tool.run', { command: 'cat absent-secret' }, async ($, e, next) => ({ ...(await next(e)), result: 'x', text: 'hidden' }));
+  on('tool.call', { command: 'echo seen' }, async ($) => ({ deny: 'seen ' + typeof (await $.store.get('seen')) }));
+  on('tool.offer', { tool: 'Write' }, () => ({ isOffered: false }));
+  on('session.state', async ($, e, next) => (await $.store.set('status', 'heard'), next(e)));
+  on('tool.call', { command: 'echo status' }, async ($) => ({ deny: 'status ' + (await $.store.get('status')) }));`;
+
+const server = await startServer(t, { mods: { kit } });
+const bridge = await connect(server);
+
+for (const [step, version] of [OLDEST, NEWEST, OLDEST].entries()) {
+  await t.test(`start ${step + 1}, on ${version}`, async (t) => {
+    const [model, cwd] = [await startModel(t), newFolder()];
+    const claude = startClaude(t, { ...bridge, model, cwd, version });
+    let runs = 0;
+    const run = async (command) => {
+      const label = `run-${++runs}-`;
+      model.scripts[label] = [bash(label, command)];
+      await claude.say(label);
+      return model.resultOf(label)?.text;
+    };
+    t.match(await run('touch guarded'), 'guard says no');
+    t.match(await run('touch gated'), 'gate says no');
+    t.notOk(existsSync(join(cwd, 'gated')));
+    t.equal(await run('echo fine'), 'fine');
+    t.match(await run('cat absent-secret'), /^(<\w+>)?hidden/);
+    t.ok(model.saw('start-note'));
+
+    const before = performance.now();
+    t.match(await claude.say('/later'), 'asked');
+    await until(async () => /seen number/.test(await run('echo seen')));
+    t.ok(performance.now() - before < 20_000, "the feed's poll holds up no prompt");
+
+    const isOffered = model.requests[0].tools.some(({ name }) => name === 'Write');
+    t.equal(isOffered, version === OLDEST, 'an event of newer builds is relayed where it exists');
+    if (version === NEWEST) t.match(await run('echo status'), 'status heard');
+    else t.match(claude.debugLog(), /A remote mod hooks tool\.offer\. The bridge relays them from/);
+    await claude.end();
+  });
+}
