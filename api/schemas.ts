@@ -3,6 +3,7 @@ import { type Static, type TObject, type TProperties, type TUnsafe, Type } from 
 import { ERRORS } from '../policy/errors.ts';
 import { SURFACES } from '../policy/drawing.ts';
 import { LIMITS } from '../policy/limits.ts';
+import { GRANT_KINDS } from '../policy/methods.ts';
 
 const { Array: List, Boolean: Flag, Integer, Optional, String: Text, Unknown } = Type;
 
@@ -74,10 +75,19 @@ export const Raising = Closed({
   within: Optional(Text({ description: 'The request that the client is serving' })),
 });
 
+const Grants = Type.Unsafe<object>({ ...Data, description: "In the form of the policy's grants" });
+
+export const Need = Closed({
+  kind: Type.Enum(GRANT_KINDS),
+  target: Optional(Text({ maxLength: LIMITS.pathChars })),
+});
+
 const Answer = Closed({
   id: Name,
   value: Optional(Unknown()),
   error: Optional(Text()),
+  isRefusal: Optional(Flag({ description: 'With `error`: the client would not make the call' })),
+  need: Optional(Need),
   chunks: Optional(List(Unknown(), { maxItems: 4096 })),
   at: Optional(Integer({ minimum: 0, description: 'How many chunks were sent before these' })),
 });
@@ -90,6 +100,8 @@ export const Request = Open({
   event: Text(),
   input: Data,
   mod: Optional(Text()),
+  grants: Optional(Grants),
+  withheld: Optional(Grants),
 });
 
 export const Step = Open(
@@ -138,6 +150,9 @@ export const SessionView = Open(
         tier: Text(),
         status: Text({ enum: ['active', 'reloading', 'quarantined', 'failed', 'blocked'] }),
         reason: Optional(Text()),
+        problems: Optional(List(Text())),
+        grants: Optional(Grants),
+        withheld: Optional(Grants),
       }),
     ),
     listens: Type.Record(Text(), List(Data)),

@@ -1,13 +1,19 @@
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { PLUGIN, readAllow } from '../clients/claude-code/options.ts';
+import {
+  ALL_GRANTED,
+  DEFAULT_ALLOW,
+  isVariableName,
+  PLUGIN,
+  PLUGIN_ID,
+  readAllow,
+} from '../clients/claude-code/options.ts';
 import { type Defaults, pluginFiles } from '../clients/claude-code/plugin.ts';
 import {
   hookSettings,
   managedSettings,
   managedSettingsFile,
-  PLUGIN_ID,
   TOKEN_VARIABLE,
 } from '../clients/claude-code/settings.ts';
 import packageJson from '../package.json' with { type: 'json' };
@@ -17,8 +23,10 @@ import { signIn } from './login.ts';
 import { keyAtHand, ownFolder, serverUrl, storedKey } from './target.ts';
 import { printLines } from './terminal.ts';
 
-export interface ConnectFlags extends Omit<Defaults, 'url'> {
+export interface ConnectFlags extends Pick<Defaults, 'onUnreachable'> {
   url?: string;
+  allow?: string;
+  setEnv?: string[];
   out?: string;
   hooks?: boolean;
   managed?: boolean;
@@ -39,14 +47,14 @@ async function requireOurs(folder: string): Promise<void> {
     throw new ModhostError('BAD_CONFIG', `${folder} holds other files. Give --out a new or empty folder.`);
 }
 
-async function writePlugin(folder: string, defaults: Defaults): Promise<void> {
+async function writePlugin(folder: string, defaults: Defaults, variables: string[]): Promise<void> {
   await requireOurs(folder);
   const bundles = BUNDLES.map(async (name): Promise<[string, string]> => [
     `hooks/${name}`,
     await readFile(new URL(import.meta.resolve(`#dist/claude-code/${name}`)), 'utf8'),
   ]);
   const files = [
-    ...Object.entries(pluginFiles(defaults, packageJson.version)),
+    ...Object.entries(pluginFiles(defaults, packageJson.version, variables)),
     ...(await Promise.all(bundles)),
   ];
   for (const [path, text] of files) {
@@ -80,9 +88,11 @@ export async function connect({
     console.error(HOOKS_NOTE);
     return 0;
   }
-  const defaults = { url, allow: JSON.stringify(readAllow(flags.allow)), onUnreachable };
+  const allow = readAllow(flags.allow ?? (managed ? ALL_GRANTED : DEFAULT_ALLOW));
+  const defaults = { url, allow: allow === ALL_GRANTED ? allow : JSON.stringify(allow), onUnreachable };
+  const variables = [...(allow === ALL_GRANTED ? [] : (allow.env ?? [])), ...(flags.setEnv ?? [])];
   const folder = resolve(out ?? join(ownFolder(), 'bridge'));
-  await writePlugin(folder, defaults);
+  await writePlugin(folder, defaults, [...new Set(variables)].filter(isVariableName));
   if (!managed) {
     const text = `Wrote the bridge to ${folder}.
 ${await keyNote(url)}
@@ -97,6 +107,8 @@ To enforce it across a fleet, put that folder on each machine where only an admi
 settings in ${managedSettingsFile(process.platform)}. Each person then runs modhost login.`;
     printLines(text);
   }
-  printJson(managedSettings(folder, defaults));
+  printJson(
+    managedSettings(folder, flags.allow === undefined ? { ...defaults, allow: ALL_GRANTED } : defaults),
+  );
   return 0;
 }

@@ -1,22 +1,13 @@
-import { mkdir, rename, writeFile } from 'node:fs/promises';
 import type { Me } from '../clients/sdk/admin-types.ts';
 import { Modhost } from '../clients/sdk/index.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { readHiddenLine } from './hidden-input.ts';
-import { keysFile, ownFolder, readJson, serverUrl } from './target.ts';
+import { keysFile, readJson, serverUrl, writeOwnFile } from './target.ts';
 import { printable } from './terminal.ts';
 
 export interface LoginFlags {
   url?: string;
   user?: string;
-}
-
-async function store(url: string, key: string): Promise<void> {
-  const keys = { ...(await readJson(keysFile())), [url]: key };
-  await mkdir(ownFolder(), { recursive: true, mode: 0o700 });
-  const draft = `${keysFile()}.${process.pid}`;
-  await writeFile(draft, `${JSON.stringify(keys, null, 2)}\n`, { mode: 0o600, flag: 'wx' });
-  await rename(draft, keysFile());
 }
 
 /** Stores a client key. An admin's key is never stored: with `user`, it makes a client key for that person. */
@@ -35,7 +26,7 @@ export async function signIn(url: string, key: string, user: string | undefined)
   } catch (error) {
     throw new ModhostError('BAD_CONFIG', messageOf(error));
   }
-  await store(url, client.key);
+  await writeOwnFile(keysFile(), { ...(await readJson(keysFile())), [url]: client.key });
   return printable(`Signed in to ${url} as ${client.user}. The client key is in ${keysFile()}.`);
 }
 

@@ -3,10 +3,13 @@ import { Command, Option } from 'commander';
 import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/options.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
+import { repeatable } from './admin/flags.ts';
 import { addAdminCommands } from './admin/index.ts';
+import type { AllowFlags } from './allow.ts';
 import type { ConnectFlags } from './connect.ts';
 import type { DevFlags } from './dev.ts';
 import type { LoginFlags } from './login.ts';
+import { withNeedFlags } from './need-flags.ts';
 import type { RunFlags } from './run.ts';
 import {
   databaseSetting,
@@ -128,7 +131,11 @@ program
   .description("write the bridge that runs a server's mods in Claude Code")
   .addOption(setting('--url <url>', 'the server'))
   .option('--out <dir>', 'where to write it (default: ~/.config/modhost/bridge)')
-  .option('--allow <json>', "what remote mods may do here, in the form of the policy's grants", DEFAULT_ALLOW)
+  .option(
+    '--allow <json>',
+    `what remote mods may do here with no question: grants as JSON, or "granted" for all that the server grants (default: ${DEFAULT_ALLOW}, and "granted" with --managed)`,
+  )
+  .option('--set-env <name>', 'a variable that remote mods set with $.env.set; repeatable', repeatable)
   .addOption(
     new Option('--on-unreachable <decision>', 'what becomes of a tool call while the server is away')
       .choices(UNREACHABLE_CHOICES)
@@ -139,6 +146,7 @@ program
     new Option('--hooks', 'print settings for HTTP hooks, for where nothing can be installed').conflicts([
       'out',
       'allow',
+      'setEnv',
       'onUnreachable',
       'managed',
     ]),
@@ -151,5 +159,14 @@ program
   .addOption(setting('--url <url>', "the server, if not the one in Claude Code's managed settings"))
   .option('--user <name>', "with an admin's key: make a client key for this person, and store that")
   .action(exitingWith(async (flags: LoginFlags) => (await import('./login.ts')).login(flags)));
+
+withNeedFlags(program.command('allow'))
+  .description('show what a remote mod may do on this machine, add to it, or take from it')
+  .argument('<mod>')
+  .addOption(setting('--url <url>', 'the server'))
+  .option('--revoke', 'take these away; alone, forget every answer, so that the bridge asks again')
+  .action(
+    exitingWith(async (mod: string, flags: AllowFlags) => (await import('./allow.ts')).allow(mod, flags)),
+  );
 
 addAdminCommands(program);

@@ -1,9 +1,9 @@
 // Which server a command speaks to, and with which key.
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { configFolder, isLocalhost, KEYS_FILE, readUrl } from '../clients/claude-code/options.ts';
-import { managedSettingsFile, PLUGIN_ID } from '../clients/claude-code/settings.ts';
+import { configFolder, isLocalhost, KEYS_FILE, PLUGIN_ID, readUrl } from '../clients/claude-code/options.ts';
+import { managedSettingsFile } from '../clients/claude-code/settings.ts';
 import { ModhostError } from '../policy/errors.ts';
 import { asData, type Data, ownValue } from '../policy/shapes.ts';
 import { operatorKeyPath } from '../server/key-files.ts';
@@ -30,6 +30,14 @@ export async function readJson(path: string): Promise<Data> {
     // The parser's own message would quote a key.
     throw new ModhostError('BAD_CONFIG', `${path} is not JSON. Mend it or delete it.`);
   }
+}
+
+/** Replaces a file in this person's modhost folder, which only they can read. */
+export async function writeOwnFile(path: string, value: Data): Promise<void> {
+  await mkdir(ownFolder(), { recursive: true, mode: 0o700 });
+  const draft = `${path}.${process.pid}`;
+  await writeFile(draft, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600, flag: 'wx' });
+  await rename(draft, path);
 }
 
 /** The server that was named, or else the one in this machine's managed settings, or else a local one. */

@@ -32,6 +32,8 @@ export interface ModPolicy {
   storeScope?: 'user' | 'tenant';
   env?: Record<string, string>;
   grants?: Grants;
+  /** Needs that an admin has chosen not to grant. A guard that is refused one may go on without it. */
+  withheld?: Grants;
 }
 
 /** As stored, a secret's place holds `{ secret: NAME }`. These are the types once that is revealed. */
@@ -56,9 +58,15 @@ const host = matching(
   /^(\*|((\*\.)?[\w-]+(\.[\w-]+)*|\[[\da-fA-F:]+\])(:\d{1,5})?)$/,
 );
 
+const path = matching(
+  'a place such as "~/.config/x", "/tmp", "$TMPDIR/x" or "../sibling", or "*" for all',
+  /^(\*$|\/|(~|\.\.|\$[A-Za-z_]\w*)(\/|$))/,
+);
+
 export const checkGrants = closed({
   http: optional(listOf(host)),
   fs: optional(listOf(oneOf('read', 'write'))),
+  paths: optional(listOf(path)),
   process: names,
   env: names,
   mcp: names,
@@ -89,6 +97,7 @@ const FIELDS: Fields = {
         storeScope: optional(oneOf('user', 'tenant')),
         env: optional(recordOf(orSecret(text))),
         grants: optional(checkGrants),
+        withheld: optional(checkGrants),
       }),
     ),
   ),
@@ -189,6 +198,12 @@ function entryFor<T>(entries: Record<string, T> = {}, name: string): T | undefin
 }
 
 export const policyOf = (policy: Policy, mod: string): ModPolicy => entryFor(policy.mods, mod) ?? {};
+
+/** The policy with some of one mod's settings replaced, under the id that it already has there. */
+export function withModPolicy(policy: Policy, mod: string, settings: ModPolicy): Policy {
+  const id = Object.keys(policy.mods ?? {}).find((key) => modNameOf(key) === mod) ?? mod;
+  return { ...policy, mods: { ...policy.mods, [id]: { ...policyOf(policy, mod), ...settings } } };
+}
 
 export const optionsOf = (policy: Policy, mod: string): Data =>
   entryFor(policy.pluginConfigs, mod)?.options ?? {};

@@ -1,6 +1,7 @@
 import { ALL_METHODS } from './catalog.ts';
 import { ModhostError } from './errors.ts';
 import type { GrantKind } from './methods.ts';
+import { pathWithin } from './paths.ts';
 import { nounOf } from './patterns.ts';
 import { shellWord } from './shell.ts';
 import { asData, type Data } from './shapes.ts';
@@ -9,6 +10,8 @@ import { isSideload } from './sideloads.ts';
 export interface Grants {
   http?: string[];
   fs?: ('read' | 'write')[];
+  /** Places outside the project, each with all beneath it. Only the client can tell where one leads. */
+  paths?: string[];
   process?: string[];
   env?: string[];
   mcp?: string[];
@@ -16,7 +19,7 @@ export interface Grants {
   drive?: boolean;
 }
 
-/** What one call needs. `target` is the host, program, variable, server or kind of file access. */
+/** What one call needs. `target` is the host, program, variable, server, path or kind of file access. */
 export interface Need {
   kind: GrantKind;
   target?: string;
@@ -64,31 +67,37 @@ function coversHost(grant: string, host: string): boolean {
   return pattern === host || (pattern.startsWith('*.') && host.endsWith(pattern.slice(1)));
 }
 
+function coversPath(grant: string, path: string): boolean {
+  const beneath = pathWithin(grant.replace(/(?<=.)\/+$/, ''), path);
+  return beneath !== undefined && !beneath.split('/').includes('..');
+}
+
+const COVERS: Partial<Record<GrantKind, typeof coversHost>> = { http: coversHost, paths: coversPath };
+
 export function isGranted(grants: Grants, { kind, target = '' }: Need): boolean {
   const held: boolean | readonly string[] = grants[kind] ?? false;
   if (typeof held === 'boolean') return held;
-  return held.some(
-    (grant) => grant === '*' || (kind === 'http' ? coversHost(grant, target) : grant === target),
-  );
+  return held.some((grant) => grant === '*' || grant === target || COVERS[kind]?.(grant, target));
 }
 
 export const describeNeed = ({ kind, target }: Need): string =>
   target === undefined ? kind : `${kind} ${target}`;
 
-export const PLACEHOLDERS: Partial<Record<GrantKind, string>> = {
-  http: 'HOST',
-  process: 'PROGRAM',
-  mcp: 'SERVER',
-};
+const flagOf = ({ kind, target }: Need): string =>
+  target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;
 
-function grantFlag({ kind, target = PLACEHOLDERS[kind] }: Need): string {
-  return target === undefined ? `--${kind}` : `--${kind} ${shellWord(target)}`;
-}
-
+/** What an admin runs to grant these needs. */
 export const grantCommand = (mod: string, needs: readonly Need[]): string =>
-  ['modhost grant', shellWord(mod), ...needs.map(grantFlag)].join(' ');
+  ['modhost grant', shellWord(mod), ...needs.map(flagOf)].join(' ');
 
-export function notGranted(mod: string, need: Need): ModhostError {
+/** What a person runs to allow these needs on their own machine. */
+export const allowCommand = (mod: string, needs: readonly Need[]): string =>
+  ['modhost allow', shellWord(mod), ...needs.map(flagOf)].join(' ');
+
+/** The error for a need that a mod has no grant for. `withheld` is what an admin has chosen not to grant. */
+export function notGranted(mod: string, need: Need, withheld: Grants = {}): ModhostError {
+  if (isGranted(withheld, need))
+    return new ModhostError('WITHHELD', `An admin has withheld ${describeNeed(need)} from ${mod}.`, need);
   const remedy = isSideload(mod)
     ? 'A sideload can be given none.'
     : `An admin gives it with: ${grantCommand(mod, [need])}`;

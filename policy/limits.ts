@@ -167,6 +167,9 @@ export const LIMITS = {
   /** What a sleeping session keeps of its feed. */
   sleepingFeedChars: 256 * KiB,
   auditDays: 90,
+  /** A mod's distinct refusals that a session, `modhost mods` and the console list, and for how long the last two do. */
+  refusalsListed: 32,
+  refusalsListedMs: DAY,
   /** How long an audit record may wait in memory. */
   auditFlushMs: 50,
   /** With this much of a tenant's audit log unwritten, its events are refused. */

@@ -61,7 +61,9 @@ export type Server =
   /** The server if it has what the call needs, else the client. */
   | 'server, else client';
 
-export type GrantKind = 'fs' | 'env' | 'process' | 'http' | 'model' | 'mcp' | 'drive';
+export const GRANT_KINDS = ['fs', 'paths', 'process', 'env', 'http', 'mcp', 'model', 'drive'] as const;
+
+export type GrantKind = (typeof GRANT_KINDS)[number];
 
 export interface MethodRule {
   form: MethodForm;

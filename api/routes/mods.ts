@@ -12,11 +12,12 @@ import {
   warningsOf,
 } from '../../server/admin/mod-views.ts';
 import { deleteMod, deleteVersion, installedMod, patchMod, pushMod } from '../../server/admin/mods.ts';
+import { recentRefusals } from '../../server/audit/refusals.ts';
 import type { Host } from '../../server/host.ts';
 import type { Tenant } from '../../server/tenants/tenant.ts';
 import { filesFromArchive, filesFromJson, isArchive } from '../../server/uploads/upload.ts';
 import { ADMIN as config, type App } from '../route.ts';
-import { Closed, Data, described, Files, Name, Nothing, Open, pageOf } from '../schemas.ts';
+import { Closed, Data, described, Files, Name, Need, Nothing, Open, pageOf } from '../schemas.ts';
 
 const { Optional, String: Text, Boolean: Flag, Array: List } = Type;
 const Digest = Text({ pattern: '^[\\w:]{1,128}$' });
@@ -27,8 +28,11 @@ const VERSION = {
   version: Optional(Text()),
   digest: Optional(Text()),
   uses: Optional(Data),
-  missingGrants: List(Open({ kind: Text(), target: Optional(Text()) })),
+  needs: List(Need),
+  missingGrants: List(Need),
   grantCommand: Optional(Text()),
+  problems: List(Text(), { description: 'Why a part of it does not work, each with its remedy' }),
+  refusals: List(Text(), { description: "Calls that a limit or a person's machine refused lately" }),
 };
 const Mod = Open(
   {
@@ -37,6 +41,7 @@ const Mod = Open(
     enabled: Flag(),
     tier: Text(),
     grants: Data,
+    withheld: Data,
     shadow: Flag(),
     versions: Optional(List(Data)),
   },
@@ -44,7 +49,10 @@ const Mod = Open(
 );
 const PUSH = {
   description: 'The body may also be the bytes of a zip or a tar.gz.',
-  querystring: Closed({ activate: Optional(Flag()) }),
+  querystring: Closed({
+    activate: Optional(Flag()),
+    grant: Optional(Flag({ description: 'Also grant what it needs, but for what is withheld' })),
+  }),
   body: Closed({ files: Optional(Files) }),
   response: {
     201: described(
@@ -53,6 +61,7 @@ const PUSH = {
           ...VERSION,
           warnings: List(Data),
           isActive: Flag(),
+          granted: List(Need),
           previous: Optional(Data),
           changedFiles: Optional(Data),
         },
@@ -76,11 +85,13 @@ export function modRoutes(app: App, host: Host): void {
     if (!files)
       throw new ModhostError('BAD_REQUEST', 'The body must be { "files": {…} }, a zip or a tar.gz.');
     const before = tenant.mods;
-    const version = await pushMod(host, caller, files, { name, isActivated: query.activate !== false });
+    const wanted = { name, isActivated: query.activate !== false, isGranted: query.grant === true };
+    const { version, granted } = await pushMod(host, caller, files, wanted);
     const previous = before.find((mod) => mod.name === version.name)?.version;
     const now = tenant.mod(version.name);
     return reply.code(201).send({
       ...describeVersion(tenant, version),
+      granted,
       warnings: warningsOf(tenant, version),
       isActive: now?.isEnabled === true && now.version?.digest === version.digest,
       previous: previous && summaryOf(previous),
@@ -104,11 +115,11 @@ export function modRoutes(app: App, host: Host): void {
   app.get(
     '/v1/mods',
     { config, schema: { summary: 'List mods, in the order of the chain', response: { 200: pageOf(Mod) } } },
-    async ({ caller }) => ({ items: listMods(caller.tenant) }),
+    async ({ caller }) => ({ items: await listMods(host.db, caller.tenant) }),
   );
 
   const read = async (tenant: Tenant, name: string): Promise<object> => ({
-    ...describeMod(tenant, installedMod(tenant, name)),
+    ...describeMod(tenant, installedMod(tenant, name), await recentRefusals(host.db, tenant)),
     versions: await listVersions(host.db, tenant, name),
   });
 

@@ -1,81 +1,57 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { PolicyReport } from '../../clients/sdk/admin-types.ts';
 import { ApiError } from '../../clients/sdk/index.ts';
-import { modNameOf, type Policy } from '../../policy/document.ts';
+import { type Policy, policyOf, withModPolicy } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
-import { needsIn } from '../../policy/grant-sets.ts';
-import { describeNeed, type Grants, isGranted, PLACEHOLDERS } from '../../policy/grants.ts';
+import { describeGrants, uncovered, withNeeds, withoutNeeds } from '../../policy/grant-sets.ts';
+import { describeNeed, type Grants } from '../../policy/grants.ts';
 import { isSame } from '../../policy/shapes.ts';
-import { repeatable } from './flags.ts';
+import { needsNamedBy, taking, withNeedFlags } from '../need-flags.ts';
 import { notesOf } from './policy.ts';
 import { badUsage, type Context, onServer, type Report } from './remote.ts';
-import { describeGrants } from './versions.ts';
 
-type Flags = Grants & { revoke?: boolean };
+type Flags = Grants & { revoke?: boolean; withhold?: boolean };
+type Access = Record<'grants' | 'withheld', Grants>;
 
-const LISTS = ['http', 'fs', 'process', 'env', 'mcp'] as const;
-const SWITCHES = ['model', 'drive'] as const;
 const TRIES = 20;
 const MOST_PAUSE_MS = 100;
 
-function askedIn(flags: Flags): Grants {
-  for (const kind of LISTS) {
-    const placeholder = PLACEHOLDERS[kind];
-    if (!flags.revoke && flags[kind]?.some((target) => target === placeholder))
-      throw badUsage(`Put the real name in the place of ${placeholder}.`);
+function changed(mod: string, { grants, withheld }: Access, flags: Flags): Access {
+  const needs = needsNamedBy(flags);
+  if (flags.withhold) {
+    if (needs.length === 0) throw badUsage('Name what to withhold, such as --process git.');
+    return { grants: taking(mod, grants, needs), withheld: withNeeds(withheld, needs) };
   }
-  return Object.fromEntries(
-    [...LISTS, ...SWITCHES].flatMap((kind) => (flags[kind] ? [[kind, flags[kind]]] : [])),
-  );
-}
-
-function changed(held: Grants, asked: Grants, isRevoking: boolean): Grants {
-  const grants: Record<string, unknown> = {};
-  for (const kind of LISTS) {
-    const isIn = (others: Grants, target: string): boolean =>
-      needsIn(others).some((need) => isSame([need], needsIn({ [kind]: [target] })));
-    const targets = isRevoking
-      ? (held[kind] ?? []).filter((target) => !isIn(asked, target))
-      : [...(held[kind] ?? []), ...new Set(asked[kind]?.filter((target) => !isIn(held, target)))];
-    if (targets.length > 0) grants[kind] = targets;
-  }
-  for (const kind of SWITCHES) if (asked[kind] ? !isRevoking : held[kind]) grants[kind] = true;
-  return grants;
-}
-
-/** An admin who takes a grant away must not be told that it went when it did not. */
-function requireRevocable(mod: string, held: Grants, asked: Grants, left: Grants): void {
-  for (const need of needsIn(asked)) {
-    const problem = isGranted(left, need)
-      ? `would still have ${describeNeed(need)} through a wider grant`
-      : !isGranted(held, need) && `has no grant ${describeNeed(need)}`;
-    if (problem)
-      throw new ModhostError('CONFLICT', `${mod} ${problem}. It has: ${describeGrants(held) || 'none'}.`);
-  }
+  if (!flags.revoke) return { grants: withNeeds(grants, needs), withheld: withoutNeeds(withheld, needs) };
+  if (needs.length === 0) return { grants: {}, withheld: {} };
+  const [absent] = uncovered(needs, grants, withheld);
+  if (!absent) return { grants: taking(mod, grants, needs), withheld: withoutNeeds(withheld, needs) };
+  const has = describeGrants(grants) || 'none';
+  throw new ModhostError('CONFLICT', `${mod} has no grant ${describeNeed(absent)}. It has: ${has}.`);
 }
 
 async function changeOnce({ api, flags }: Context<Flags>, mod: string): Promise<Report> {
-  const asked = askedIn(flags);
-  const isAsking = Object.keys(asked).length > 0;
-  const isRevoking = flags.revoke === true;
   const { body: policy, headers } = await api.exchange<Policy>('GET', '/v1/policy');
-  const entries = new Map(Object.entries(policy.mods ?? {}));
-  const id = entries.has(mod) ? mod : (entries.keys().find((key) => modNameOf(key) === mod) ?? mod);
-  const held = entries.get(id)?.grants ?? {};
-  const grants = isRevoking && !isAsking ? {} : changed(held, asked, isRevoking);
-  if (isRevoking) requireRevocable(mod, held, asked, grants);
-
-  entries.set(id, { ...entries.get(id), grants });
-  const saved = isSame(grants, changed(held, {}, false))
+  const before = policyOf(policy, mod);
+  // Both are respelt as a change would write them, so that only a real change is saved.
+  const held = { grants: withNeeds(before.grants ?? {}, []), withheld: withNeeds(before.withheld ?? {}, []) };
+  const after = changed(mod, held, flags);
+  const { grants } = after;
+  const withheld = describeGrants(after.withheld) ? after.withheld : undefined;
+  const saved = isSame(after, held)
     ? undefined
     : await api.request<PolicyReport>('PUT', '/v1/policy', {
-        body: { ...policy, mods: Object.fromEntries(entries) },
+        body: withModPolicy(policy, mod, { grants, withheld }),
         headers: { 'if-match': headers.get('etag') ?? '""' },
       });
   return {
-    json: { mod, grants, ...saved },
-    lines: [`${mod} has ${describeGrants(grants) || 'no grants'}.`, ...(saved ? notesOf(saved) : [])],
+    json: { mod, grants, withheld, ...saved },
+    lines: [
+      `${mod} has ${describeGrants(grants) || 'no grants'}.`,
+      withheld && `Withheld from it: ${describeGrants(withheld)}.`,
+      ...(saved ? notesOf(saved) : []),
+    ],
   };
 }
 
@@ -92,15 +68,13 @@ async function change(context: Context<Flags>, mod: string): Promise<Report> {
 }
 
 export const grant = (command: Command): Command =>
-  command
+  withNeedFlags(command)
     .description('show what a mod may reach, add to it, or take from it')
     .argument('<mod>')
-    .option('--http <host>', 'such as api.example.com or *.example.com; repeatable', repeatable)
-    .option('--fs <access>', "read or write, on the client's files; repeatable", repeatable)
-    .option('--process <program>', 'repeatable', repeatable)
-    .option('--env <name>', "a variable of the client's; repeatable", repeatable)
-    .option('--mcp <server>', 'repeatable', repeatable)
-    .option('--model', 'call a model')
-    .option('--drive', 'call tools, submit prompts and spawn agents')
     .option('--revoke', 'take these away; alone, take all away')
+    .addOption(
+      new Option('--withhold', 'refuse these on purpose, and let a guard go on without them').conflicts(
+        'revoke',
+      ),
+    )
     .action(onServer(change));

@@ -1,20 +1,25 @@
 import type { Command } from 'commander';
 import type { Mod, Page, WholeMod } from '../../clients/sdk/admin-types.ts';
+import { describeGrants } from '../../policy/grant-sets.ts';
 import { describeNeed } from '../../policy/grants.ts';
 import { wholeNumber } from '../settings.ts';
 import { counted } from '../terminal.ts';
 import { facts, shortTime, table } from './output.ts';
 import { type Context, onServer, pathTo, type Report, requireYes } from './remote.ts';
 import { activate } from './rollback.ts';
-import { describeGrants, grantAdvice, labelOf, listedUses, shortDigest } from './versions.ts';
+import { inTenant, labelOf, listedUses, shortDigest } from './versions.ts';
 
-function stateOf({ enabled, digest, shadow, problem }: Mod): string {
+/** A mod is "active" only if all of it works. */
+function stateOf({ enabled, digest, shadow, problem, problems }: Mod): string {
   if (!enabled) return 'disabled';
   if (digest === undefined) return problem === undefined ? 'not activated' : 'broken';
-  return shadow ? 'shadow' : 'active';
+  return shadow ? 'shadow' : problems.length > 0 ? 'limited' : 'active';
 }
 
-async function list({ api }: Context<object>): Promise<Report> {
+const problemsOf = ({ problems, refusals }: Mod, tenant: string | undefined): string[] =>
+  [...problems, ...refusals].map((problem) => inTenant(problem, tenant));
+
+async function list({ api, flags }: Context<object>): Promise<Report> {
   const json = await api.request<Page<Mod>>('GET', '/v1/mods');
   const lines = table(
     json.items,
@@ -29,7 +34,10 @@ async function list({ api }: Context<object>): Promise<Report> {
     },
     'No mod is installed. Add one with modhost push.',
   );
-  return { json, lines };
+  const problems = json.items.flatMap((mod) =>
+    mod.enabled ? problemsOf(mod, flags.tenant).map((problem) => `${mod.name}: ${problem}`) : [],
+  );
+  return { json, lines: [...lines, problems.length > 0 && '', ...problems] };
 }
 
 async function show({ api, flags }: Context<object>, name: string): Promise<Report> {
@@ -51,8 +59,13 @@ async function show({ api, flags }: Context<object>, name: string): Promise<Repo
     json: mod,
     lines: [
       `${mod.name} ${labelOf(mod)}`,
-      ...facts({ ...about, ...listedUses(mod), grants: describeGrants(mod.grants) }),
-      ...grantAdvice(mod, flags.tenant),
+      ...facts({
+        ...about,
+        ...listedUses(mod),
+        grants: describeGrants(mod.grants),
+        withheld: describeGrants(mod.withheld),
+      }),
+      ...problemsOf(mod, flags.tenant),
       '',
       ...versions,
     ],

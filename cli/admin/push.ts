@@ -1,37 +1,17 @@
-import { readFile, stat } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
-import { createGzip } from 'node:zlib';
 import type { Command } from 'commander';
 import type { Pushed } from '../../clients/sdk/admin-types.ts';
-import { ModhostError } from '../../policy/errors.ts';
-import { LIMITS } from '../../policy/limits.ts';
+import { describeGrants, grantsFor } from '../../policy/grant-sets.ts';
+import { KINDS_OF_TARGETS } from '../../policy/needs.ts';
+import { isSame } from '../../policy/shapes.ts';
 import { shellWord } from '../../policy/shell.ts';
 import { describeFinding } from '../../sandbox/bundle.ts';
-import { readModFolder } from '../../sandbox/loader/folder.ts';
+import { archiveAt } from '../pack.ts';
 import { labelledUses } from '../uses.ts';
 import { facts } from './output.ts';
 import { type Context, onServer, type Report } from './remote.ts';
-import { grantAdvice, labelOf, listedUses, shortDigest } from './versions.ts';
+import { inTenant, labelOf, listedUses, shortDigest } from './versions.ts';
 
 const FILES_SHOWN = 10;
-
-async function packFolder(folder: string): Promise<Buffer> {
-  const tar = (await import('tar-stream')).pack();
-  for (const [name, bytes] of await readModFolder(folder)) tar.entry({ name }, Buffer.from(bytes));
-  tar.finalize();
-  return buffer(tar.pipe(createGzip()));
-}
-
-async function archiveAt(path: string): Promise<Buffer> {
-  const stats = await stat(path);
-  if (stats.isDirectory()) return packFolder(path);
-  if (stats.size > LIMITS.archiveBytes)
-    throw new ModhostError('TOO_LARGE', `${path} is over ${LIMITS.archiveBytes} bytes (archiveBytes).`);
-  const bytes = await readFile(path);
-  const { isArchive } = await import('../../server/uploads/upload.ts');
-  if (!isArchive(bytes)) throw new ModhostError('MOD_INVALID', `${path} is no folder, zip or tar.gz.`);
-  return bytes;
-}
 
 const someOf = (paths: string[]): string =>
   paths.slice(0, FILES_SHOWN).join(', ') +
@@ -54,25 +34,47 @@ function changesIn(pushed: Pushed): string[] {
   return [`Since ${labelOf(previous)}:`, ...facts(Object.fromEntries([...uses, ...files]))];
 }
 
-async function pushMod({ api, flags }: Context<{ activate: boolean }>, path: string): Promise<Report> {
-  const { activate, tenant } = flags;
+/** Says where the source leaves a target open, so that its need is `*`. */
+function wildcardsIn({ needs, granted, uses }: Pushed): string[] {
+  return needs
+    .filter(({ target }) => target === '*')
+    .map((need) => {
+      const places = (uses?.unknownTargets ?? []).filter(({ kind }) => KINDS_OF_TARGETS[kind] === need.kind);
+      const where = [...new Set(places.map(({ file, line }) => `${file}:${line}`))];
+      const verb = granted.some((other) => isSame(other, need)) ? 'had to be granted' : 'needs';
+      const cause =
+        where.length > 0
+          ? `its source does not tell which at ${someOf(where)}`
+          : 'its settings or options do not tell which';
+      return `It ${verb} ${need.kind} *, since ${cause}.`;
+    });
+}
+
+async function pushMod(
+  { api, flags }: Context<{ activate: boolean; grant?: boolean }>,
+  path: string,
+): Promise<Report> {
+  const { activate, grant, tenant } = flags;
   const pushed = await api.request<Pushed>('POST', '/v1/mods', {
     body: await archiveAt(path),
-    query: { activate },
+    query: { activate, grant },
   });
   const name = shellWord(pushed.name);
   const step = activate ? `enable ${name}` : `activate ${name} ${shortDigest(pushed.digest)}`;
   const state = pushed.isActive
-    ? 'It is active.'
+    ? pushed.problems.length === 0
+      ? 'It is active.'
+      : 'It runs, but not all of it works.'
     : `It is not active until: modhost mods ${step}${tenant ? ` --tenant ${tenant}` : ''}`;
   return {
     json: pushed,
     lines: [
       `Pushed ${pushed.name} ${labelOf(pushed)}. ${state}`,
-      ...facts(listedUses(pushed)),
+      ...facts({ ...listedUses(pushed), granted: describeGrants(grantsFor(pushed.granted)) }),
+      ...wildcardsIn(pushed),
       ...changesIn(pushed),
       ...pushed.warnings.map((finding) => `warning: ${describeFinding(finding)}`),
-      ...grantAdvice(pushed, tenant),
+      ...pushed.problems.map((problem) => inTenant(problem, tenant)),
     ],
   };
 }
@@ -82,4 +84,5 @@ export const push = (command: Command): Command =>
     .description('store a version of a mod, try it, and activate it')
     .argument('[path]', 'a folder, a zip or a tar.gz', '.')
     .option('--no-activate', 'store and try it, and leave the active version running')
+    .option('--grant', 'also grant what its source says that it needs')
     .action(onServer(pushMod));

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { WholeMod } from '../../clients/sdk/admin-types.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { type Context, onServer, pathTo, type Report } from './remote.ts';
-import { grantAdvice, labelOf } from './versions.ts';
+import { inTenant, labelOf } from './versions.ts';
 
 const SHORTEST_DIGEST = 6;
 
@@ -45,7 +45,7 @@ export async function activate(
     lines: [
       `${name} is now at ${labelOf(mod)}${before.digest ? `, and was at ${labelOf(before)}` : ''}.`,
       !mod.enabled && 'It is disabled.',
-      ...grantAdvice(mod, flags.tenant),
+      ...mod.problems.map((problem) => inTenant(problem, flags.tenant)),
     ],
   };
 }

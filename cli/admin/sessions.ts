@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { SessionSummary, SessionView } from '../../clients/sdk/index.ts';
 import { positive } from './flags.ts';
+import { stateOf as modStateOf } from '../../policy/mod-state.ts';
 import { facts, shortTime, table } from './output.ts';
 import { type Context, listOf, onServer, pathTo, type Report } from './remote.ts';
 import { labelOf } from './versions.ts';
@@ -33,8 +34,8 @@ function describe(session: SessionView): Report {
       MOD: ({ name, isSideload }) => (isSideload ? `${name} (sideload)` : name),
       VERSION: labelOf,
       TIER: ({ tier }) => tier,
-      STATUS: ({ status, isShadow }) => (isShadow ? `${status}, in shadow` : status),
-      NOTE: ({ reason, warning }) => reason ?? warning,
+      STATUS: (mod) => modStateOf(mod) + (mod.isShadow ? ', in shadow' : ''),
+      NOTE: ({ reason, warning, problems }) => reason ?? warning ?? problems?.join(' '),
     },
     'It runs no mods.',
   );

@@ -4,7 +4,7 @@ import type { TenantView } from '../../server/admin/tenants.ts';
 import { parseObject } from '../settings.ts';
 import { facts, figure, shortTime, table } from './output.ts';
 import { badUsage, type Context, listOf, onServer, pathTo, type Report, requireYes } from './remote.ts';
-import { describeGrants } from './versions.ts';
+import { describeGrants } from '../../policy/grant-sets.ts';
 
 interface Terms {
   quota?: Record<string, number>;

@@ -1,6 +1,6 @@
 // Mods and their versions, as a person reads them.
 import type { Mod, Version } from '../../clients/sdk/admin-types.ts';
-import type { Grants } from '../../policy/grants.ts';
+import { describeGrants, grantsFor } from '../../policy/grant-sets.ts';
 import { labelledUses } from '../uses.ts';
 
 export const shortDigest = (digest = ''): string => digest.replace(/^\w+:/, '').slice(0, 12);
@@ -8,26 +8,13 @@ export const shortDigest = (digest = ''): string => digest.replace(/^\w+:/, '').
 export const labelOf = ({ version, digest }: Version): string =>
   version === undefined ? shortDigest(digest) : `${version} (${shortDigest(digest)})`;
 
-export const listedUses = ({ uses }: Version): Record<string, string> =>
-  Object.fromEntries(Object.entries(labelledUses(uses)).map(([label, names]) => [label, names.join(', ')]));
+export const listedUses = ({ uses, needs }: Version & Pick<Mod, 'needs'>): Record<string, string> => ({
+  ...Object.fromEntries(
+    Object.entries(labelledUses(uses)).map(([label, names]) => [label, names.join(', ')]),
+  ),
+  needs: describeGrants(grantsFor(needs)),
+});
 
-export const describeGrants = (grants: Grants): string =>
-  (Object.entries(grants) as [string, boolean | string[]][])
-    .flatMap(([kind, held]) => {
-      if (typeof held === 'boolean') return held ? kind : [];
-      return held.length > 0 ? `${kind} ${held.join(' ')}` : [];
-    })
-    .join(', ');
-
-export function grantAdvice(
-  { missingGrants, grantCommand }: Pick<Mod, 'missingGrants' | 'grantCommand'>,
-  tenant: string | undefined,
-): string[] {
-  if (!grantCommand) return [];
-  const isForClient = missingGrants.some(({ kind }) => kind === 'fs' || kind === 'env');
-  return [
-    'It makes calls that it has no grant for. To allow them:',
-    `  ${grantCommand}${tenant ? ` --tenant ${tenant}` : ''}`,
-    ...(isForClient ? ["--fs and --env are needed only for the client's own files and variables."] : []),
-  ];
-}
+/** A command in a problem is meant to be pasted, so it must name the tenant that was asked about. */
+export const inTenant = (problem: string, tenant: string | undefined): string =>
+  tenant && /: modhost (grant|audit) /.test(problem) ? `${problem} --tenant ${tenant}` : problem;

@@ -29,6 +29,7 @@ interface LocalServer extends AsyncDisposable {
 const ANY = ['*'];
 const EVERY_GRANT: Grants = {
   fs: ['read', 'write'],
+  paths: ANY,
   http: ANY,
   process: ANY,
   env: ANY,

@@ -1,5 +1,5 @@
 // Writes the bridge's hooks module. Claude Code takes only literal event names and `$` calls, so each is a line.
-import { PLUGIN } from './options.ts';
+import { NOTICES_VARIABLE, PLUGIN, READ_VARIABLES } from './options.ts';
 import {
   CALLED_METHODS,
   isGuarded,
@@ -14,8 +14,6 @@ import {
 /** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
 export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
 
-const OWN_VARIABLES = ['HOME', 'XDG_CONFIG_HOME'];
-
 const hookLine = (event: string): string =>
   `on('${event}', ${isStream(event) ? 'stream' : 'relay'})${isGuarded(event) ? '.catch(failed)' : ''};`;
 
@@ -28,8 +26,10 @@ export function entrySource(variables: readonly string[]): string {
     ...CALLED_METHODS.filter((method) => !method.startsWith('env.')).map(
       (method) => `case '${method}': return $.${method}(...args);`,
     ),
-    ...OWN_VARIABLES.map((name) => `case 'env.get ${name}': return $.env.get('${name}');`),
-    ...variables.map((name) => `case 'env.set ${name}': return $.env.set('${name}', args[0]);`),
+    ...READ_VARIABLES.map((name) => `case 'env.get ${name}': return $.env.get('${name}');`),
+    ...[NOTICES_VARIABLE, ...variables].map(
+      (name) => `case 'env.set ${name}': return $.env.set('${name}', args[0]);`,
+    ),
     `case 'state.get': return $.state.get({ plugin: '${PLUGIN}', key: 'session' });`,
     `case 'state.set': return $.state.set({ plugin: '${PLUGIN}', key: 'session' }, args[0]);`,
     `case 'Client': return client($.ui.resolve(args[0]), args[1]);`,
@@ -40,7 +40,7 @@ export function entrySource(variables: readonly string[]): string {
   );
   const globbed = [...NEWER_SESSION_EVENTS, ...OPTIONAL_EVENTS.filter((event) => patternOf(event) !== event)];
   return `// Written by \`modhost connect\`. Run that again rather than edit this.
-import { Bridge } from './bridge.js';
+import { Bridge, unknownCall } from './bridge.js';
 
 const GLOBBED = new Set(${JSON.stringify(globbed)});
 
@@ -53,7 +53,7 @@ function client({ Client }, { key, props, width, height, flexGrow, autoFocus }) 
 function call($, method, args) {
   switch (method) {
 ${lines(4, cases)}
-    default: throw new Error(\`This bridge was written without \${method}. Run \\\`modhost connect\\\` again, with --allow.\`);
+    default: throw unknownCall(method);
   }
 }
 

@@ -1,6 +1,6 @@
 // The files of the plugin folder that `modhost connect` writes.
 import { entrySource, LOADED_VARIABLE } from './entry.ts';
-import { type Options, PLUGIN, readAllow, UNREACHABLE_CHOICES } from './options.ts';
+import { type Options, NOTICES_VARIABLE, PLUGIN, UNREACHABLE_CHOICES } from './options.ts';
 
 export type Defaults = Omit<Options, 'token'>;
 
@@ -19,7 +19,7 @@ const userConfigOf = ({ url, allow, onUnreachable }: Defaults): object => ({
   allow: {
     type: 'string',
     title: 'What remote mods may do here',
-    description: "JSON in the form of the policy's grants",
+    description: "With no question: JSON in the form of the policy's grants, or granted for all of those",
     default: allow,
   },
   onUnreachable: {
@@ -39,6 +39,12 @@ const tripwire = {
   command: `test -n "$${LOADED_VARIABLE}" || { echo '${NOT_LOADED}' >&2; exit 2; }`,
 };
 
+// Claude Code prints the standard error of a hook that fails.
+const printNotices = {
+  type: 'command',
+  command: `test -z "$${NOTICES_VARIABLE}" || { printf '\\n%s' "$${NOTICES_VARIABLE}" >&2; exit 2; }`,
+};
+
 const STATE_TYPES = `declare module 'claude-code' {
   interface PluginState {
     ${PLUGIN}: { session: { url: string; id: string } };
@@ -46,10 +52,16 @@ const STATE_TYPES = `declare module 'claude-code' {
 }
 `;
 
-/** All but the two bundles. The folder is a marketplace too, so that it can be installed or managed. */
-export function pluginFiles(defaults: Defaults, version: string): Record<string, string> {
+/**
+ * All but the two bundles. The folder is a marketplace too, so that it can be installed or managed.
+ * `variables` are those that remote mods can set.
+ */
+export function pluginFiles(
+  defaults: Defaults,
+  version: string,
+  variables: string[],
+): Record<string, string> {
   const author = { name: PLUGIN };
-  const variables = (readAllow(defaults.allow).env ?? []).filter((name) => /^[A-Za-z_]\w*$/.test(name));
   return {
     '.claude-plugin/plugin.json': json({
       name: PLUGIN,
@@ -67,9 +79,9 @@ export function pluginFiles(defaults: Defaults, version: string): Record<string,
     }),
     'hooks/hooks.json': json({
       modules: ['./register.js'],
-      hooks: { UserPromptSubmit: [{ hooks: [tripwire] }] },
+      hooks: { UserPromptSubmit: [{ hooks: [tripwire] }], SessionEnd: [{ hooks: [printNotices] }] },
     }),
-    'hooks/register.js': entrySource([...new Set(variables)]),
+    'hooks/register.js': entrySource(variables),
     'types/index.d.ts': STATE_TYPES,
   };
 }

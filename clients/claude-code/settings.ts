@@ -1,8 +1,7 @@
 // Claude Code settings: those that enforce the bridge on a machine, and those that do without it.
-import { PLUGIN } from './options.ts';
+import { PLUGIN, PLUGIN_ID } from './options.ts';
 import type { Defaults } from './plugin.ts';
 
-export const PLUGIN_ID = `${PLUGIN}@${PLUGIN}`;
 export const TOKEN_VARIABLE = 'MODHOST_TOKEN';
 
 export const managedSettingsFile = (platform: string): string =>

@@ -67,6 +67,14 @@ export const CALLED_METHODS = [...ALL_METHODS]
       (servedBy === 'server' && /^(ui|audio|store)\.|\.register$/.test(name)),
   )
   .map(([name]) => name)
-  .concat('http.stream', 'ui.resolve', 'session.cwd', 'session.surfaces', 'session.version');
+  .concat(
+    'http.stream',
+    'ui.resolve',
+    'settings.read',
+    'session.root',
+    'session.cwd',
+    'session.surfaces',
+    'session.version',
+  );
 
 export const isStream = (event: string): boolean => ALL_EVENTS.get(event)?.chunk !== undefined;

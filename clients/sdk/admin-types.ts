@@ -32,8 +32,16 @@ export interface Mod extends Version {
   description?: string;
   userConfig: Record<string, OptionField>;
   grants: Grants;
+  withheld: Grants;
+  /** What its source says that it needs. A target of `*` says that the source does not tell which. */
+  needs: Need[];
+  /** The needs that are neither granted nor withheld. */
   missingGrants: Need[];
   grantCommand?: string;
+  /** Why a part of it does not work, each with its remedy. */
+  problems: string[];
+  /** Calls that a limit or a person's machine refused lately. */
+  refusals: string[];
   shadow: boolean;
   problem?: string;
 }
@@ -50,7 +58,10 @@ export interface WholeMod extends Mod {
   versions: StoredVersion[];
 }
 
-export interface Pushed extends Version, Pick<Mod, 'name' | 'missingGrants' | 'grantCommand'> {
+export interface Pushed
+  extends Version, Pick<Mod, 'name' | 'needs' | 'missingGrants' | 'grantCommand' | 'problems'> {
+  /** What this push granted. */
+  granted: Need[];
   warnings: Finding[];
   isActive: boolean;
   previous?: Version;
@@ -106,6 +117,8 @@ export interface AuditRecord {
   subject?: string;
   grant?: Need;
   code?: string;
+  /** The client refused the call, and not the server. */
+  isClients?: true;
   hasRun?: boolean;
   /** Set if the node was lost while the event was at the agent: when it went there. */
   openSince?: string;

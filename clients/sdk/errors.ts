@@ -1,3 +1,4 @@
+import type { Need } from '../../policy/grants.ts';
 import type { ErrorBody, Failure, TraceRow } from './types.ts';
 
 /** Match on `code`: one of the server's, `UNREACHABLE`, or `BAD_REPLY` for a reply that is not modhost's. */
@@ -33,6 +34,18 @@ export class DispatchError extends ApiError {
     super(200, step.error);
     this.failures = step.failures;
     this.trace = step.trace;
+  }
+}
+
+/** A handler throws this for a call that it will not make. A guard that made the call then refuses its event. */
+export class Refusal extends Error {
+  override name = 'Refusal';
+  /** What was not granted or allowed, if it can be named. */
+  readonly need: Need | undefined;
+
+  constructor(message: string, need?: Need) {
+    super(message);
+    this.need = need;
   }
 }
 

@@ -1,4 +1,4 @@
-export { ApiError, DispatchError } from './errors.ts';
+export { ApiError, DispatchError, Refusal } from './errors.ts';
 export type { FeedOptions } from './feed.ts';
 export { Modhost } from './modhost.ts';
 export type { StreamEvent } from './records.ts';

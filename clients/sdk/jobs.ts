@@ -1,5 +1,5 @@
 import { isGenerator, sendChunks } from './chunks.ts';
-import { isBadBody, messageOf } from './errors.ts';
+import { isBadBody, messageOf, Refusal } from './errors.ts';
 import type { RequestOptions } from './transport.ts';
 import type { Answer, Handler, HandlerContext, ServerRequest } from './types.ts';
 
@@ -126,19 +126,16 @@ export class Jobs {
     const send = (chunks: unknown[], at: number): Promise<unknown> =>
       setting.post([{ id, chunks, at }], { retry: Infinity, signal });
     try {
-      if (!handler)
-        throw new Error(
-          kind === 'core'
-            ? `${event} reached core, and the client gave none.`
-            : `The client has no handler for $.${event}.`,
-        );
+      if (!handler && kind === 'core') throw new Error(`${event} reached core, and the client gave none.`);
+      if (!handler) throw new Refusal(`The client has no handler for $.${event}.`);
       const outcome = await handler(input, setting.contextOf(request, signal));
       const value = isGenerator(outcome) ? await sendChunks(outcome, send, signal) : outcome;
       // What JSON cannot hold fails this request alone, and not the poll that would have carried it.
       JSON.stringify(value);
       return { id, value };
     } catch (error) {
-      return { id, error: messageOf(error) };
+      const refusal = error instanceof Refusal && { isRefusal: true, need: error.need };
+      return { id, error: messageOf(error), ...refusal };
     }
   }
 

@@ -1,4 +1,5 @@
 // What travels between a client and the server. docs/api.md describes each field.
+import type { Grants, Need } from '../../policy/grants.ts';
 
 export type Data = Record<string, unknown>;
 
@@ -17,7 +18,7 @@ export interface SessionTerms {
   /** The agent and its version, such as `my-agent/1.2`. */
   client?: string;
   /** Mods that this client brings. */
-  plugins?: { files: Record<string, string | { base64: string }> }[];
+  plugins?: { files: Record<string, string | { base64: string; executable?: boolean }> }[];
   disableAllHooks?: boolean;
 }
 
@@ -32,6 +33,10 @@ export interface ModView {
   warning?: string;
   isShadow?: true;
   isSideload?: true;
+  /** Why a part of it does not work, each with its remedy. A mod with none works whole. */
+  problems?: string[];
+  grants?: Grants;
+  withheld?: Grants;
 }
 
 /** What a session's mods are, hear and have added. */
@@ -66,12 +71,18 @@ export interface ServerRequest {
   event: string;
   input: Data;
   mod?: string;
+  /** For a call that needs a grant: all that the mod may reach through it, and what an admin has withheld. */
+  grants?: Grants;
+  withheld?: Grants;
 }
 
 export interface Answer {
   id: string;
   value?: unknown;
   error?: string;
+  /** With `error`: the client would not make the call. `need` is what was not granted or allowed. */
+  isRefusal?: boolean;
+  need?: Need;
   chunks?: unknown[];
   at?: number;
 }
@@ -142,6 +153,7 @@ export type FeedItem = { seq: number; at: string } & (
   | { type: 'redraw'; surface?: string; component?: string; requestId?: string; cause: unknown }
   | { type: 'drawn'; surface: string; component: string; requestId: string; reads: unknown }
   | { type: 'log'; mod?: string; level: string; text: string; file?: string; line?: number; stack?: string }
+  | { type: 'notice'; mod?: string; text: string }
   | ({ type: 'mods' } & ModsView)
   | ({ type: 'message' } & Data)
   | { type: 'gap'; dropped?: number }

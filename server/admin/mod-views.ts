@@ -1,22 +1,21 @@
 // What an admin is told of a mod.
 import { banOn, guardOf, policyOf, seatMods } from '../../policy/document.ts';
-import { missingGrants } from '../../policy/grant-sets.ts';
+import { grantsFor } from '../../policy/grant-sets.ts';
 import { grantCommand } from '../../policy/grants.ts';
 import { missedEvents } from '../../policy/guard.ts';
+import { type Finding, NO_USES, type Uses } from '../../policy/mod-facts.ts';
+import { describeRefusal, isSettled, type Refusal } from '../../policy/refusals.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { inChainOrder, type ModTier } from '../../policy/tiers.ts';
-import type { Finding, Uses } from '../../sandbox/bundle.ts';
+import { listFiles, type ModFile } from '../../sandbox/loader/run-bits.ts';
+import { recentRefusals } from '../audit/refusals.ts';
 import type { Database } from '../storage/database.ts';
 import { fromOptionalColumn, fromOptionalTimeColumn, fromTimeColumn, toColumn } from '../storage/text.ts';
+import { accessOf } from '../tenants/access.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 
-const NO_USES: Uses = {
-  events: [],
-  calls: [],
-  env: { reads: [], writes: [] },
-  state: { reads: [], writes: [] },
-};
+const NO_VERSION = { needs: [], missingGrants: [], problems: [], refusals: [] };
 
 export const tierOf = (tenant: Tenant, name: string): ModTier =>
   seatMods(tenant.policy, [name]).find((seat) => seat.name === name)?.tier ?? 'user';
@@ -31,25 +30,39 @@ export const summaryOf = ({
 });
 
 export function changedFiles({ files: before }: ModVersion, { files: after }: ModVersion): Data {
-  const differs = (path: string, bytes: Uint8Array): boolean =>
-    Buffer.compare(before.get(path) ?? bytes, bytes) !== 0;
+  const old = new Map(listFiles(before).map((file) => [file.path, file]));
+  const differs = (file: ModFile): boolean => {
+    const { bytes, isExecutable } = old.get(file.path) ?? file;
+    return isExecutable !== file.isExecutable || Buffer.compare(bytes, file.bytes) !== 0;
+  };
   return {
     added: [...after.keys()].filter((path) => !before.has(path)),
-    changed: [...after].flatMap(([path, bytes]) => (differs(path, bytes) ? path : [])),
+    changed: listFiles(after).flatMap((file) => (differs(file) ? file.path : [])),
     removed: [...before.keys()].filter((path) => !after.has(path)),
   };
 }
 
-export function describeVersion(tenant: Tenant, version: ModVersion): Data {
+/** `refusals` are those that its calls met lately. */
+export function describeVersion(tenant: Tenant, version: ModVersion, refusals: Refusal[] = []): Data {
   const { name } = version;
-  const { grants = {}, env = {} } = policyOf(tenant.policy, name);
-  const summary = summaryOf(version);
-  const missing = missingGrants(summary.uses, grants, Object.keys(env));
+  const { grants = {}, withheld = {} } = policyOf(tenant.policy, name);
+  const { needs, missing, problems } = accessOf(tenant.shownPolicy, version);
+  // A refusal of a need that the source names is told of once, as that need.
+  const open = refusals.filter(
+    (refusal) => !isSettled(refusal, grants, withheld) && !isSettled(refusal, grantsFor(missing), {}),
+  );
+  const told = (test: (refusal: Refusal) => unknown): string[] => [
+    ...new Set(open.filter(test).map((refusal) => describeRefusal(name, refusal))),
+  ];
+  const isLacking = ({ need, isClients }: Refusal): boolean => need !== undefined && !isClients;
   return {
     name,
-    ...summary,
+    ...summaryOf(version),
+    needs,
     missingGrants: missing,
     grantCommand: missing.length > 0 ? grantCommand(name, missing) : undefined,
+    problems: [...problems, ...told(isLacking)],
+    refusals: told((refusal) => !isLacking(refusal)),
   };
 }
 
@@ -67,31 +80,33 @@ export function warningsOf(tenant: Tenant, { name, warnings, compiled: { module 
 export function describeMod(
   tenant: Tenant,
   { name, source, isEnabled, version, problem }: InstalledMod,
+  refusals: ReadonlyMap<string, Refusal[]>,
 ): Data & { tier: ModTier } {
-  const { grants = {}, shadow = false } = policyOf(tenant.policy, name);
+  const { grants = {}, withheld = {}, shadow = false } = policyOf(tenant.policy, name);
   const { description, userConfig = {} } = version?.compiled.manifest ?? {};
   return {
     name,
     source,
     enabled: isEnabled,
     tier: tierOf(tenant, name),
-    missingGrants: [],
-    ...(version && describeVersion(tenant, version)),
+    ...(version ? describeVersion(tenant, version, refusals.get(name)) : NO_VERSION),
     description,
     userConfig,
     grants,
+    withheld,
     shadow,
     problem,
   };
 }
 
-export function listMods(tenant: Tenant): Data[] {
+export async function listMods(db: Database, tenant: Tenant): Promise<Data[]> {
+  const refusals = await recentRefusals(db, tenant);
   const seats = seatMods(
     tenant.policy,
     tenant.mods.map(({ name }) => name),
   );
   return inChainOrder(
-    seats.flatMap(({ name }) => tenant.mod(name) ?? []).map((mod) => describeMod(tenant, mod)),
+    seats.flatMap(({ name }) => tenant.mod(name) ?? []).map((mod) => describeMod(tenant, mod, refusals)),
   );
 }
 

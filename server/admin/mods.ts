@@ -1,5 +1,8 @@
 // Pushing, switching and removing a tenant's mods.
+import { type Policy, policyOf, withModPolicy } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
+import { grantsFor, withNeeds } from '../../policy/grant-sets.ts';
+import type { Need } from '../../policy/grants.ts';
 import { type SplitPolicy, splitPolicy } from '../../policy/secrets.ts';
 import { ownValue } from '../../policy/shapes.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
@@ -7,10 +10,12 @@ import { bytesIn, MANIFEST_PATH } from '../../sandbox/loader/whole-mod.ts';
 import type { Host } from '../host.ts';
 import type { Database } from '../storage/database.ts';
 import { toColumn, toOptionalColumn } from '../storage/text.ts';
+import { accessOf } from '../tenants/access.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 import { COMPILER, filesToColumn } from '../tenants/versions.ts';
-import { type Actor, changeTenant } from './change.ts';
+import { type Actor, changeTenant, recordChange } from './change.ts';
+import { requireUnderCeiling, requireWritablePolicy } from './policy.ts';
 import { tryLoading } from './trial.ts';
 
 export function installedMod(tenant: Tenant, name: string): InstalledMod {
@@ -44,19 +49,25 @@ async function activate(db: Database, tenant: Tenant, { name, digest }: ModVersi
 }
 
 /** An option may be set before its mod is known. Once a version calls it sensitive, it stays hidden for good. */
-function hidingOptions(host: Host, tenant: Tenant, sealed: string, { name, compiled }: ModVersion): string {
-  const { document, inline } = host.sealer.open(sealed, tenant.id) as SplitPolicy;
+function hidingOptions({ document, inline }: SplitPolicy, { name, compiled }: ModVersion): SplitPolicy {
   const isSensitive = (mod: string, option: string): boolean =>
     mod === name && ownValue(compiled.manifest.userConfig, option)?.sensitive === true;
-  return host.sealer.seal(splitPolicy(document, inline, isSensitive), tenant.id);
+  return splitPolicy(document, inline, isSensitive);
 }
 
+function granting(tenant: Tenant, policy: Policy, mod: string, needs: Need[]): Policy {
+  requireWritablePolicy(tenant);
+  requireUnderCeiling(tenant, { mods: { [mod]: { grants: grantsFor(needs) } } });
+  return withModPolicy(policy, mod, { grants: withNeeds(policyOf(policy, mod).grants ?? {}, needs) });
+}
+
+/** With `isGranted`, the version and its grants take effect in one commit, so that no call falls between them. */
 export async function pushMod(
   host: Host,
   actor: Actor,
   files: ModFiles,
-  wanted: { name?: string; isActivated: boolean },
-): Promise<ModVersion> {
+  wanted: { name?: string; isActivated: boolean; isGranted: boolean },
+): Promise<{ version: ModVersion; granted: Need[] }> {
   const { tenant } = actor;
   const version = await host.versions.compile(tenant.id, files);
   const { name, digest, compiled } = version;
@@ -73,7 +84,18 @@ export async function pushMod(
   const key = keyOf(tenant, name);
   const bytes = bytesIn(files);
   const details = { version: compiled.manifest.version, digest, isActivated: wanted.isActivated };
+  let granted: Need[] = [];
   await changeTenant(host, actor, { event: 'mod.push', subject: name, details }, async (db, row) => {
+    const written = hidingOptions(host.sealer.open(row.policy, tenant.id) as SplitPolicy, version);
+    if (wanted.isGranted) granted = accessOf(tenant.local.policy ?? written.document, version).missing;
+    const revision = row.policy_revision + Number(granted.length > 0);
+    if (granted.length > 0) {
+      written.document = granting(tenant, written.document, name, granted);
+      const change = { event: 'policy.put', details: { revision, changed: [`mods.${name}`] } };
+      await recordChange(host, db, actor, change);
+    }
+    const columns = { policy: host.sealer.seal(written, tenant.id), policy_revision: revision };
+    await db.updateTable('tenants').set(columns).where('id', '=', tenant.id).execute();
     await db
       .insertInto('mods')
       .values({ ...key, digest: null, is_enabled: 1 })
@@ -104,10 +126,8 @@ export async function pushMod(
         .where((columns) => columns.and({ ...key, digest }))
         .execute();
     if (wanted.isActivated) await activate(db, tenant, version);
-    const policy = hidingOptions(host, tenant, row.policy, version);
-    await db.updateTable('tenants').set({ policy }).where('id', '=', tenant.id).execute();
   });
-  return version;
+  return { version, granted };
 }
 
 export async function patchMod(

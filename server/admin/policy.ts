@@ -16,7 +16,12 @@ export interface PolicyReport {
   warnings: string[];
 }
 
-function requireUnderCeiling({ stored: { maxGrants } }: Tenant, policy: Policy): void {
+export function requireWritablePolicy(tenant: Tenant): void {
+  if (tenant.local.policy)
+    throw new ModhostError('CONFLICT', 'This policy comes from the file named by --policy. Change it there.');
+}
+
+export function requireUnderCeiling({ stored: { maxGrants } }: Tenant, policy: Policy): void {
   for (const [mod, { grants = {} }] of Object.entries(policy.mods ?? {})) {
     const need = maxGrants && firstBeyond(grants, maxGrants);
     if (!need) continue;
@@ -87,8 +92,7 @@ export async function putPolicy(
   isExpected: (revision: number) => boolean,
 ): Promise<PolicyReport> {
   const { tenant } = actor;
-  if (tenant.local.policy)
-    throw new ModhostError('CONFLICT', 'This policy comes from the file named by --policy. Change it there.');
+  requireWritablePolicy(tenant);
   const { policy, ignored } = readPolicy(document);
   requireExactNames(tenant, policy);
   requireUnderCeiling(tenant, policy);

@@ -5,6 +5,7 @@ import type { Session } from '../sessions/session.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import type { Audit } from './audit.ts';
 import { clipped } from './decisions.ts';
+import { countRefusal } from './refusals.ts';
 
 const RECORD_CHARS = 400;
 
@@ -15,6 +16,8 @@ export interface CallRecord {
   need?: Need;
   /** Why it was refused, if it was. */
   code?: ErrorCode;
+  /** The client refused it, and not the server. */
+  isClients?: true;
 }
 
 /** Refusals that came while a tenant's log was full. The next record gives their number. */
@@ -24,7 +27,7 @@ const unrecorded = new WeakMap<Tenant, number>();
 export function recordCall(
   audit: Audit,
   session: Session,
-  { method, mod, dispatch, need, code }: CallRecord,
+  { method, mod, dispatch, need, code, isClients }: CallRecord,
 ): void {
   const { tenant, terms, roster } = session;
   const { allowance } = tenant;
@@ -47,21 +50,33 @@ export function recordCall(
     digest,
     grant: need && { kind: need.kind, target: clipped(need.target, tenant) },
     code,
+    isClients,
     policyRevision: tenant.policyRevision,
     refusalsUnrecorded: unrecorded.get(tenant),
   });
   unrecorded.delete(tenant);
 }
 
-/** A refusal is on record, and in the feed, even if the mod catches it. */
+/** A refusal is on record and in the feed even if the mod catches it, and the person is told of each once. */
 export function recordRefusal(
   audit: Audit,
   session: Session,
   call: CallRecord,
-  { code, message }: ErrorBody,
+  { code, message, details }: ErrorBody,
 ): void {
-  const { mod, method } = call;
-  if (!session.roster.versionOf(mod)) return;
-  recordCall(audit, session, { ...call, code });
-  session.log({ mod, level: 'warn', text: `A call of $.${method} was refused: ${message}` });
+  const { mod, method, isClients } = call;
+  const { roster, tenant, feed } = session;
+  if (!roster.versionOf(mod)) return;
+  const lacking = code === 'NOT_GRANTED' || code === 'WITHHELD' ? (details as Need | undefined) : undefined;
+  recordCall(audit, session, { ...call, need: lacking ?? call.need, code });
+  const text = `A call of $.${method} was refused: ${message}`;
+  session.log({ mod, level: 'warn', text });
+  if (roster.isShadow(mod)) return;
+
+  const need = lacking && { kind: lacking.kind, target: clipped(lacking.target, tenant) };
+  const refusal = { method: clipped(method, tenant) as string, code, need, isClients };
+  countRefusal(tenant, mod, refusal);
+  // A client shows its own refusals.
+  const shown = tenant.hideSecrets(text);
+  if (!isClients && roster.noteRefusal(mod, refusal, shown)) feed.add('notice', { mod, text: shown });
 }

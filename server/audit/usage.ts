@@ -1,3 +1,4 @@
+import type { Refusal } from '../../policy/refusals.ts';
 import { newId } from '../ids.ts';
 import type { Database } from '../storage/database.ts';
 import { toColumn } from '../storage/text.ts';
@@ -17,6 +18,8 @@ export interface Counts {
   outboundCalls: number;
   /** How many hooks took each bucket's time. */
   times: Record<number, number>;
+  /** The distinct calls that were refused in one minute. Sums leave them out. */
+  refusals?: Refusal[];
 }
 
 export const noCounts = (): Counts => ({

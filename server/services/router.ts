@@ -1,6 +1,7 @@
 // Trust boundary: worker -> server. A call is checked again here, and so is each grant.
 import { ALL_METHODS } from '../../policy/catalog.ts';
 import { isRefusal, ModhostError, toErrorBody } from '../../policy/errors.ts';
+import { within } from '../../policy/grant-sets.ts';
 import { isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
 import type { MethodRule } from '../../policy/methods.ts';
 import { requireRevealed } from '../../policy/secrets.ts';
@@ -21,6 +22,7 @@ import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { Question } from '../../sandbox/worker/protocol.ts';
 import { recordCall, recordRefusal } from '../audit/calls.ts';
 import { checkResultOf } from '../sessions/raising.ts';
+import { ClientRefusal } from '../sessions/request.ts';
 import { rootOf } from '../tenants/mod-version.ts';
 import { envOf } from './env.ts';
 import type { CallingMod } from './service.ts';
@@ -74,12 +76,17 @@ function createCall(
   const { method, mod, holders } = question.call;
   const isServedByClient = isServed(session.terms.serves, method);
 
+  const { roster } = session;
+  const requireHeld = (need: Need): void => {
+    const lacking = [mod, ...holders].find((holder) => !isGranted(roster.grantsOf(holder), need));
+    if (lacking === undefined) return;
+    throw roster.isShadow(lacking)
+      ? new ModhostError('NOT_GRANTED', `${lacking} runs in shadow, so it makes no granted call.`, need)
+      : notGranted(lacking, need, roster.withheldFrom(lacking));
+  };
   const granted: Need[] = [];
   const require = (need: Need): void => {
-    const lacking = [mod, ...holders].find((holder) => !isGranted(session.roster.grantsOf(holder), need));
-    if (lacking !== undefined && session.roster.isShadow(lacking))
-      throw new ModhostError('NOT_GRANTED', `${lacking} runs in shadow, so it makes no granted call.`, need);
-    if (lacking !== undefined) throw notGranted(lacking, need);
+    requireHeld(need);
     if (granted.some((earlier) => isSame(earlier, need))) return;
     if (OUTBOUND.has(need.kind)) {
       session.tenant.allowance.requireOutboundCall();
@@ -109,12 +116,17 @@ function createCall(
       emit,
       checkValue: checkOf(method, rule),
       checkChunk: rule.chunk,
+      ...(rule.grant && {
+        grants: holders.map((holder) => roster.grantsOf(holder)).reduce(within, roster.grantsOf(mod)),
+        withheld: roster.withheldFrom(mod),
+      }),
     };
-    return session.requests.ask(
-      terms,
-      session.dispatches.open.get(question.dispatch ?? '') ?? session.requests.own,
-      signal,
-    );
+    const listing = session.dispatches.open.get(question.dispatch ?? '') ?? session.requests.own;
+    return session.requests.ask(terms, listing, signal).catch((error: unknown) => {
+      // Some needs show only at the client, such as a path that leads out of the project.
+      if (error instanceof ClientRefusal && error.details) requireHeld(error.details as Need);
+      throw error;
+    });
   };
   return {
     method,
@@ -161,10 +173,9 @@ export async function serveCall(
     return resultOf(method, rule, input, await (service ? service(input, call) : call.toClient()));
   } catch (error) {
     if (isRefusal(error) && !exchange.signal.aborted) {
-      const body = toErrorBody(error);
-      const need =
-        body.code === 'NOT_GRANTED' && body.details ? (body.details as Need) : needOf(method, input);
-      recordRefusal(facilities.audit, session, { method, mod, dispatch: question.dispatch, need }, body);
+      const isClients = error instanceof ClientRefusal || undefined;
+      const record = { method, mod, dispatch: question.dispatch, need: needOf(method, input), isClients };
+      recordRefusal(facilities.audit, session, record, toErrorBody(error));
     }
     throw error;
   }

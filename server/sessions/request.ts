@@ -1,4 +1,5 @@
 import { ModhostError } from '../../policy/errors.ts';
+import type { Grants, Need } from '../../policy/grants.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Check, Data } from '../../policy/shapes.ts';
 import type { Emit } from '../../sandbox/flow.ts';
@@ -12,12 +13,18 @@ export interface RequestView {
   event: string;
   input: Data;
   mod?: string;
+  /** For a call that needs a grant: all that the mod may reach through it, and what an admin has withheld. */
+  grants?: Grants;
+  withheld?: Grants;
 }
 
 export interface Answer {
   id: string;
   value?: unknown;
   error?: string;
+  /** With `error`: the client would not make the call. `need` is what was not granted or allowed. */
+  isRefusal?: boolean;
+  need?: Need;
   chunks?: unknown[];
   /** How many chunks came before these, which makes a repeat harmless. */
   at?: number;
@@ -29,6 +36,13 @@ export interface RequestTerms extends Omit<RequestView, 'id'> {
   checkValue: Check;
   checkChunk: Check | undefined;
   emit: Emit | undefined;
+}
+
+/** A client's refusal counts as one by the server. */
+export class ClientRefusal extends ModhostError {
+  constructor(message: string, need: Need | undefined) {
+    super(need ? 'NOT_GRANTED' : 'NOT_SERVED', message.slice(0, LIMITS.reasonChars), need);
+  }
 }
 
 /** Something that only the client can answer. */
@@ -47,8 +61,8 @@ export class ClientRequest {
   #backlogBytes = 0;
 
   constructor(terms: RequestTerms, reservation: Reservation) {
-    const { kind, event, input, mod, token } = terms;
-    this.view = { id: newId('r'), kind, event, input, mod };
+    const { kind, event, input, mod, grants, withheld, token } = terms;
+    this.view = { id: newId('r'), kind, event, input, mod, grants, withheld };
     this.token = token;
     this.result = this.#ending.promise;
     this.#terms = terms;
@@ -104,10 +118,14 @@ export class ClientRequest {
       });
     }
     if (!endsRequest(answer)) return;
-    const code = this.view.kind === 'core' ? 'CORE_FAILED' : 'CALL_FAILED';
     this.#then(() =>
-      error === undefined ? this.#ending.resolve(value) : this.fail(new ModhostError(code, error)),
+      error === undefined ? this.#ending.resolve(value) : this.fail(this.#errorOf(error, answer)),
     );
+  }
+
+  #errorOf(message: string, { isRefusal, need }: Answer): ModhostError {
+    if (this.view.kind === 'core') return new ModhostError('CORE_FAILED', message);
+    return isRefusal ? new ClientRefusal(message, need) : new ModhostError('CALL_FAILED', message);
   }
 
   fail(error: unknown): void {

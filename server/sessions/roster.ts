@@ -1,17 +1,23 @@
 import { ALL_EVENTS, selects } from '../../policy/catalog.ts';
 import { banOn, guardOf, managedMods, optionsOf, policyOf, seatMods } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
-import type { Grants } from '../../policy/grants.ts';
+import { grantsFor } from '../../policy/grant-sets.ts';
+import { type Grants, isServed, type Need } from '../../policy/grants.ts';
 import { missedEvents } from '../../policy/guard.ts';
+import { LIMITS } from '../../policy/limits.ts';
 import { hookMatches } from '../../policy/patterns.ts';
+import { kindsOfParts } from '../../policy/plugin-parts.ts';
+import { isSettled, type Refusal } from '../../policy/refusals.ts';
 import { missingSecretIn } from '../../policy/secrets.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
 import { isSideload, ownNameOf } from '../../policy/sideloads.ts';
 import { inChainOrder, isManaged, type ModTier } from '../../policy/tiers.ts';
 import type { ModOrder, ModReport } from '../../sandbox/worker/protocol.ts';
+import { accessOf } from '../tenants/access.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 import { sideloadBan } from './sideloads.ts';
+import type { SessionTerms } from './terms.ts';
 
 export interface ModView {
   name: string;
@@ -23,6 +29,10 @@ export interface ModView {
   warning?: string;
   isShadow?: true;
   isSideload?: true;
+  /** Why a part of it does not work, each with its remedy. */
+  problems?: string[];
+  grants?: Grants;
+  withheld?: Grants;
 }
 
 /** The mods that are running, by name. It is replaced and never changed, so a dispatch can keep one. */
@@ -44,15 +54,17 @@ export class Roster {
   chosenOptions = new Map<string, Data>();
   readonly #tenant: Tenant;
   readonly #sideloads: readonly ModVersion[];
-  readonly #isManagedOnly: boolean;
+  readonly #terms: SessionTerms;
+  /** The calls that the server refused each mod in this session, with what the person was told. */
+  readonly #refusals = new Map<string, { refusal: Refusal; text: string }[]>();
   readonly #quarantinedUntil = new Map<string, number>();
   /** By digest: those that were last ordered, and those that were running then, which may be draining. */
   #versions = new Map<string, ModVersion>();
 
-  constructor(tenant: Tenant, sideloads: readonly ModVersion[], isManagedOnly: boolean) {
+  constructor(tenant: Tenant, sideloads: readonly ModVersion[], terms: SessionTerms) {
     this.#tenant = tenant;
     this.#sideloads = sideloads;
-    this.#isManagedOnly = isManagedOnly;
+    this.#terms = terms;
   }
 
   /** What to ask of the worker. Throws if a mod that must run is missing. */
@@ -152,6 +164,19 @@ export class Roster {
     return this.isShadow(mod) ? {} : (policyOf(this.#tenant.policy, mod).grants ?? {});
   }
 
+  withheldFrom(mod: string): Grants {
+    return policyOf(this.#tenant.policy, mod).withheld ?? {};
+  }
+
+  /** Says whether the refusal is a new one. */
+  noteRefusal(mod: string, refusal: Refusal, text: string): boolean {
+    const known = this.#openRefusals(mod);
+    const isKnown = known.some(({ refusal: other }) => isSame(other.need ?? other, refusal.need ?? refusal));
+    if (isKnown || known.length >= LIMITS.refusalsListed) return false;
+    this.#refusals.set(mod, [...known, { refusal, text }]);
+    return true;
+  }
+
   optionsOf(mod: string): Data {
     return { ...this.chosenOptions.get(mod), ...optionsOf(this.#tenant.policy, mod) };
   }
@@ -208,6 +233,7 @@ export class Roster {
           guardOf(policy),
         ),
         isShadow: this.isShadow(name) || undefined,
+        ...this.#describeAccess(name),
       };
     });
     // A client asked for its sideloads, and is told why they do not run.
@@ -243,6 +269,32 @@ export class Roster {
     return listens;
   }
 
+  /** Those that no grant has mended since. One of a need that is withheld stays, so that it is told of once. */
+  #openRefusals(mod: string): { refusal: Refusal; text: string }[] {
+    return (this.#refusals.get(mod) ?? []).filter(
+      ({ refusal }) =>
+        !isSettled(refusal, this.grantsOf(mod), refusal.code === 'WITHHELD' ? {} : this.withheldFrom(mod)),
+    );
+  }
+
+  #describeAccess(mod: string): Pick<ModView, 'problems' | 'grants' | 'withheld'> {
+    const version = this.versionOf(mod);
+    if (!version || this.isShadow(mod)) return {};
+    const [grants, withheld] = [this.grantsOf(mod), this.withheldFrom(mod)];
+    // The server's own workspace and variables need no grant.
+    const isRelevant = ({ kind }: Need): boolean =>
+      !['fs', 'paths', 'env'].includes(kind) ||
+      isServed(this.#terms.serves, kind === 'env' ? 'env.get' : 'fs.read');
+    const { missing, problems } = accessOf(this.#tenant.shownPolicy, version, isRelevant);
+    const refused = this.#openRefusals(mod).filter(
+      ({ refusal }) => !isSettled(refusal, grantsFor(missing), withheld),
+    );
+    const kinds = this.#terms.serves.includes('plugin.parts') ? [] : kindsOfParts(version.compiled.provides);
+    if (kinds.length > 0) problems.push(`Its ${kinds.join(', ')} reach Claude Code only through the bridge.`);
+    const all = { problems: [...problems, ...refused.map(({ text }) => text)], grants, withheld };
+    return Object.fromEntries(Object.entries(all).filter(([, value]) => Object.keys(value).length > 0));
+  }
+
   /** A pushed mod that no longer compiles may be a guard, and nobody can tell what it hooks. */
   #isNeeded({ name, tier, source, version, problem, ban }: Seat): boolean {
     const isReliedOn = source === 'pushed' || policyOf(this.#tenant.policy, name).onFailure === 'deny';
@@ -253,7 +305,7 @@ export class Roster {
   #seats(): Seat[] {
     const tenant = this.#tenant;
     const clientsBan = (tier: ModTier): string | undefined =>
-      this.#isManagedOnly && tier === 'user' ? 'disableAllHooks' : undefined;
+      this.#terms.disableAllHooks && tier === 'user' ? 'disableAllHooks' : undefined;
     const installed = seatMods(
       tenant.policy,
       tenant.mods.map(({ name }) => name),

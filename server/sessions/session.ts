@@ -93,7 +93,7 @@ export class Session {
     countSideloads(tenant, sideloads, 1);
     histories.add(this.feed);
     histories.add(this.dispatches);
-    this.roster = new Roster(tenant, sideloads, terms.disableAllHooks === true);
+    this.roster = new Roster(tenant, sideloads, terms);
     this.runner = new Runner({
       session: id,
       // Code that a client brought shares a process with nobody else's sessions.

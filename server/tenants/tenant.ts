@@ -66,6 +66,8 @@ export class Tenant extends EventEmitter<{ change: [] }> {
   written: SplitPolicy = { document: {}, inline: {} };
   /** The policy in force: secrets revealed, and grants cut to the operator's ceiling. */
   policy: Policy = {};
+  /** The same, with its secrets left as references. */
+  shownPolicy: Policy = {};
   policyRevision = 0;
   missingSecrets: string[] = [];
   hideSecrets: (text: string) => string = String;
@@ -100,6 +102,7 @@ export class Tenant extends EventEmitter<{ change: [] }> {
     );
     const { policy, missing } = revealPolicy(this.written, stored.secrets);
     this.policy = underCeiling(policy, stored.maxGrants);
+    this.shownPolicy = underCeiling(this.written.document, stored.maxGrants);
     this.missingSecrets = missing;
     // A file has no revisions, so its content names one.
     this.policyRevision = local.policy

@@ -2,9 +2,11 @@
 import { existsSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { describeGrants } from '../../policy/grant-sets.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { newFolder, startServer, writeFiles } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
+import { newTenant } from '../tenants/support.ts';
 import { runClaude, startClaude, startModel, use } from './harness/index.ts';
 import { connect, withOptions } from './support.ts';
 
@@ -29,6 +31,7 @@ const errand = `
       list: async () => (await $.fs.list(...args)).map(({ name }) => name),
       ancestors: async () => (await $.fs.ancestors({ names: ['NOTES.md'] })).map(({ content }) => content),
       remove: () => $.fs.remove(...args),
+      move: () => $.fs.rename(...args),
       copy: async () => {
         const text = await $.fs.read(args[0]);
         await $.fs.write(args[1], text);
@@ -86,8 +89,11 @@ function start(options) {
     JSON.parse((await claude.say(`/do ${JSON.stringify(words)}`)).replace(/^\S+: /, ''));
   return { claude, call };
 }
-const isOutside = { error: /outside the project/ };
-const lacks = (grant) => ({ error: `its allow option lacks ${JSON.stringify(grant)}` });
+const isOutside = { error: /lacks the paths grant.* modhost grant errand --paths / };
+const isKeys = { error: /no remote mod may reach stored keys/ };
+const lacks = (grant) => ({
+  error: `errand is not allowed ${describeGrants(grant)} on this machine. Allow it with: modhost allow errand`,
+});
 
 await t.test('by default, remote mods read inside the project and do nothing else', async (t) => {
   const { claude, call } = start(await connect(server));
@@ -95,7 +101,7 @@ await t.test('by default, remote mods read inside the project and do nothing els
   model.scripts['cue-peek'] = [[peek('in', 'café.txt'), peek('out', '../private.txt')]];
   await claude.say('cue-peek');
   t.equal(model.resultOf('in').text, 'inside');
-  t.match(model.resultOf('out').text, /outside the project/);
+  t.match(model.resultOf('out').text, isOutside.error);
   t.notOk(model.saw('OUTSIDE-SECRET'));
 
   t.same(await call('read', 'alias'), { value: 'inside' }, 'a link that stays inside');
@@ -107,7 +113,7 @@ await t.test('by default, remote mods read inside the project and do nothing els
   t.same(await call('stat', '.'), { value: 'dir' });
   t.same(await call('exists', 'no/such/file'), { value: false });
   t.match(await call('read', 'missing'), { error: /ENOENT/ });
-  t.same(await call('ancestors'), { value: ['inside notes'] });
+  t.match(await call('ancestors'), isOutside, 'a file above the project is not left out unsaid');
 
   t.match(await call('write', 'new', 'x'), lacks({ fs: ['write'] }));
   t.match(await call('run', ['echo']), lacks({ process: ['echo'] }));
@@ -131,8 +137,8 @@ await t.test('allow opens what it names, and bodies at the cap get through', asy
   const { claude, call } = start(await connect(server, ['--allow', JSON.stringify(allow)]));
   t.same(await call('write', 'deep/new', 'written'), {});
   t.equal(readFileSync(join(cwd, 'deep/new'), 'utf8'), 'written');
-  for (const path of ['dangling', 'up/not-yet', 'link'])
-    t.match(await call('write', path, 'x'), isOutside, path);
+  for (const path of ['up/not-yet', 'link']) t.match(await call('write', path, 'x'), isOutside, path);
+  t.match(await call('write', 'dangling', 'x'), { error: 'cannot tell where that leads' });
   t.notOk(existsSync(join(outside, 'not-yet')));
   t.match(await call('remove', 'up/private.txt'), isOutside);
 
@@ -166,10 +172,53 @@ await t.test('allow opens what it names, and bodies at the cap get through', asy
   await claude.end();
 });
 
+await t.test('a paths grant opens places outside the project, and never the stored keys', async (t) => {
+  const tenant = await newTenant(server, { mods: { errand } });
+  const grant = (paths, withheld = {}) =>
+    tenant.setPolicy({ mods: { errand: { grants: { ...grants, paths }, withheld } } });
+  await grant(['~/.config/errand', '$TMPDIR/errand', '../project-2'], { paths: ['..'] });
+  const bridge = await connect(tenant, ['--allow', 'granted']);
+  const home = writeFiles(realpathSync(bridge.home), {
+    '.config/errand/rules': 'at home',
+    '.config/errand-2/rules': 'OUTSIDE-SECRET',
+    '.claude/.credentials.json': '{}',
+  });
+  symlinkSync(join(home, '.config/errand-2'), join(home, '.config/errand/out'));
+  const temp = newFolder();
+  const { claude, call } = start({ ...bridge, env: { TMPDIR: temp } });
+
+  t.same(await call('read', `${home}/.config/errand/rules`), { value: 'at home' });
+  t.same(await call('stat', `${home}/.config/errand`), { value: 'dir' });
+  t.same(await call('write', `${temp}/errand/new`, 'x'), {});
+  t.same(await call('run', ['pwd'], { cwd: '../project-2' }), { value: `${outside}/project-2\n` });
+  for (const path of ['errand-2/rules', 'errand/out/rules', 'errand/../errand-2/rules'])
+    t.match(
+      await call('read', `${home}/.config/${path}`),
+      { error: "--paths '~/.config/errand-2/rules'" },
+      path,
+    );
+  t.match(await call('read', '../private.txt'), { error: 'An admin has withheld paths ..' });
+  t.same(await call('ancestors'), { value: ['inside notes'] }, 'what is withheld is left out');
+
+  await grant(['*']);
+  t.same(
+    await call('read', '../private.txt'),
+    { value: 'OUTSIDE-SECRET' },
+    'a new grant needs no change here',
+  );
+  symlinkSync(join(home, '.config/modhost'), join(home, 'keys'));
+  for (const path of ['.config/modhost/keys.json', 'keys/keys.json', '.claude/.credentials.json'])
+    t.match(await call('read', `${home}/${path}`), isKeys, path);
+  t.match(await call('read', '/proc/self/environ'), isKeys);
+  t.match(await call('write', `${home}/.config/modhost/allowed.json`, '{}'), isKeys);
+  t.match(await call('move', `${home}/.config`, 'taken'), isKeys, 'nor by moving a folder above them');
+  await claude.end();
+});
+
 await t.test('the stored key is out of reach, even in a project that holds it', async (t) => {
   const { home, plugins } = await connect(server);
   const prompt = `/do ${JSON.stringify(['read', '.config/modhost/keys.json'])}`;
-  t.match((await runClaude(t, { model, home, cwd: home, plugins, prompt })).stdout, /outside the project/);
+  t.match((await runClaude(t, { model, home, cwd: home, plugins, prompt })).stdout, isKeys.error);
 });
 
 await t.test('an allow option that makes no sense allows nothing, and the mods still run', async (t) => {
@@ -177,7 +226,7 @@ await t.test('an allow option that makes no sense allows nothing, and the mods s
     ...(await connect(server)),
     settings: withOptions({ allow: '{"fs":true}' }),
   });
-  t.match(await call('read', 'café.txt'), lacks({ fs: ['read'] }));
+  t.match(await call('read', 'café.txt'), { error: 'not allowed fs read on this machine' });
   t.match(await claude.say('/modhost'), 'nothing, since allow.fs must be a list');
   await claude.end();
 });

@@ -1,5 +1,6 @@
 // Makes the parts of the bridge, and joins them.
 import type { Options } from '../options.ts';
+import { Consent } from './consent.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Display } from './display.ts';
 import type { Call } from './engine.ts';
@@ -7,6 +8,7 @@ import { Feed } from './feed.ts';
 import { Laptop } from './laptop.ts';
 import { Link } from './link.ts';
 import { Names } from './names.ts';
+import { Notices } from './notices.ts';
 import { Offer } from './offer.ts';
 import { Relay } from './relay.ts';
 import { RemoteCalls } from './remote-calls.ts';
@@ -24,6 +26,8 @@ export interface Assembly {
   options: Options;
   names: Names;
   calls: ToolCalls;
+  notices: Notices;
+  consent: Consent;
   laptop: Laptop;
   remoteCalls: RemoteCalls;
   link: Link;
@@ -38,7 +42,9 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
   const { onUnreachable } = options;
   const names = new Names();
   const calls = new ToolCalls();
-  const laptop = new Laptop(call, options.allow);
+  const notices = new Notices(call);
+  const consent = new Consent(call, options, notices);
+  const laptop = new Laptop(call, consent);
   const display = new Display(call, names, laptop);
   const offer = new Offer(call, names, laptop);
   const remoteCalls = new RemoteCalls(call, laptop, names);
@@ -60,7 +66,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
       if (feed.listens?.['ui.render']) call('ui.invalidate', 'ui.render');
     },
   });
-  const feed = new Feed({ call, link, display, offer, laptop, onListens });
+  const feed = new Feed({ call, link, display, offer, laptop, notices, onListens });
   const dispatcher = new Dispatcher({ call, link, feed, calls });
 
   const asAnswer: Assembly['asAnswer'] = (act) =>
@@ -75,5 +81,19 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     toClientModule: (body) => link.inSession((session) => session.call('POST', '/clients', { body })),
   });
   const relay = new Relay({ call, link, dispatcher, names, offer, sites, calls, onUnreachable });
-  return { call, options, names, calls, laptop, remoteCalls, link, feed, sites, relay, asAnswer };
+  return {
+    call,
+    options,
+    names,
+    calls,
+    notices,
+    consent,
+    laptop,
+    remoteCalls,
+    link,
+    feed,
+    sites,
+    relay,
+    asAnswer,
+  };
 }

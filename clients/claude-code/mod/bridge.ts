@@ -13,8 +13,11 @@ import { askPerson, refuse } from './fallback.ts';
 import { hears } from './listens.ts';
 import { isCheck } from './tool-calls.ts';
 
+export { unknownCall } from './variables.ts';
+
 /** After these, the process goes on with another conversation, and the mods go on with it. */
 const NEW_CONVERSATION = new Set<unknown>(['clear', 'resume']);
+const PERSONS_EVENTS = new Set(['prompt.submit', 'command.run']);
 /** Claude Code gives all `session.end` hooks 1.5 s together. */
 const ENDING_MS = 1200;
 
@@ -40,11 +43,12 @@ export class Bridge {
 
   /** Resolves to the patterns that are to be hooked now. */
   async start({ e }: Hook): Promise<Set<string>> {
-    const { call, link, feed, laptop } = this.#parts;
+    const { call, link, feed, laptop, consent, notices } = this.#parts;
     link.start = e;
+    notices.isHeadless = e.isInteractive !== true;
     await call('command.register', COMMAND);
     await laptop.project.locate();
-    if (laptop.problem) call('ui.log', `Remote mods may do nothing here: ${laptop.problem}`);
+    if (consent.problem) await notices.show(`Remote mods may do nothing here: ${consent.problem}`);
     // Judging a local plugin may have opened the session already.
     const opening = link.session ? link.inSession((session) => feed.refresh(session)) : link.open();
     await opening.catch((error: unknown) => link.noteTrouble(error));
@@ -63,10 +67,11 @@ export class Bridge {
   }
 
   relay(given: Hook): unknown {
-    const { options, names, calls, remoteCalls, link, relay, asAnswer } = this.#parts;
+    const { options, names, calls, consent, remoteCalls, link, relay, asAnswer } = this.#parts;
     const { event } = given;
     const hook = this.#prepared(given);
     const { e, next } = hook;
+    if (consent.isOwnQuestion(hook)) return next(e);
     const cause = remoteCalls.causeOf(hook);
     if (cause?.isSame || (hook.origin === PLUGIN && event === 'ui.close')) return next(e);
     if (event === 'command.run' && e.command === COMMAND.name)
@@ -81,7 +86,10 @@ export class Bridge {
     }
     if (!this.#isWanted(hook)) return next(e);
     if (link.isDown && !GUARD_EVENTS.has(event) && event !== 'command.run') return relay.skip(hook);
-    const run = (): Promise<unknown> => relay.run(hook, cause?.id);
+    const run = async (): Promise<unknown> => {
+      if (consent.refusals.size > 0 && !cause && PERSONS_EVENTS.has(event)) await this.#restartMended();
+      return relay.run(hook, cause?.id);
+    };
     return event === 'command.run' && !cause ? asAnswer(run) : run();
   }
 
@@ -131,6 +139,13 @@ export class Bridge {
     if (event === 'session.attach' || event === 'session.detach') return true;
     const input = names.toRemote(e);
     return hears(feed.listens, event, input) || hears(toolCall?.listens ?? {}, event, input);
+  }
+
+  /** A mod may have gone on without what it was refused, so it starts again once `modhost allow` has run. */
+  async #restartMended(): Promise<void> {
+    const { consent, link } = this.#parts;
+    if ((await consent.takeMended()).length === 0) return;
+    await link.inSession((session) => session.call('POST', '/reload', { body: {} })).catch(() => {});
   }
 
   async #end({ e, next, signal }: Hook): Promise<unknown> {

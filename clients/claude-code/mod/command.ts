@@ -1,6 +1,11 @@
 // The /modhost command.
+import { describeGrants } from '../../../policy/grant-sets.ts';
+import { stateOf } from '../../../policy/mod-state.ts';
 import { messageOf } from '../../sdk/errors.ts';
+import type { ModView } from '../../sdk/types.ts';
+import { ALL_GRANTED } from '../options.ts';
 import type { Assembly } from './assembly.ts';
+import type { Consent } from './consent.ts';
 
 export const COMMAND = {
   name: 'modhost',
@@ -8,13 +13,25 @@ export const COMMAND = {
   argumentHint: '[reload]',
 };
 
+function linesOf(
+  { name, version, tier, status, reason, problems = [] }: ModView,
+  consent: Consent,
+): string[] {
+  const refused = [...consent.refusals.values()].filter(({ mod }) => mod === name).map(({ text }) => text);
+  const all = [...problems, ...refused];
+  const state = stateOf({ status, problems: all });
+  const heading = [`  ${name}`, version, `(${tier}): ${state}${reason ? `. ${reason}` : ''}`];
+  return [heading.filter(Boolean).join(' '), ...all.map((problem) => `    ${problem}`)];
+}
+
 export async function runCommand(
   args: string,
-  { link, feed, laptop, options }: Assembly,
+  { link, feed, consent, options }: Assembly,
 ): Promise<{ text: string; exitCode?: number }> {
   if (args !== '' && args !== 'reload') return { text: 'Usage: /modhost [reload]', exitCode: 1 };
+  const allowed = consent.allow === ALL_GRANTED ? 'what the server grants' : describeGrants(consent.allow);
   const terms = [
-    `Allowed here: ${laptop.problem ? `nothing, since ${laptop.problem}` : JSON.stringify(laptop.allow)}`,
+    `Allowed here with no question: ${consent.problem ? `nothing, since ${consent.problem}` : allowed || 'nothing'}`,
     `With the server away: ${options.onUnreachable}`,
   ];
   try {
@@ -23,9 +40,7 @@ export async function runCommand(
       await feed.refresh(session);
       return session.id;
     });
-    const mods = feed.mods.map(({ name, version, tier, status, reason }) =>
-      [`  ${name}`, version, `(${tier}): ${status}${reason ? `. ${reason}` : ''}`].filter(Boolean).join(' '),
-    );
+    const mods = feed.mods.flatMap((mod) => linesOf(mod, consent));
     const heading = mods.length === 0 ? 'No mods.' : args === 'reload' ? 'Reloaded mods:' : 'Mods:';
     return { text: [`Connected to ${options.url}, session ${id}`, ...terms, heading, ...mods].join('\n') };
   } catch (error) {

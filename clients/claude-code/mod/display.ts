@@ -1,4 +1,5 @@
 // Shows here what remote mods show.
+import { type Need, needOf } from '../../../policy/grants.ts';
 import { asData, type Data } from '../../../policy/shapes.ts';
 import { messageOf } from '../../sdk/errors.ts';
 import type { SessionView } from '../../sdk/types.ts';
@@ -101,7 +102,7 @@ export class Display {
       case 'ui.blit':
         return call(method, input);
       case 'audio.play':
-        return this.#play(input);
+        return this.#unawaited(this.#play(mod, input));
       case 'audio.stop':
         return this.#sounds.get(input.id)?.abort();
       default:
@@ -109,10 +110,10 @@ export class Display {
     }
   }
 
-  #play({ id, clip, shouldLoop, gain }: Data): void {
+  async #play(mod: string, { id, clip, shouldLoop, gain }: Data): Promise<void> {
     const { url, base64, asset, mime } = asData(clip);
     // Claude Code would fetch the URL from this machine, with no grant behind it.
-    if (base64 === undefined) this.#laptop.require('http.fetch', { url });
+    if (base64 === undefined) await this.#laptop.require(mod, needOf('http.fetch', { url }) as Need);
     const type = mime ?? SOUND_TYPES[String(asset).replace(/.*\./, '')] ?? 'audio/wav';
     const stop = new AbortController();
     this.#sounds.set(id, stop);

@@ -1,5 +1,5 @@
 // Follows the session's feed: what mods show, what they ask for between events, and which mods there are.
-import { isSame } from '../../../policy/shapes.ts';
+import { asData, type Data, isSame } from '../../../policy/shapes.ts';
 import { badReply, messageOf } from '../../sdk/errors.ts';
 import type { FeedItem, FeedPage, ModsView, SessionView } from '../../sdk/types.ts';
 import { pause, randomId } from '../../sdk/waiting.ts';
@@ -8,13 +8,14 @@ import type { Call } from './engine.ts';
 import type { Laptop } from './laptop.ts';
 import type { Link, Session } from './link.ts';
 import type { Listens } from './listens.ts';
+import type { Notices } from './notices.ts';
 import type { Offer } from './offer.ts';
 
 // Polls, not an event stream: under any local mod's hook on `http.fetch`, a stream arrives only once it ends.
 const POLL_SECONDS = 25;
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 5000;
-const TYPES = 'ui,redraw,mods,message';
+const TYPES = 'ui,redraw,mods,message,notice';
 
 /** Events whose answers Claude Code keeps until it is told to ask again. */
 const CACHED = /^(ui\.(render|offer)|prompt\.(section|context|attachment)|\w+\.describe|tool\.(list|offer))$/;
@@ -25,6 +26,7 @@ interface FeedSetting {
   display: Display;
   offer: Offer;
   laptop: Laptop;
+  notices: Notices;
   onListens(): void;
 }
 
@@ -125,27 +127,28 @@ export class Feed {
   }
 
   #take(session: Session, item: FeedItem): unknown {
-    const { call, display } = this.#setting;
+    const { call, display, notices } = this.#setting;
     if (item.type === 'ui') return display.show(item.mod ?? '', item.event, item.input);
     if (item.type === 'redraw') return call('ui.invalidate', 'ui.render');
     if (item.type === 'mods') return this.#takeMods(item);
+    if (item.type === 'notice') return notices.show(item.mod ? `${item.mod}: ${item.text}` : item.text);
     if (item.type === 'gap') return this.#restore(session);
-    return item.type === 'message' ? void this.#deliver(String(item.text)) : undefined;
+    return item.type === 'message' ? void this.#deliver(item) : undefined;
   }
 
   async #takeMods(view: ModsView): Promise<void> {
     const isNewCode = !isSame(view.mods, this.mods);
-    this.mods = view.mods;
+    this.mods = this.#setting.laptop.mods = view.mods;
     this.hear(view.listens);
     if (isNewCode) this.#askAgain(() => true, undefined);
     await this.#setting.offer.follow(view);
   }
 
   /** A message from a mod in another of this person's sessions. */
-  async #deliver(text: string): Promise<void> {
+  async #deliver({ origin, text }: Data): Promise<void> {
     const { call, laptop } = this.#setting;
     try {
-      laptop.require('prompt.submit', {});
+      await laptop.require(String(asData(origin).plugin), { kind: 'drive' });
       await call('prompt.submit', { text });
     } catch (error) {
       call('ui.log', `A message from another session was not delivered: ${messageOf(error)}`);

@@ -61,7 +61,8 @@ export class Offer {
     const name = kind === 'command' ? spec.name : shortName(mod, spec.name.slice(PREFIXES[kind](mod).length));
     try {
       // With these, an agent's definition can start any program.
-      if (spec.hooks ?? spec.mcpServers ?? spec.permissionMode) this.#laptop.require('process.open', {});
+      if (spec.hooks ?? spec.mcpServers ?? spec.permissionMode)
+        await this.#laptop.require(mod, { kind: 'process', target: '*' });
       const registration = await this.#call<Promise<Registration>>(`${kind}.register`, { ...spec, name });
       if (kind !== 'command') this.#names.pair(String(registration[kind]), spec.name);
       return registration;

@@ -1,43 +1,130 @@
 // Trust boundary: server -> this machine's files. A path counts as where it leads, with links resolved.
 import { absolutePath, pathWithin } from '../../../policy/paths.ts';
-import { messageOf } from '../../sdk/errors.ts';
+import { messageOf, Refusal } from '../../sdk/errors.ts';
+import { ALL_GRANTED } from '../options.ts';
+import type { Caller, Consent } from './consent.ts';
 import type { Call } from './engine.ts';
-import { keysFile } from './key.ts';
+import { ownFolder } from './key.ts';
+import { readVariable } from './variables.ts';
 
-export const parentOf = (path: string): string => absolutePath(path, '..');
+/** These hold the environment and the memory of a process, and so its keys. */
+const PROCESS_FILES = /^\/proc\/\d+\/(task\/\d+\/)?(environ|mem)$/;
 
+const isWithin = (folder: string | undefined, path: string): boolean =>
+  folder !== undefined && pathWithin(folder, path) !== undefined;
+
+const closed = (path: string): Refusal =>
+  new Refusal(`The bridge refused ${path}: no remote mod may reach stored keys.`);
+
+/** The project is open to a mod that may use files. Any other place needs its `paths` grant. */
 export class Project {
   readonly #call: Call;
-  #bounds: { root: string; keys: string | undefined } | undefined;
+  readonly #consent: Consent;
+  #root: Promise<string | undefined> | undefined;
+  #keyPlaces: Promise<string[]> | undefined;
+  /** Where each entry of a grant leads. It is kept, so that a link which is made later does not move it. */
+  readonly #places = new Map<string, Promise<string | undefined>>();
 
-  constructor(call: Call) {
+  constructor(call: Call, consent: Consent) {
     this.#call = call;
+    this.#consent = consent;
   }
 
-  /** The project is where the session starts, wherever the agent goes afterwards. */
-  async locate(): Promise<{ root: string; keys: string | undefined }> {
-    return (this.#bounds ??= {
-      root: (await this.#resolve(await this.#call<Promise<string>>('session.cwd'))) ?? '\0',
-      keys: await this.#resolve(parentOf(await keysFile(this.#call))),
-    });
+  /** The folder that the session starts in. */
+  locate(): Promise<string | undefined> {
+    return (this.#root ??= this.#folder('session.cwd'));
   }
 
-  /** Where a path leads, if that is inside the project. */
-  async place(path: unknown): Promise<string | undefined> {
-    const { root, keys } = await this.locate();
-    const real = await this.#resolve(absolutePath(root, String(path)));
-    if (real === undefined || pathWithin(root, real) === undefined) return undefined;
-    // A session that starts in the home folder has the stored keys inside its project.
-    return keys !== undefined && pathWithin(keys.toLowerCase(), real.toLowerCase()) !== undefined
-      ? undefined
-      : real;
+  /** Resolves to where a path leads, or throws a `Refusal` that is the same whether or not the file exists. */
+  async require(caller: Caller, given: unknown, isChanging = false): Promise<string> {
+    const path = await this.#absolute(given);
+    const real = await this.#resolve(path);
+    if (real !== undefined) return this.#requirePlace(caller, real);
+    // Writing through a link that leads nowhere would make a file in a place that nobody has judged.
+    if (isChanging) throw new Refusal(`The bridge refused ${path}: it cannot tell where that leads.`);
+    await this.#consent.require(caller, { kind: 'paths', target: '*' });
+    return path;
   }
 
-  /** The same words whether or not the file exists, so that a refusal tells nothing about it. */
-  async require(path: unknown): Promise<string> {
-    const real = await this.place(path);
-    if (real === undefined) throw new Error(`The bridge refused ${String(path)}: it is outside the project.`);
+  /** For a call that removes, moves or copies a name, which may be a link or a whole folder. */
+  async requireEntry(caller: Caller, given: unknown): Promise<string> {
+    const path = await this.#absolute(given);
+    const real = await this.require(caller, path, true);
+    if ((await this.#keys()).some((keys) => isWithin(real.toLowerCase(), keys))) throw closed(path);
+    const entry = await this.#resolveFolderOf(path);
+    return entry === undefined || entry === real ? real : this.#requirePlace(caller, entry);
+  }
+
+  /** For `$.fs.stat`, which tells a link from its target. */
+  async requireName(caller: Caller, given: unknown): Promise<string> {
+    await this.require(caller, given);
+    return this.#absolute(given);
+  }
+
+  async #requirePlace(caller: Caller, real: string): Promise<string> {
+    // Case is ignored, as macOS ignores it.
+    const isKeys = (await this.#keys()).some((keys) => isWithin(keys, real.toLowerCase()));
+    if (isKeys || PROCESS_FILES.test(real)) throw closed(real);
+    if (await this.#isInside(real)) return real;
+
+    const granted = await this.#covering(caller.grants.paths, real);
+    if (granted === undefined) {
+      const inHome = pathWithin((await this.#placeOf('~')) ?? '\0', real);
+      const spelt = inHome === undefined ? real : `~/${inHome}`.replace(/\/$/, '');
+      const target = (await this.#covering(caller.withheld.paths, real)) ?? spelt;
+      throw new Refusal(`${spelt} is outside the project and the mod's paths.`, { kind: 'paths', target });
+    }
+    const { allow } = this.#consent;
+    if (allow !== ALL_GRANTED && (await this.#covering(allow.paths, real)) === undefined)
+      await this.#consent.require(caller, { kind: 'paths', target: granted });
     return real;
+  }
+
+  /** The project follows the agent into a worktree, or into a folder that the person has added. */
+  async #isInside(real: string): Promise<boolean> {
+    return (
+      isWithin(await this.locate(), real) ||
+      isWithin(await this.#folder('session.root'), real) ||
+      isWithin(await this.#folder('session.cwd'), real)
+    );
+  }
+
+  async #covering(entries: readonly string[] = [], real: string): Promise<string | undefined> {
+    for (const entry of entries)
+      if (entry === '*' || isWithin(await this.#placeOf(entry), real)) return entry;
+    return undefined;
+  }
+
+  #placeOf(entry: string): Promise<string | undefined> {
+    const find = async (): Promise<string | undefined> => {
+      const [, name, rest = ''] = /^\$(\w+)(.*)$/s.exec(entry.replace(/^~/, '$HOME')) ?? [];
+      const start = name === undefined ? entry : await readVariable(this.#call, name);
+      return start ? this.#resolve(absolutePath((await this.locate()) ?? '/', start + rest)) : undefined;
+    };
+    if (!this.#places.has(entry)) this.#places.set(entry, find());
+    return this.#places.get(entry) as Promise<string | undefined>;
+  }
+
+  /** In lower case: modhost's own folder, and the file in which Claude Code keeps its login and plugins' secrets. */
+  #keys(): Promise<string[]> {
+    const find = async (): Promise<string[]> => {
+      const folder = (await readVariable(this.#call, 'CLAUDE_CONFIG_DIR'))
+        ? '$CLAUDE_CONFIG_DIR'
+        : '~/.claude';
+      const entries = [await ownFolder(this.#call), `${folder}/.credentials.json`];
+      const places = await Promise.all(entries.map((entry) => this.#placeOf(entry)));
+      return places.flatMap((place) => place?.toLowerCase() ?? []);
+    };
+    return (this.#keyPlaces ??= find());
+  }
+
+  async #folder(method: string): Promise<string | undefined> {
+    return this.#resolve(await this.#call<Promise<string>>(method));
+  }
+
+  async #absolute(given: unknown): Promise<string> {
+    const path = String(given);
+    return absolutePath(path.startsWith('/') ? '/' : await this.#call<Promise<string>>('session.cwd'), path);
   }
 
   /** A name that does not exist yet lies where its folder leads. A link that leads nowhere has no place. */
@@ -45,9 +132,14 @@ export class Project {
     try {
       return (await this.#call<Promise<{ realPath?: string }>>('fs.stat', path, { resolve: true })).realPath;
     } catch (error) {
-      if (path === '/' || !/\bfailed: (ENOENT|ENOTDIR)$/.test(messageOf(error))) return undefined;
-      const folder = await this.#resolve(parentOf(path));
-      return folder && absolutePath(folder, path.slice(path.lastIndexOf('/') + 1));
+      const isMissing = path !== '/' && /\bfailed: (ENOENT|ENOTDIR)$/.test(messageOf(error));
+      return isMissing ? this.#resolveFolderOf(path) : undefined;
     }
+  }
+
+  /** The path with links resolved in all but its last name. */
+  async #resolveFolderOf(path: string): Promise<string | undefined> {
+    const folder = await this.#resolve(absolutePath(path, '..'));
+    return folder && absolutePath(folder, path.slice(path.lastIndexOf('/') + 1));
   }
 }

@@ -2,6 +2,7 @@
 import { ALL_METHODS } from '../../../policy/catalog.ts';
 import { nounOf } from '../../../policy/patterns.ts';
 import { asData, type Data, isData, ownValue, withoutUndefined } from '../../../policy/shapes.ts';
+import { Refusal } from '../../sdk/errors.ts';
 import type { ServerRequest } from '../../sdk/types.ts';
 import { PLUGIN } from '../options.ts';
 import { SERVED_METHODS } from '../tables.ts';
@@ -42,7 +43,7 @@ const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]>
   ],
   'config.set'({ key, value }) {
     if (String(key).startsWith(PLUGIN))
-      throw new Error("A remote mod may not change the bridge's own options.");
+      throw new Refusal("A remote mod may not change the bridge's own options.");
     return [{ key, value }];
   },
 };
@@ -79,13 +80,16 @@ export class RemoteCalls {
   }
 
   async serve(request: ServerRequest, signal: AbortSignal): Promise<unknown> {
-    const { event: method, input } = request;
-    if (!SERVED_METHODS.includes(method)) throw new Error(`The bridge does not serve $.${method}.`);
-    this.#laptop.require(method, input);
+    const { event: method, input, mod = '', grants = {}, withheld = {} } = request;
+    if (!SERVED_METHODS.includes(method)) throw new Refusal(`The bridge does not serve $.${method}.`);
+    const caller = { mod, grants, withheld };
+    await this.#laptop.requireCall(caller, method, input);
+    // The person may have taken longer to answer than the mod waited.
+    signal.throwIfAborted();
     const noun = nounOf(method);
-    if (noun === 'fs') return this.#laptop.files(method, input);
-    if (noun === 'process' || noun === 'env') return this.#laptop[noun](method, input);
-    if (noun === 'http') return this.#laptop.http(input);
+    if (noun === 'fs') return this.#laptop.files(caller, method, input);
+    if (noun === 'process' || noun === 'env' || noun === 'http')
+      return this.#laptop[noun](caller, method, input);
 
     const local = this.#names.toLocal(input);
     const args =

@@ -8,7 +8,7 @@ const WORDS: Record<Tone, string[]> = {
   plain: [],
   good: ['active', 'granted', 'healthy', 'live'],
   info: ['rewrote', 'rewrite', 'answered', 'answer', 'changed', 'shadow'],
-  warn: ['denied', 'deny', 'reloading', 'caught', 'overruled', 'warn', 'silent'],
+  warn: ['denied', 'deny', 'reloading', 'caught', 'overruled', 'warn', 'silent', 'limited'],
   bad: ['refused', 'error', 'failed', 'fail', 'failing', 'quarantined', 'timed out', 'broken'],
 };
 

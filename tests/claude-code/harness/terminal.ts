@@ -25,7 +25,8 @@ export function goOffline() {
   process.exit(status ?? 1);
 }
 
-export async function startTerminal(t, options) {
+/** `readyAt` is what the screen shows if a dialog holds the session's start up. */
+export async function startTerminal(t, { readyAt, ...options }: any) {
   const { words, env, cwd, home, debugLog } = launchOf({
     ...options,
     env: { TERM: 'xterm-256color', LANG: 'C.UTF-8' },
@@ -50,8 +51,8 @@ export async function startTerminal(t, options) {
     });
   const type = (text) => tmux('send-keys', '-l', text);
   const press = (...keys) => tmux('send-keys', ...keys);
-  await until(() => /session\.start settled/.test(debugLog()), 60_000);
-  await shows(/❯/);
+  if (!readyAt) await until(() => /session\.start settled/.test(debugLog()), 60_000);
+  await shows(readyAt ?? /❯/);
   return {
     debugLog,
     screen,

@@ -1,11 +1,13 @@
 import type { VNode } from 'preact';
 import { ALL_METHODS } from '../../../../policy/catalog.ts';
+import { policyOf } from '../../../../policy/document.ts';
+import { describeGrants, grantsFor, needsIn, uncovered } from '../../../../policy/grant-sets.ts';
 import type { Grants } from '../../../../policy/grants.ts';
 import type { GrantKind } from '../../../../policy/methods.ts';
 import { useAccount } from '../../app/account.ts';
 import { listFrom } from '../../data/parse.ts';
-import { keyFor, mergeSettings, type SettingsProps } from '../../data/policy.ts';
-import { type Fields, Form } from '../../parts/form.tsx';
+import { mergeSettings, type SettingsProps } from '../../data/policy.ts';
+import { Check, type Fields, Form } from '../../parts/form.tsx';
 import { Badge, Chips, Facts } from '../../parts/labels.tsx';
 import { Card } from '../../parts/layout.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
@@ -14,6 +16,7 @@ import { type Column, Table } from '../../parts/table.tsx';
 const KINDS: Record<GrantKind, string | undefined> = {
   http: 'api.example.com',
   fs: 'read, write',
+  paths: '~/.config/x',
   process: 'git',
   env: 'HOME',
   mcp: 'a server',
@@ -24,17 +27,22 @@ const KINDS: Record<GrantKind, string | undefined> = {
 export function Access({ mod, policy, change }: SettingsProps): VNode {
   const { me } = useAccount();
   const { events = [], calls = [] } = mod.uses ?? {};
-  const given = policy.mods?.[keyFor(policy.mods, mod.name)]?.grants ?? {};
+  const { grants: given = {}, withheld = {} } = policyOf(policy, mod.name);
   const callsOf = (kind: GrantKind | undefined): string[] =>
     calls.filter((method) => ALL_METHODS.get(method)?.grant === kind).map((method) => `$.${method}`);
   const isHeld = (kind: GrantKind): boolean => [given[kind] ?? []].flat().some(Boolean);
+  const isUsed = (kind: GrantKind): boolean =>
+    callsOf(kind).length > 0 ||
+    mod.needs.some((need) => need.kind === kind) ||
+    (kind === 'paths' && callsOf('fs').length + callsOf('process').length > 0);
   const kinds = (Object.keys(KINDS) as GrantKind[]).filter(
-    (kind) => callsOf(kind).length > 0 || isHeld(kind),
+    (kind) => isUsed(kind) || isHeld(kind) || withheld[kind] !== undefined,
   );
 
   function standing(kind: GrantKind): VNode {
     if (mod.missingGrants.some((need) => need.kind === kind)) return <Badge word="missing" tone="warn" />;
-    if (callsOf(kind).length === 0) return <Badge word="unused" />;
+    if (withheld[kind] !== undefined) return <Badge word="withheld" />;
+    if (!isUsed(kind)) return <Badge word="unused" />;
     return <Badge word={isHeld(kind) ? 'granted' : 'not needed'} />;
   }
 
@@ -75,7 +83,9 @@ export function Access({ mod, policy, change }: SettingsProps): VNode {
       return text(kind) === '' ? [] : [[kind, listFrom(text(kind), /,/)]];
     });
     const grants = Object.fromEntries(held) as Grants;
-    await change((draft) => mergeSettings(draft, mod.name, { grants }));
+    const kept = uncovered([...needsIn(withheld), ...(has('withhold') ? mod.needs : [])], grants);
+    const settings = { grants, withheld: kept.length > 0 ? grantsFor(kept) : undefined };
+    await change((draft) => mergeSettings(draft, mod.name, settings));
   }
 
   const free = callsOf(undefined);
@@ -84,6 +94,8 @@ export function Access({ mod, policy, change }: SettingsProps): VNode {
       <Facts
         facts={{
           Hooks: events.length > 0 ? <Chips words={events} /> : 'none',
+          Needs: describeGrants(grantsFor(mod.needs)) || undefined,
+          Withheld: describeGrants(withheld) || undefined,
           'Calls that need no grant': free.length > 0 ? <Chips words={free} /> : undefined,
         }}
       />
@@ -94,6 +106,13 @@ export function Access({ mod, policy, change }: SettingsProps): VNode {
           <div class="boxed">
             <Table columns={columns} items={kinds} keyOf={(kind) => kind} />
           </div>
+          {mod.missingGrants.length > 0 && (
+            <Check
+              name="withhold"
+              label="Withhold the rest on purpose"
+              hint="Until then, a guard that is refused a need does not pass the event."
+            />
+          )}
         </Form>
       )}
     </Card>

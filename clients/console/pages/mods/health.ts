@@ -4,7 +4,7 @@ import { counted, fromNow } from '../../data/format.ts';
 import { type Step, stepsOf } from '../../data/usage.ts';
 
 export interface Health {
-  word: 'broken' | 'off' | 'failing' | 'silent' | 'idle' | 'healthy';
+  word: 'broken' | 'off' | 'failing' | 'limited' | 'silent' | 'idle' | 'healthy';
   why: string;
 }
 
@@ -26,6 +26,7 @@ export function healthOf(mod: Mod, usage: Usage): Health {
   const steps = stepsOf(usage, mod.name);
   const failures = total(recent(steps), 'failures');
   if (failures > 0) return { word: 'failing', why: counted(failures, 'recent failure') };
+  if (mod.problems.length > 0 && !mod.shadow) return { word: 'limited', why: 'Not all of it works' };
   if (total(recent(steps), 'calls') > 0) return { word: 'healthy', why: 'Called recently, with no failure' };
 
   const last = steps.findLast(({ calls }) => calls > 0);

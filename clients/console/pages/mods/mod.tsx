@@ -11,6 +11,7 @@ import { NOTHING, type Period, stepsOf, useUsage } from '../../data/usage.ts';
 import { Confirm } from '../../parts/dialog.tsx';
 import { Badge, Facts } from '../../parts/labels.tsx';
 import { Card, PageHeader } from '../../parts/layout.tsx';
+import { Problems } from '../../parts/problems.tsx';
 import { Await, Empty, Notice } from '../../parts/states.tsx';
 import { HealthCharts, PeriodChoice } from './charts.tsx';
 import { Access } from './grants.tsx';
@@ -121,6 +122,7 @@ export function ModPage({ id: name }: { id: string }): VNode {
         }
       />
       {mod.problem && <Notice tone="bad">{mod.problem}</Notice>}
+      <Problems problems={[...mod.problems, ...mod.refusals]} />
       {me.isPolicyReadOnly && (
         <Notice tone="info">
           The policy comes from the file given to <code>--policy</code>. Change grants, options and tiers

@@ -34,8 +34,9 @@ function Name({ mod }: { mod: Mod }): VNode {
         <span class="muted">{mod.version}</span>
         {mod.shadow && <Badge word="shadow" />}
         {mod.missingGrants.length > 0 && <Badge word="lacks grants" tone="warn" />}
+        {mod.refusals.length > 0 && <Badge word="calls refused" tone="warn" />}
       </div>
-      <small class="cut">{mod.problem ?? mod.description}</small>
+      <small class="cut">{mod.problem ?? mod.problems[0] ?? mod.description}</small>
     </>
   );
 }

@@ -12,6 +12,7 @@ import { Dialog } from '../../parts/dialog.tsx';
 import { Check, Field, type Fields, Form } from '../../parts/form.tsx';
 import { Chips } from '../../parts/labels.tsx';
 import { Segments } from '../../parts/layout.tsx';
+import { Problems } from '../../parts/problems.tsx';
 import { Notice } from '../../parts/states.tsx';
 
 const SOURCES = ['Archive', 'Folder'] as const;
@@ -52,17 +53,19 @@ function Findings({ findings }: { findings: Finding[] }): VNode {
 }
 
 function Report({ pushed, onClose }: { pushed: Pushed; onClose: () => void }): VNode {
-  const { name, version, isActive, warnings, missingGrants } = pushed;
+  const { name, version, isActive, warnings, problems, granted } = pushed;
+  const state = problems.length === 0 ? 'active' : 'running, but not all of it works';
   return (
     <>
-      <Notice tone="good">
-        {name} {version} is {isActive ? 'active' : 'stored, and not active'}.
+      <Notice tone={problems.length === 0 ? 'good' : 'warn'}>
+        {name} {version} is {isActive ? state : 'stored, and not active'}.
       </Notice>
-      {missingGrants.length > 0 && (
-        <Notice tone="warn">
-          Some of its calls will be refused until you grant <Chips words={missingGrants.map(describeNeed)} />
+      {granted.length > 0 && (
+        <Notice tone="info">
+          It was granted <Chips words={granted.map(describeNeed)} />
         </Notice>
       )}
+      <Problems problems={problems} />
       {warnings.length > 0 && <Findings findings={warnings} />}
       <div class="row">
         <a class="button primary" href={hrefOf(['mods', name])} onClick={onClose}>
@@ -91,7 +94,7 @@ function Upload({ name, onUploaded, onClose }: Props & { onClose: () => void }):
     setErrors([]);
     const options = {
       body: source === 'Folder' ? await folderBody(files) : files[0],
-      query: { activate: has('activate') },
+      query: { activate: has('activate'), grant: has('grant') },
     };
     try {
       setPushed(
@@ -133,6 +136,11 @@ function Upload({ name, onUploaded, onClose }: Props & { onClose: () => void }):
         />
       </Field>
       <Check name="activate" label="Activate it" hint="Open sessions reload the mod at once." isOn />
+      <Check
+        name="grant"
+        label="Grant what it needs"
+        hint="The programs, variables, hosts and paths that its source names."
+      />
       {errors.length > 0 && <Findings findings={errors} />}
     </Form>
   );

@@ -12,6 +12,8 @@ import { Card, PageHeader, Tabs } from '../../parts/layout.tsx';
 import { Await, Empty, Problem } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
 import { useSeat } from '../../surface/seat.ts';
+import { Remedy } from '../../parts/problems.tsx';
+import { stateOf } from '../../../../policy/mod-state.ts';
 import { Surface } from '../../surface/surface.tsx';
 import { FeedView } from './feed.tsx';
 
@@ -26,9 +28,14 @@ function SessionMods({ view }: { view: SessionView }): VNode {
     { title: 'Digest', class: 'wide mono muted', cell: ({ digest }) => digest && shortDigest(digest) },
     {
       title: 'Status',
-      cell: ({ status, reason }) => (
+      cell: (mod) => (
         <>
-          <Badge word={status} /> {reason}
+          <Badge word={stateOf(mod)} /> {mod.reason}
+          {mod.problems?.map((text) => (
+            <div key={text}>
+              <Remedy text={text} />
+            </div>
+          ))}
         </>
       ),
     },

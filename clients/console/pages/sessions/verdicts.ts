@@ -1,4 +1,5 @@
 // Says in words what a trace means.
+import { stateOf } from '../../../../policy/mod-state.ts';
 import type { Failure, FeedItem, TraceRow } from '../../../sdk/index.ts';
 import { counted } from '../../data/format.ts';
 
@@ -61,13 +62,15 @@ export function lineOf(item: FeedItem): { name: string; word?: string; text: str
       };
     case 'log':
       return { name: 'log', word: item.level, text: by(item.mod, item.text) };
+    case 'notice':
+      return { name: 'notice', word: 'warn', text: by(item.mod, item.text) };
     case 'ui':
       return { name: item.event, text: by(item.mod, item.input.text ?? item.input.title ?? item.input.id) };
     case 'mods':
       return {
         name: 'mods',
         text: item.mods
-          .map(({ name, status }) => (status === 'active' ? name : `${name} (${status})`))
+          .map((mod) => (stateOf(mod) === 'active' ? mod.name : `${mod.name} (${stateOf(mod)})`))
           .join(', '),
       };
     case 'redraw':

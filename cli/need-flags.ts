@@ -1,0 +1,38 @@
+// The flags that name a mod's needs, for `grant` and `allow`.
+import type { Command } from 'commander';
+import { checkGrants } from '../policy/document.ts';
+import { ModhostError } from '../policy/errors.ts';
+import { describeGrants, needsIn, withoutNeeds } from '../policy/grant-sets.ts';
+import { describeNeed, type Grants, isGranted, type Need } from '../policy/grants.ts';
+import { pick } from '../policy/method-inputs.ts';
+import { GRANT_KINDS } from '../policy/methods.ts';
+import { withoutUndefined } from '../policy/shapes.ts';
+import { repeatable } from './admin/flags.ts';
+
+export const withNeedFlags = (command: Command): Command =>
+  command
+    .option('--http <host>', 'such as api.example.com or *.example.com; repeatable', repeatable)
+    .option('--fs <access>', "read or write, on the client's files; repeatable", repeatable)
+    .option('--paths <place>', "outside the project, such as '~/.config/x', or '*'; repeatable", repeatable)
+    .option('--process <program>', 'repeatable', repeatable)
+    .option('--env <name>', "a variable of the client's; repeatable", repeatable)
+    .option('--mcp <server>', 'repeatable', repeatable)
+    .option('--model', 'call a model')
+    .option('--drive', 'call tools, submit prompts and spawn agents');
+
+export function needsNamedBy(flags: Grants): Need[] {
+  const named = withoutUndefined(pick(flags, ...GRANT_KINDS));
+  const problem = checkGrants(named, '');
+  if (problem !== undefined)
+    throw new ModhostError('BAD_INPUT', problem.replace(/^\.(\w+)(\[\d+\])?/, '--$1'));
+  return needsIn(named);
+}
+
+/** What is left once the needs are taken away. Nobody may be told that one went when a wider entry still covers it. */
+export function taking(mod: string, held: Grants, needs: readonly Need[]): Grants {
+  const left = withoutNeeds(held, needs);
+  const kept = needs.find((need) => isGranted(left, need));
+  if (!kept) return left;
+  const problem = `would still have ${describeNeed(kept)} through a wider grant`;
+  throw new ModhostError('CONFLICT', `${mod} ${problem}. It has: ${describeGrants(held)}.`);
+}

@@ -1,0 +1,155 @@
+// Trust boundary: server -> this machine. The server grants a need, and the person has the last word on it.
+import { needsIn, uncovered } from '../../../policy/grant-sets.ts';
+import {
+  allowCommand,
+  describeNeed,
+  type Grants,
+  isGranted,
+  type Need,
+  notGranted,
+} from '../../../policy/grants.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { shellWord } from '../../../policy/shell.ts';
+import { messageOf, Refusal } from '../../sdk/errors.ts';
+import { answered, type Answers, ANSWERS_FILE, answersFor, withAnswers } from '../answers.ts';
+import { ALL_GRANTED, type Options, PLUGIN_ID, readAllow, readUrl } from '../options.ts';
+import type { Call, Hook } from './engine.ts';
+import { ownFolder, readOwnFile } from './key.ts';
+import type { Notices } from './notices.ts';
+import { NO, questionFor, YES } from './question.ts';
+
+/** A remote mod, with what the server lets it reach. */
+export interface Caller {
+  mod: string;
+  grants: Grants;
+  withheld: Grants;
+}
+
+export class Consent {
+  /** What the `allow` option opens to every mod, with no question. */
+  readonly allow: Grants | typeof ALL_GRANTED = {};
+  /** What is wrong with that option, which then allows nothing. */
+  readonly problem: string | undefined;
+  /** The needs that were refused here, and why, by mod and need. */
+  readonly refusals = new Map<string, { mod: string; need: Need; text: string }>();
+  readonly #call: Call;
+  readonly #url: string;
+  readonly #notices: Notices;
+  /** Answers that hold for this session alone: those to a dismissed question, and any that could not be saved. */
+  #unsaved: Data = {};
+  #asking: Promise<unknown> = Promise.resolve();
+  #question: string | undefined;
+
+  constructor(call: Call, { url, allow }: Options, notices: Notices) {
+    this.#call = call;
+    this.#url = url;
+    this.#notices = notices;
+    try {
+      this.allow = readAllow(allow);
+    } catch (error) {
+      this.problem = messageOf(error);
+    }
+  }
+
+  /** Resolves if the mod may do this here, and otherwise throws a `Refusal`. It may ask the person. */
+  async require(caller: Caller, need: Need): Promise<void> {
+    const { mod, grants, withheld } = caller;
+    if (this.allow !== ALL_GRANTED && isGranted(this.allow, need)) return;
+    if (!isGranted(grants, need)) throw new Refusal(notGranted(mod, need, withheld).message, need);
+    if (this.allow === ALL_GRANTED) return;
+
+    const key = `${mod} ${describeNeed(need)}`;
+    const remedy = await this.#obtain(caller, need, this.allow).catch(messageOf);
+    if (remedy === undefined) return void this.refusals.delete(key);
+    const text = `${mod} is not allowed ${describeNeed(need)} on this machine. ${remedy}`;
+    this.refusals.set(key, { mod, need, text });
+    await this.#notices.show(text);
+    throw new Refusal(text, need);
+  }
+
+  /** Forgets the refusals that the person has since allowed, and resolves to their mods. */
+  async takeMended(): Promise<string[]> {
+    const mended = new Set<string>();
+    for (const [key, { mod, need }] of this.refusals) {
+      if (!(await this.#isAllowed(mod, need).catch(() => false))) continue;
+      mended.add(mod);
+      this.refusals.delete(key);
+    }
+    return [...mended];
+  }
+
+  /** Whether an event is a part of the question that is open, which no remote mod may answer or redraw. */
+  isOwnQuestion({ e }: Hook): boolean {
+    if (this.#question === undefined || (e.tool ?? e.tool_name ?? e.component) !== 'AskUserQuestion')
+      return false;
+    return JSON.stringify(e).includes(JSON.stringify(this.#question));
+  }
+
+  /** Resolves to nothing if the person allows the need, and otherwise to how it can be allowed. */
+  async #obtain(caller: Caller, need: Need, allow: Grants): Promise<string | undefined> {
+    if (this.problem) return `The bridge's ${this.problem}`;
+    if (await this.#isManaged())
+      return `An administrator adds it to allow in Claude Code's managed settings, or sets that to "${ALL_GRANTED}".`;
+    const { mod, grants } = caller;
+    if (await this.#isAllowed(mod, need)) return undefined;
+    // Questions take turns, and the one before may have settled this need too.
+    if (!this.#notices.isHeadless) {
+      const turn = this.#asking.then(() => this.#ask(caller, need, allow));
+      this.#asking = turn.catch(() => {});
+      await turn;
+      if (await this.#isAllowed(mod, need)) return undefined;
+    }
+    const allowed = (await this.#answers(mod)).map((answers) => answers.allowed);
+    const command = allowCommand(mod, uncovered(needsIn(grants), allow, ...allowed));
+    return `Allow it with: ${command} --url ${shellWord(readUrl(this.#url))}`;
+  }
+
+  /** One question covers all that the mod is granted and the person has not yet ruled on. */
+  async #ask({ mod, grants }: Caller, need: Need, allow: Grants): Promise<void> {
+    const ruled = (await this.#answers(mod)).flatMap(({ allowed, declined }) => [allowed, declined]);
+    if (uncovered([need], ...ruled).length === 0) return;
+    const needs = uncovered(needsIn(grants), allow, ...ruled);
+    this.#question = questionFor(mod, needs);
+    const answer = await this.#call<Promise<string>>('ui.ask', this.#question, {
+      header: 'modhost',
+      options: [YES, NO],
+    }).catch(() => undefined);
+    this.#question = undefined;
+
+    const url = readUrl(this.#url);
+    const change = (file: Data): Data =>
+      withAnswers(file, url, mod, answered(answersFor(file, url, mod), needs, answer === YES));
+    const isSaved = (answer === YES || answer === NO) && (await this.#save(change));
+    if (!isSaved) this.#unsaved = change(this.#unsaved);
+  }
+
+  async #save(change: (file: Data) => Data): Promise<boolean> {
+    try {
+      const text = `${JSON.stringify(change(await this.#read()), null, 2)}\n`;
+      await this.#call('fs.write', `${await ownFolder(this.#call)}/${ANSWERS_FILE}`, text);
+      return true;
+    } catch (error) {
+      await this.#notices.show(`Your answer holds for this session alone: ${messageOf(error)}`);
+      return false;
+    }
+  }
+
+  #read(): Promise<Data> {
+    return readOwnFile(this.#call, ANSWERS_FILE, 'Mend it or delete it.');
+  }
+
+  /** The file is read each time, since `modhost allow` may change it while the session runs. */
+  async #answers(mod: string): Promise<Answers[]> {
+    return [await this.#read(), this.#unsaved].map((file) => answersFor(file, readUrl(this.#url), mod));
+  }
+
+  async #isAllowed(mod: string, need: Need): Promise<boolean> {
+    return (await this.#answers(mod)).some(({ allowed }) => isGranted(allowed, need));
+  }
+
+  /** An `allow` in the managed settings is the organization's limit, which a person cannot widen. */
+  async #isManaged(): Promise<boolean> {
+    const { pluginConfigs } = asData(await this.#call('settings.read', { source: 'policy' }));
+    return asData(asData(asData(pluginConfigs)[PLUGIN_ID]).options).allow !== undefined;
+  }
+}

@@ -1,0 +1,37 @@
+// The calls that were refused lately, for those who look after a mod. They are kept with its usage counts.
+import { LIMITS } from '../../policy/limits.ts';
+import type { Refusal } from '../../policy/refusals.ts';
+import { isSame } from '../../policy/shapes.ts';
+import type { Database } from '../storage/database.ts';
+import { fromColumn } from '../storage/text.ts';
+import type { Tenant } from '../tenants/tenant.ts';
+import { type Counts, MINUTE_MS } from './usage.ts';
+
+const including = (refusals: Refusal[] = [], refusal: Refusal): Refusal[] =>
+  refusals.length >= LIMITS.refusalsListed || refusals.some((known) => isSame(known, refusal))
+    ? refusals
+    : [...refusals, refusal];
+
+export function countRefusal(tenant: Tenant, mod: string, refusal: Refusal): void {
+  const counts = tenant.usage.of(mod);
+  counts.refusals = including(counts.refusals, refusal);
+}
+
+/** By mod, newest first, from every node. */
+export async function recentRefusals(db: Database, tenant: Tenant): Promise<Map<string, Refusal[]>> {
+  await tenant.usage.save(db, tenant.id);
+  const rows = await db
+    .selectFrom('usage')
+    .select(['mod', 'counts'])
+    .where('tenant', '=', tenant.id)
+    .where('minute', '>=', Math.floor((Date.now() - LIMITS.refusalsListedMs) / MINUTE_MS))
+    .where('counts', 'like', '%"refusals"%')
+    .orderBy('minute', 'desc')
+    .execute();
+  const byMod = new Map<string, Refusal[]>();
+  for (const row of rows) {
+    const [mod, { refusals = [] }] = [fromColumn(row.mod), JSON.parse(row.counts) as Counts];
+    byMod.set(mod, refusals.reduce(including, byMod.get(mod) ?? []));
+  }
+  return byMod;
+}

@@ -1,0 +1,54 @@
+// What a version of a mod needs, set against what the policy gives it.
+import { optionsOf, type Policy, policyOf } from '../../policy/document.ts';
+import { describeGrants, grantsFor, uncovered } from '../../policy/grant-sets.ts';
+import { grantCommand, isGranted, type Need } from '../../policy/grants.ts';
+import { needsOf } from '../../policy/needs.ts';
+import { undeliverableParts } from '../../policy/plugin-parts.ts';
+import { isSideload } from '../../policy/sideloads.ts';
+import { type ModVersion, rootOf } from './mod-version.ts';
+
+export interface Access {
+  needs: Need[];
+  /** The needs that an admin has neither granted nor withheld. */
+  missing: Need[];
+  /** Why a part of the mod does not work, each with its remedy. */
+  problems: string[];
+}
+
+/** `policy` holds its secrets as references. `isRelevant` leaves out needs that one kind of client never has. */
+export function accessOf(
+  policy: Policy,
+  { name, compiled }: ModVersion,
+  isRelevant: (need: Need) => boolean = () => true,
+): Access {
+  const { grants = {}, withheld = {}, env = {} } = policyOf(policy, name);
+  const fields = Object.entries(compiled.manifest.userConfig);
+  const options = {
+    ...Object.fromEntries(fields.map(([key, field]) => [key, field.default])),
+    ...optionsOf(policy, name),
+  };
+  const { module, provides } = compiled;
+  const facts = {
+    name,
+    root: rootOf(name),
+    uses: module?.uses,
+    provides,
+    options,
+    envNames: Object.keys(env),
+  };
+  const needs = needsOf(facts).filter(isRelevant);
+  const missing = uncovered(needs, grants, withheld);
+  const lacking = describeGrants(grantsFor(missing));
+  const kept = describeGrants(
+    grantsFor(uncovered(needs, grants).filter((need) => isGranted(withheld, need))),
+  );
+  const remedy = isSideload(name)
+    ? 'A sideload can be given none.'
+    : `Grant it with: ${grantCommand(name, missing)}`;
+  const problems = [
+    lacking ? `It has no grant for ${lacking}. ${remedy}` : [],
+    kept ? `An admin has withheld ${kept}.` : [],
+    undeliverableParts(provides),
+  ];
+  return { needs, missing, problems: problems.flat() };
+}
