@@ -1,5 +1,6 @@
 // What crosses an isolate's edge. The host starts tasks; the guest makes requests while it runs them.
 import type { MethodForm } from '../policy/methods.ts';
+import type { Region } from '../policy/region.ts';
 import type { Data } from '../policy/shapes.ts';
 import type { ModTier, Origin } from '../policy/tiers.ts';
 
@@ -36,6 +37,7 @@ export interface LoadWork {
   /** The methods of `$` that the scan found. */
   methods: Record<string, MethodForm>;
   onlyCallsNext?: boolean;
+  region?: Region;
 }
 
 /** A value that many isolates may get, and its text once the first has. */

@@ -61,6 +61,10 @@ export class HostedSession {
     }).then((outcome) => core.describe(outcome));
   }
 
+  setCwd({ cwd }: ServerCalls['setCwd']): void {
+    this.#world.cwd = cwd;
+  }
+
   isBusy(): boolean {
     return this.#engine.isBusy;
   }

@@ -20,6 +20,7 @@ import {
   whole,
 } from '../../policy/shapes.ts';
 import type { GuardSettings } from '../../policy/guard.ts';
+import type { Region } from '../../policy/region.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import type { ModSpec, StateEntry } from '../chain/world.ts';
 import type { Reading } from '../isolate/meter.ts';
@@ -31,6 +32,7 @@ export type ModOrder = Omit<ModSpec, 'compiled'>;
 
 export interface OpenParams {
   cwd: string;
+  region?: Region;
   serves: string[];
   startInput: Data;
   sessionEndMs: number;
@@ -47,6 +49,8 @@ export interface RaiseParams {
   within?: number;
   /** How deep the call was that raised it from another session. */
   depth?: number;
+  /** The event's own folder, if that is not the session's. */
+  cwd?: string;
 }
 
 /** Each is about one session, whose id comes with it. */
@@ -58,6 +62,8 @@ export interface ServerCalls {
   /** Raises `session.start` for the mods that the last `load` brought in. */
   start: { dispatch?: string };
   raise: RaiseParams;
+  /** The agent has gone to another folder. */
+  setCwd: { cwd: string };
   /** Input for a Client module. */
   client: Data;
   close: Record<string, never>;

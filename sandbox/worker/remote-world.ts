@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Region } from '../../policy/region.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { timerDelay } from '../../policy/timers.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
@@ -19,7 +20,8 @@ let lastToken = 0;
 
 /** The world of a real session: time is kept here, and all else is asked of the server. */
 export class RemoteWorld implements World {
-  readonly cwd: string;
+  cwd: string;
+  readonly region: Region | undefined;
   readonly hosting: NonNullable<World['hosting']>;
   /** The contexts of the questions that are out, for events that a client raises while it answers one. */
   readonly asked = new Map<number, Context>();
@@ -29,11 +31,12 @@ export class RemoteWorld implements World {
 
   constructor(
     session: string,
-    { cwd, serves, startInput, sessionEndMs }: OpenParams,
+    { cwd, region, serves, startInput, sessionEndMs }: OpenParams,
     peer: Peer,
     effects: LocalEffects,
   ) {
     this.cwd = cwd;
+    this.region = region;
     this.hosting = {
       serves,
       startInput,
