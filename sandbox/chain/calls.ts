@@ -163,9 +163,10 @@ export class Calls {
     return valueOf(method, rule.form, result, args);
   }
 
-  #inputOf({ method, owner }: Call, rule: MethodRule, args: unknown[]): Data {
+  #inputOf({ method, owner, context }: Call, rule: MethodRule, args: unknown[]): Data {
     const { name, tier } = this.#mod.spec;
-    const { cwd, hosting } = this.#site.world;
+    const { hosting } = this.#site.world;
+    const cwd = context.root.cwd ?? this.#site.world.cwd;
     const input = withoutUndefined(
       rule.toInput(args, { name, tier, cwd, isUnderTest: !hosting, newId: randomUUID }),
     );

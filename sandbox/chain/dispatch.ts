@@ -43,6 +43,8 @@ export interface Root {
   readonly failures: Failure[];
   /** The client's dispatch, if there is one. */
   readonly id?: string;
+  /** The event's own folder, such as a subagent's, if that is not the world's. */
+  readonly cwd?: string;
   /** Collects the state that a drawing reads. */
   readonly reads?: Set<string>;
   /** Under test, the event if an agent's turn would be waiting for it. In a session only the client knows. */

@@ -36,7 +36,7 @@ export function settleInput({ dispatch, input, context }: Descent, offered: unkn
   if (accepted === input) return input;
   // A guard beneath must see the path that will be opened.
   if (dispatch.event.startsWith('fs.') && typeof accepted.path === 'string')
-    return { ...accepted, path: absolutePath(context.root.world.cwd, accepted.path) };
+    return { ...accepted, path: absolutePath(context.root.cwd ?? context.root.world.cwd, accepted.path) };
   return FURTHER_RULES[dispatch.event]?.(input, accepted) ?? accepted;
 }
 

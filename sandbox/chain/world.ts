@@ -3,6 +3,7 @@ import type { ErrorBody } from '../../policy/errors.ts';
 import type { Failure, OnFailure } from '../../policy/failures.ts';
 import type { GuardSettings } from '../../policy/guard.ts';
 import type { Party } from '../../policy/hearing.ts';
+import type { Region } from '../../policy/region.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import type { CompiledMod } from '../bundle.ts';
@@ -62,6 +63,7 @@ export type Report =
 
 export interface World {
   readonly cwd: string;
+  readonly region?: Region;
   /** Set in a real session. Without it, the chain follows the mods contract alone, as `modhost test` does. */
   readonly hosting?: {
     readonly serves: readonly string[];

@@ -106,7 +106,7 @@ async function pass(session: Session, dispatch: Dispatch, { request, depth }: Ne
     noteLineup(session, dispatch);
     return endingOf(session, dispatch, await passUnheard(session, dispatch, core), core);
   }
-  const params = { dispatch: id, event, input: raising.input, core, within, depth };
+  const params = { dispatch: id, event, input: raising.input, core, within, depth, cwd: raising.cwd };
   const outcome = await runner.raise(params, dispatch.exchange, () => noteLineup(session, dispatch, request));
   return endingOf(session, dispatch, outcome, core);
 }

@@ -21,6 +21,8 @@ export interface Raising {
   tail?: boolean;
   trace?: boolean;
   within?: string;
+  /** The event's own folder, if that is not the session's. */
+  cwd?: string;
 }
 
 export type Ending = { failures: Failure[]; trace: TraceRow[] } & (

@@ -44,8 +44,8 @@ export function complete(event: string, raising: Raising, session: { id: string;
     (event === 'ui.render' ? siteProblem(String(input.surface), String(input.component)) : undefined) ??
     (typeof raising.core === 'object' ? checkResultOf(event)(raising.core.result, 'core.result') : undefined);
   if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem);
-  const { core, tail, trace, within } = raising;
-  return { input, core, tail, trace, within };
+  const { core, tail, trace, within, cwd } = raising;
+  return { input, core, tail, trace, within, cwd };
 }
 
 /** The mods that would have heard the event never answered. Their failure is modhost's, so it refuses. */
