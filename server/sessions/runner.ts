@@ -111,6 +111,11 @@ export class Runner implements Occupant {
     await this.#use(await this.#wake(), (worker, id) => worker.call(id, 'client', input));
   }
 
+  /** A worker that opens the session later reads the folder from `openParams`. */
+  async setCwd(cwd: string): Promise<void> {
+    await this.#worker?.call(this.#setting.session, 'setCwd', { cwd }).catch(() => {});
+  }
+
   async wake(): Promise<void> {
     await this.#wake();
   }
