@@ -33,11 +33,15 @@ export const Slug = Text({ pattern: '^[A-Za-z0-9][\\w.-]{0,127}$' });
 
 export const Time = Text({ maxLength: 64, description: 'An ISO 8601 time' });
 
-export const Files = Type.Unsafe<Record<string, string | { base64: string }>>({
+export const Files = Type.Unsafe<Record<string, string | { base64: string; executable?: boolean }>>({
   type: 'object',
   description: "Contents by path from the mod's root",
   // oxlint-disable-next-line unicorn/no-thenable
-  additionalProperties: { if: { type: 'object' }, then: Closed({ base64: Text() }), else: Text() },
+  additionalProperties: {
+    if: { type: 'object' },
+    then: Closed({ base64: Text(), executable: Type.Optional(Type.Boolean()) }),
+    else: Text(),
+  },
 });
 
 export const NewSession = Closed({
