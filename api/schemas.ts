@@ -1,5 +1,5 @@
 // The shapes of requests and replies. They check what comes in, and are the source of /openapi.json.
-import { type Static, type TObject, type TProperties, type TUnsafe, Type } from 'typebox';
+import { type Static, type TObject, type TProperties, type TString, type TUnsafe, Type } from 'typebox';
 import { ERRORS } from '../policy/errors.ts';
 import { SURFACES } from '../policy/drawing.ts';
 import { LIMITS } from '../policy/limits.ts';
@@ -44,8 +44,20 @@ export const Files = Type.Unsafe<Record<string, string | { base64: string; execu
   },
 });
 
+const Folder = (description: string): TString => Text({ minLength: 1, maxLength: 4096, description });
+
+export const AgentState = Closed({
+  cwd: Optional(Folder("The agent's working directory")),
+  root: Optional(Folder("The project's folder; at first, `cwd`")),
+  conversation: Optional(
+    Text({ minLength: 1, maxLength: 256, description: "The agent's own id for its conversation" }),
+  ),
+});
+
 export const NewSession = Closed({
-  cwd: Optional(Text({ minLength: 1, maxLength: 4096, description: "The agent's working directory" })),
+  ...AgentState.properties,
+  timeZone: Optional(Text({ maxLength: 64, description: 'An IANA name, or an offset such as +05:30' })),
+  locale: Optional(Text({ maxLength: 128, description: 'A BCP 47 tag' })),
   surface: Optional(Type.Unsafe<string | null>({ enum: [...SURFACES, null] })),
   isInteractive: Optional(Flag()),
   user: Optional(Name),
@@ -77,6 +89,7 @@ export const Raising = Closed({
     }),
   ),
   within: Optional(Text({ description: 'The request that the client is serving' })),
+  cwd: Optional(Folder("This event's working directory, if it is not the session's")),
 });
 
 const Grants = Type.Unsafe<object>({ ...Data, description: "In the form of the policy's grants" });

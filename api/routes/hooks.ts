@@ -9,6 +9,7 @@ import { type HookBody, readHookBody } from '../../server/hooks/bodies.ts';
 import { refusalOf } from '../../server/hooks/replies.ts';
 import { DESERTED } from '../../server/hooks/visit.ts';
 import type { Host } from '../../server/host.ts';
+import { updateAgent } from '../../server/sessions/agent.ts';
 import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
 import { userOf } from '../auth.ts';
 import { knownOf, parseHookBody } from '../hook-body.ts';
@@ -45,6 +46,7 @@ async function answer(
   const terms = {
     user: userOf(caller),
     cwd: folderOf(body),
+    conversation: body.session_id,
     surface: null,
     isInteractive: false,
     serves: [],
@@ -53,6 +55,9 @@ async function answer(
   const session = await sessions.openAs(caller.tenant, body.session_id, terms);
   ids.session = session.terms.id;
   try {
+    // The mods' files are in the session's workspace, so the agent is followed only within that.
+    if (terms.cwd !== session.agent.cwd && pathWithin(session.terms.cwd, terms.cwd) !== undefined)
+      await updateAgent(host.db, session, { ...session.agent, cwd: terms.cwd });
     return await answerHook(session, body, over, ids);
   } finally {
     if (body.hook_event_name === 'SessionEnd') {

@@ -2,18 +2,19 @@ import { Type } from 'typebox';
 import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isServed } from '../../policy/grants.ts';
-import { absolutePath, pathWithin } from '../../policy/paths.ts';
 import { overQuota } from '../../policy/quotas.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Host } from '../../server/host.ts';
+import { readFolder } from '../../server/sessions/folders.ts';
 import { listSessions } from '../../server/sessions/listing.ts';
+import { nameSession, updateAgent } from '../../server/sessions/agent.ts';
 import type { Session } from '../../server/sessions/session.ts';
 import type { NewTerms } from '../../server/sessions/terms.ts';
-import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
 import { filesFromJson } from '../../server/uploads/upload.ts';
 import { type Caller, userOf } from '../auth.ts';
 import { type App, CLIENT, sessionOf } from '../route.ts';
 import {
+  AgentState,
   Closed,
   Name,
   NewSession,
@@ -36,9 +37,21 @@ const Gap = Closed({
   ),
 });
 
+function isKnown(locale: string | undefined, timeZone?: string): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat(locale, { timeZone }));
+  } catch {
+    return false;
+  }
+}
+
 function termsOf(body: NewSession, caller: Caller): NewTerms {
   const {
     cwd = '/workspace',
+    root,
+    conversation,
+    timeZone,
+    locale,
     surface = null,
     isInteractive = false,
     serves = [],
@@ -46,16 +59,23 @@ function termsOf(body: NewSession, caller: Caller): NewTerms {
     client,
     disableAllHooks,
   } = body;
-  const folder = absolutePath('/', cwd);
-  if (!cwd.startsWith('/') || cwd.includes('\0') || pathWithin(MODS_ROOT, folder) !== undefined) {
-    throw new ModhostError('BAD_INPUT', `body.cwd must be an absolute POSIX path outside ${MODS_ROOT}`);
-  }
+  if (timeZone !== undefined && !isKnown(undefined, timeZone))
+    throw new ModhostError(
+      'BAD_INPUT',
+      'body.timeZone must be an IANA time zone or an offset such as +05:30',
+    );
+  if (locale !== undefined && !isKnown(locale))
+    throw new ModhostError('BAD_INPUT', 'body.locale must be a BCP 47 tag such as de-CH');
   const stray = serves.find((name) => !ALL_METHODS.keys().some((method) => isServed([name], method)));
   if (stray !== undefined)
     throw new ModhostError('BAD_INPUT', `body.serves names "${stray}", which is no namespace or method of $`);
   const user = userOf(caller, body.user);
   return {
-    cwd: folder,
+    cwd: readFolder('cwd', cwd),
+    root: root && readFolder('root', root),
+    conversation,
+    timeZone,
+    locale,
     surface,
     isInteractive,
     user,
@@ -70,6 +90,7 @@ function describe(session: Session): Data {
   const { terms, createdAt, activeAt, runner, additions } = session;
   return {
     ...terms,
+    ...session.agent,
     createdAt,
     lastActiveAt: new Date(activeAt).toISOString(),
     isAsleep: !runner.isAwake,
@@ -89,6 +110,7 @@ export function sessionRoutes(app: App, host: Host): void {
     async ({ body, caller, ids }, reply) => {
       const session = await host.sessions.open(caller.tenant, termsOf(body, caller));
       ids.session = session.terms.id;
+      await nameSession(host.db, session);
       const start = await session.start?.step();
       return reply
         .code(201)
@@ -134,6 +156,27 @@ export function sessionRoutes(app: App, host: Host): void {
       // What it says of its mods must be true, even if that wakes it. One that cannot wake is still described.
       if (runner.isLoading || (!runner.isAwake && roster.isStale)) await runner.wake().catch(() => {});
       return describe(session) as never;
+    },
+  );
+
+  app.patch(
+    '/v1/sessions/:id',
+    {
+      config: CLIENT,
+      schema: {
+        summary: 'Say that the agent has changed its folder or its conversation',
+        params: SessionParams,
+        body: AgentState,
+        response: { 200: Nothing },
+      },
+    },
+    async (request) => {
+      const session = await sessionOf(host, request);
+      const { cwd, root, conversation } = { ...session.agent, ...request.body };
+      const agent = { cwd: readFolder('cwd', cwd), root: readFolder('root', root), conversation };
+      session.tenant.allowance.requireEvent();
+      await updateAgent(host.db, session, agent);
+      return {};
     },
   );
 

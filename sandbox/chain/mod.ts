@@ -137,6 +137,7 @@ export class Mod implements ChainMod {
         options,
         methods: methodsOf(module.uses.calls),
         onlyCallsNext: module.onlyCallsNext,
+        region: world.region,
       };
       await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;
     } catch (error) {

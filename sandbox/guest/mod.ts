@@ -3,6 +3,7 @@ import { Dollar } from './dollar.ts';
 import { Controls } from './drawing/controls.ts';
 import { Restyler } from './drawing/restyler.ts';
 import { deepFreeze } from './deep-freeze.ts';
+import { setRegion } from './environment/region.ts';
 import { Link, type LinkSetting } from './link.ts';
 import { runLoneHook } from './lone-hook.ts';
 import type { Hook, Registry } from './registry.ts';
@@ -17,6 +18,7 @@ export class Mod {
   readonly #dollar: Dollar;
 
   constructor(identity: LoadWork, registry: Registry) {
+    setRegion(identity.region);
     this.#name = identity.name;
     this.#onlyCallsNext = identity.onlyCallsNext === true;
     this.#registry = registry;

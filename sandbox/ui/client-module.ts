@@ -23,7 +23,7 @@ export class ClientModule {
       onLost() {},
       onStuck: () => world.report({ type: 'stuck', mod: name }),
     }));
-    const work = { kind: 'load' as const, name, root, tier, options: {}, methods: {} };
+    const work = { kind: 'load' as const, name, root, tier, options: {}, methods: {}, region: world.region };
     this.loaded = guest.boot().then(() => guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result);
   }
 

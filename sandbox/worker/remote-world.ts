@@ -62,6 +62,7 @@ export class RemoteWorld implements World {
 
   async answer(request: CoreRequest): Promise<unknown> {
     const { event, input, call, rewriters, context, signal, emit } = request;
+    if (call && event === 'session.cwd') return { value: context.root.cwd ?? this.cwd };
     if (call && event === 'clock.now') return { value: Date.now() };
     if (call && event.startsWith('clock.')) {
       return sleep(timerDelay(input.ms as number), { value: undefined }, { signal: toAbortSignal(signal) });

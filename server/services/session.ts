@@ -2,12 +2,16 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { HeldElsewhere } from '../cluster/cluster.ts';
+import { sessionOfConversation } from '../sessions/agent.ts';
 import { notHeld } from '../sessions/records.ts';
 import type { Session } from '../sessions/session.ts';
+import { askClient } from './ask-client.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
 /** The Claude Code release whose mods contract modhost follows. */
 const CONTRACT_VERSION = '2.1.304';
+
+const idOf = ({ agent, terms }: Session): string => agent.conversation ?? terms.id;
 
 export async function receiveMessage(
   target: Session | undefined,
@@ -27,14 +31,15 @@ export async function receiveMessage(
 
 async function send({ to, text }: Data, call: SessionCall): Promise<unknown> {
   const { session, services, mod, depth } = call;
-  const { sessions, cluster } = services.facilities;
+  const { db, sessions, cluster } = services.facilities;
   call.requireGrant();
-  const message = { from: session.terms.id, origin: { kind: 'peer', plugin: mod.name }, text, depth };
+  const id = (await sessionOfConversation(db, session, String(to))) ?? String(to);
+  const message = { from: idOf(session), origin: { kind: 'peer', plugin: mod.name }, text, depth };
   const target = await sessions
-    .find(String(to), (tenant, user) => tenant === session.tenant.id && user === session.terms.user)
+    .find(id, (tenant, user) => tenant === session.tenant.id && user === session.terms.user)
     .catch((error: unknown) => (error instanceof HeldElsewhere ? error : Promise.reject(error)));
   if (target instanceof HeldElsewhere)
-    await cluster.ask(target.peer, { type: 'message', session: String(to), message });
+    await cluster.ask(target.peer, { type: 'message', session: id, message });
   else if (target && !target.isEnded) await receiveMessage(target, message);
   else if (call.isServedByClient) return call.toClient();
   else return { isDelivered: false, reason: 'This user has no session with that id.' };
@@ -42,11 +47,10 @@ async function send({ to, text }: Data, call: SessionCall): Promise<unknown> {
 }
 
 export const SESSION: Services = {
-  'session.id': (_, { session }) => session.terms.id,
-  'session.cwd': (_, { session }) => session.terms.cwd,
-  'session.root': (_, { session }) => session.terms.cwd,
+  'session.id': (_, { session }) => idOf(session),
+  'session.root': (_, { session }) => session.agent.root,
   'session.surfaces': (_, { session }) => session.surfaces,
-  'session.version': () => ({ version: CONTRACT_VERSION }),
+  'session.version': (_, call) => askClient(call, () => ({ version: CONTRACT_VERSION })),
   // No credential of the client's is lent.
   'session.authorize': () => null,
   'session.send': send,

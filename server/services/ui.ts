@@ -1,6 +1,8 @@
 // What mods show. The server keeps what stays on screen, and the feed carries it all to clients.
+import { ModhostError } from '../../policy/errors.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { askClient, isNamedByClient } from './ask-client.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
 /** A mod that shows an error may be quoting its own secret. */
@@ -15,6 +17,40 @@ const hasSurface = ({ session }: SessionCall): boolean => session.surfaces.lengt
 
 function focusPane({ additions }: SessionCall['session'], id: unknown): void {
   for (const pane of additions.list('panes')) pane.isFocused = pane.id === id;
+}
+
+/** Has the client that places panes act at once. Other readers of the feed learn of it from there. */
+function place(input: Data, call: SessionCall, otherwise: () => unknown): Promise<unknown> {
+  const { session, mod, method } = call;
+  if (isNamedByClient(call))
+    session.feed.add('ui', { mod: mod.name, event: method, input, isRequested: true });
+  return askClient(call, otherwise);
+}
+
+async function openPane(input: Data, call: SessionCall): Promise<unknown> {
+  const { session, mod } = call;
+  const id = String(input.id);
+  const isFocused = input.focus === true;
+  const isNew = !session.additions.get('panes', id);
+  const pane = { title: id, ...input, isFocused, mod: mod.name };
+  session.additions.set('panes', id, pane);
+  if (isFocused) focusPane(session, id);
+  const opened = await place(input, call, () => {
+    if (input.wait === true && isNamedByClient(call)) return { deny: 'The wait for the pane was cut short.' };
+    show(input, call);
+    return hasSurface(call)
+      ? { isPlaced: true }
+      : { isPlaced: false, reason: 'No client that draws is attached.' };
+  });
+  const { deny } = asData(opened);
+  // A wait is over once its pane is gone. The mod may have opened another under that id since.
+  const isGone = input.wait === true || (isNew && deny !== undefined);
+  if (isGone && isNamedByClient(call) && session.additions.get('panes', id) === pane) {
+    session.additions.delete('panes', id);
+    session.feed.add('ui', { mod: mod.name, event: 'ui.close', input: { id }, isRequested: true });
+  }
+  if (deny !== undefined) throw new ModhostError('CALL_FAILED', String(deny));
+  return opened;
 }
 
 export const UI: Services = {
@@ -34,24 +70,17 @@ export const UI: Services = {
     show(input, call);
     return { isSent: true, channel: 'client' };
   },
-  'ui.open'(input, call) {
-    const { additions } = call.session;
-    const isFocused = input.focus === true;
-    additions.set('panes', String(input.id), { title: input.id, ...input, isFocused, mod: call.mod.name });
-    if (isFocused) focusPane(call.session, input.id);
-    show(input, call);
-    return hasSurface(call)
-      ? { isPlaced: true }
-      : { isPlaced: false, reason: 'No client that draws is attached.' };
+  'ui.open': openPane,
+  async 'ui.close'(input, call) {
+    if (call.session.additions.delete('panes', String(input.id), call.mod.name))
+      await place(input, call, () => show(input, call));
   },
-  'ui.close'(input, call) {
-    if (call.session.additions.delete('panes', String(input.id), call.mod.name)) show(input, call);
-  },
-  'ui.panes'(_, call) {
-    const isPlaced = hasSurface(call);
-    const own = call.session.additions.list('panes').filter(({ mod }) => mod === call.mod.name);
-    return own.map(({ id, title, isFocused }) => ({ id, title, isShown: isPlaced, isFocused, isPlaced }));
-  },
+  'ui.panes': (_, call) =>
+    askClient(call, () => {
+      const isPlaced = hasSurface(call);
+      const own = call.session.additions.list('panes').filter(({ mod }) => mod === call.mod.name);
+      return own.map(({ id, title, isFocused }) => ({ id, title, isShown: isPlaced, isFocused, isPlaced }));
+    }),
   async 'ui.focus'(input, call) {
     const result = await call.toClient();
     if (asData(result).deny === undefined) focusPane(call.session, input.requestId);

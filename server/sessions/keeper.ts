@@ -10,8 +10,10 @@ import type { Additions } from './additions.ts';
 import type { Feed } from './feed.ts';
 import { FEED_RESERVE, type Hold, noteSeen, notHeld, requireHeld, type SessionRecord } from './records.ts';
 import type { Roster } from './roster.ts';
+import type { AgentState } from './terms.ts';
 
 interface Kept {
+  agent?: AgentState;
   roster?: ReturnType<Roster['keep']>;
   additions?: ReturnType<Additions['keep']>;
   services?: ReturnType<SessionServices['keep']>;
@@ -43,6 +45,8 @@ export class Keeper {
 
     const { session } = services;
     const kept = sealer.open(record.kept, record.hold.id) as Kept;
+    session.save = () => this.save();
+    if (kept.agent) session.agent = kept.agent;
     if (kept.roster) session.roster.restore(kept.roster);
     if (kept.services) services.restore(kept.services);
     for (const [client, surface] of kept.attached ?? []) session.attached.set(client, surface);
@@ -84,6 +88,7 @@ export class Keeper {
       const mark = this.#mark;
       const { activeAt } = services.session;
       const kept: Kept = {
+        agent: services.session.agent,
         roster: roster.keep(),
         additions: additions.keep(),
         services: services.keep(),

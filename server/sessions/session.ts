@@ -14,6 +14,7 @@ import { conduct, conductStart } from './conduct.ts';
 import { Dispatch, type Raising } from './dispatch.ts';
 import { Dispatches } from './dispatches.ts';
 import { Feed } from './feed.ts';
+import { readFolder } from './folders.ts';
 import { Presence, type Visitor } from './presence.ts';
 import { complete, ruleOf } from './raising.ts';
 import { notHeld, type SessionRecord } from './records.ts';
@@ -22,7 +23,7 @@ import { Roster } from './roster.ts';
 import { Runner } from './runner.ts';
 import { SavedState } from './saved-state.ts';
 import { countSideloads } from './sideloads.ts';
-import type { SessionTerms } from './terms.ts';
+import type { AgentState, SessionTerms } from './terms.ts';
 
 export interface SessionSetting {
   pool: WorkerPool;
@@ -55,6 +56,10 @@ export class Session {
   readonly hookCalls = new Map<string, Call>();
   readonly roster: Roster;
   readonly runner: Runner;
+  /** Where the agent is now. `terms` say where it began. */
+  agent: AgentState;
+  /** Writes it to the database. Its keeper sets this. */
+  save!: () => Promise<void>;
   /** The dispatch of the first `session.start`, on the node that opened it. */
   start: Dispatch | undefined;
   activeAt: number;
@@ -77,10 +82,22 @@ export class Session {
     sideloads: readonly ModVersion[],
     setting: SessionSetting,
   ) {
-    const { id, user, cwd, serves, surface, isInteractive } = terms;
+    const {
+      id,
+      user,
+      cwd,
+      root = cwd,
+      conversation,
+      timeZone,
+      locale,
+      serves,
+      surface,
+      isInteractive,
+    } = terms;
     const { pool, sessionEndMs } = setting;
     const { histories } = tenant.allowance;
     this.terms = terms;
+    this.agent = { cwd, root, conversation };
     this.tenant = tenant;
     this.createdAt = new Date(createdAt).toISOString();
     this.activeAt = activeAt;
@@ -101,10 +118,11 @@ export class Session {
       pool,
       roster: this.roster,
       openParams: () => ({
-        cwd,
+        cwd: this.agent.cwd,
+        region: { timeZone, locale },
         serves,
         sessionEndMs,
-        startInput: { cwd, surface, isInteractive },
+        startInput: { cwd: this.agent.cwd, surface, isInteractive },
         state: this.state.entries,
       }),
       onProblem: (text) => this.log({ level: 'error', text }),
@@ -164,7 +182,9 @@ export class Session {
     if (given.within === undefined && event !== 'session.end') this.#requireRoom();
     if (this.isLeaving) throw notHeld();
     this.activeAt = Date.now();
-    const raising = complete(event, given, this.terms);
+    const own = given.cwd && readFolder('cwd', given.cwd);
+    const { conversation = this.terms.id, cwd } = this.agent;
+    const raising = complete(event, { ...given, cwd: own }, { id: conversation, cwd: own ?? cwd });
     const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
     if (raising.within !== undefined && !request)
       throw new ModhostError('GONE', 'The request named by "within" is not open.');

@@ -1,7 +1,18 @@
+import type { Region } from '../../policy/region.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
 
+/** What a client may change while its session is open. */
+export interface AgentState {
+  /** The agent's working directory. */
+  cwd: string;
+  /** The project's folder. */
+  root: string;
+  /** The agent's own id for its conversation. */
+  conversation?: string;
+}
+
 /** What a client says of its session as it opens it. */
-export interface SessionTerms {
+export interface SessionTerms extends Region, Partial<AgentState> {
   id: string;
   user: string;
   cwd: string;

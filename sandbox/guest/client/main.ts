@@ -3,13 +3,15 @@ import { asData, type Data } from '../../../policy/shapes.ts';
 import type { ModuleFactory } from '../../bundle.ts';
 import type { LoadWork } from '../../messages.ts';
 import { type Entry, start } from '../boot.ts';
+import { setRegion } from '../environment/region.ts';
 import * as stateHelpers from '../state-helpers.ts';
 import { type Component, type Frame, Instance } from './instance.ts';
 
 const instances = new Map<unknown, Instance>();
 let create: (surface: string, region: Data) => Instance;
 
-async function load({ name, root }: LoadWork, module: ModuleFactory): Promise<void> {
+async function load({ name, root, region: persons }: LoadWork, module: ModuleFactory): Promise<void> {
+  setRegion(persons);
   const exported = await module({ imports: { 'claude-code': { ...stateHelpers } }, root });
   const named = Object.keys(exported).filter(
     (key) => /^[A-Z]/.test(key) && typeof exported[key] === 'function',
