@@ -36,9 +36,9 @@ export const Time = Text({ maxLength: 64, description: 'An ISO 8601 time' });
 export const Files = Type.Unsafe<Record<string, string | { base64: string; executable?: boolean }>>({
   type: 'object',
   description: "Contents by path from the mod's root",
-  // oxlint-disable-next-line unicorn/no-thenable
   additionalProperties: {
     if: { type: 'object' },
+    // oxlint-disable-next-line unicorn/no-thenable
     then: Closed({ base64: Text(), executable: Type.Optional(Type.Boolean()) }),
     else: Text(),
   },
@@ -64,6 +64,7 @@ export const NewSession = Closed({
   client: Optional(Text({ maxLength: 256, description: 'The agent and its version' })),
   plugins: Optional(List(Closed({ files: Files }), { maxItems: LIMITS.sideloadsPerSession })),
   disableAllHooks: Optional(Flag({ description: "Run only the organization's mods" })),
+  deferStart: Optional(Flag({ description: 'Load the mods, and leave their `session.start` for later' })),
   serves: Optional(
     List(Name, { maxItems: 256, description: 'The namespaces or methods of `$` that this client answers' }),
   ),

@@ -58,6 +58,7 @@ function termsOf(body: NewSession, caller: Caller): NewTerms {
     plugins = [],
     client,
     disableAllHooks,
+    deferStart,
   } = body;
   if (timeZone !== undefined && !isKnown(undefined, timeZone))
     throw new ModhostError(
@@ -82,6 +83,7 @@ function termsOf(body: NewSession, caller: Caller): NewTerms {
     serves,
     client,
     disableAllHooks,
+    deferStart,
     plugins: plugins.map(({ files }) => filesFromJson(files)),
   };
 }
@@ -157,6 +159,21 @@ export function sessionRoutes(app: App, host: Host): void {
       if (runner.isLoading || (!runner.isAwake && roster.isStale)) await runner.wake().catch(() => {});
       return describe(session) as never;
     },
+  );
+
+  app.post(
+    '/v1/sessions/:id/start',
+    {
+      config: CLIENT,
+      schema: {
+        summary: 'Run the session.start that `deferStart` left',
+        params: SessionParams,
+        response: {
+          200: Open({ start: Type.Optional(Step) }, 'Its first step, unless the session has slept'),
+        },
+      },
+    },
+    async (request) => ({ start: await (await sessionOf(host, request)).startMods()?.step(0) }),
   );
 
   app.patch(

@@ -80,9 +80,11 @@ export class HostedSession {
     this.#engine.close();
   }
 
-  #contextOf({ dispatch, within, depth = 0, cwd = this.#world.cwd }: RaiseParams): Context {
+  #contextOf({ dispatch, event, within, depth = 0, cwd = this.#world.cwd }: RaiseParams): Context {
     // As in Claude Code, an event keeps the folder that it began in, even if it is the `cd`.
     const root = { ...this.#engine.newRoot(dispatch), cwd };
+    if (event === 'plugin.register' && this.#unstarted.length > 0)
+      return { ...engineContext(root, depth), isStarting: true };
     if (within === undefined) return engineContext(root, depth);
     const outer = this.#world.asked.get(within);
     if (!outer) throw new ModhostError('GONE', 'The request named by "within" is no longer open.');

@@ -49,7 +49,7 @@ async function openPane(input: Data, call: SessionCall): Promise<unknown> {
     session.additions.delete('panes', id);
     session.feed.add('ui', { mod: mod.name, event: 'ui.close', input: { id }, isRequested: true });
   }
-  if (deny !== undefined) throw new ModhostError('CALL_FAILED', String(deny));
+  if (typeof deny === 'string') throw new ModhostError('CALL_FAILED', deny);
   return opened;
 }
 

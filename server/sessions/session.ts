@@ -71,6 +71,7 @@ export class Session {
   isClosedToEvents = false;
   readonly setting: SessionSetting;
   readonly #sideloads: readonly ModVersion[];
+  #isStartDeferred = false;
   #isStopped = false;
   #announced: unknown;
   #isAnnouncing = false;
@@ -144,9 +145,17 @@ export class Session {
     return [...new Set([this.terms.surface ?? [], ...this.attached.values()].flat())];
   }
 
-  /** Loads the mods and sets their `session.start` going. */
-  async open(): Promise<Dispatch> {
+  /** Loads the mods and, unless the client defers it, sets their `session.start` going. */
+  async open(): Promise<void> {
     await this.runner.open();
+    this.#isStartDeferred = true;
+    if (!this.terms.deferStart) this.startMods();
+  }
+
+  /** The dispatch of the first `session.start`. There is none if the session has slept since it was opened. */
+  startMods(): Dispatch | undefined {
+    if (!this.#isStartDeferred) return this.start;
+    this.#isStartDeferred = false;
     const start = (this.start = this.#newDispatch('session.start', { input: {} }));
     this.dispatches.add(start, undefined);
     conductStart(this, start);
@@ -188,6 +197,8 @@ export class Session {
     const request = raising.within === undefined ? undefined : this.requests.find(raising.within);
     if (raising.within !== undefined && !request)
       throw new ModhostError('GONE', 'The request named by "within" is not open.');
+    // An agent has its own plugins judged before its session starts.
+    if (event !== 'plugin.register') this.startMods();
     const dispatch = this.#newDispatch(event, raising);
     const { reservation, bytes } = dispatch;
     // Ending a session is how a tenant makes room.

@@ -24,6 +24,8 @@ export interface SessionTerms extends Region, Partial<AgentState> {
   client?: string;
   /** Leaves out all but the organization's mods. */
   disableAllHooks?: boolean;
+  /** The mods' `session.start` waits until the client asks for it. */
+  deferStart?: boolean;
 }
 
 export type NewTerms = Omit<SessionTerms, 'id'> & { plugins?: ModFiles[] };
