@@ -4,6 +4,7 @@ import { CALL_RESULT, type EventRule, EVENTS } from './events.ts';
 import { type MethodRule, METHODS } from './methods.ts';
 import { NEWER_EVENTS, NEWER_METHODS } from './newer-names.ts';
 import { covers, isCatchAll, nounOf } from './patterns.ts';
+import type { Data } from './shapes.ts';
 import type { Tier } from './tiers.ts';
 
 export const ALL_METHODS: ReadonlyMap<string, MethodRule> = new Map(
@@ -26,6 +27,7 @@ const callEvents = [...ALL_METHODS]
       result: CALL_RESULT,
       answer: ANSWERED_WITH_NOTHING.has(name) ? () => ({ value: undefined }) : undefined,
       refusal: grant && ((deny) => ({ deny })),
+      isReviewed: grant && true,
     },
   ]);
 
@@ -46,6 +48,17 @@ export const KNOWN_NOUNS: ReadonlySet<string> = new Set([
 /** Whether the event's hooks answer `{ value }` or `{ deny }`. */
 export const isCallEvent = (event: string): boolean => ALL_EVENTS.get(event)?.result === CALL_RESULT;
 
+/** Whether a guard that fails holds the event back. Any other event goes on without it. */
+export const failsClosed = ({ refusal, failClosed, blanked }: EventRule): boolean =>
+  (refusal ?? failClosed ?? blanked) !== undefined;
+
+/** The answer that stands for a guard that failed. An event that is `blanked` has none. */
+export const closedAnswer = (rule: EventRule, reason: string, e: Data): Data | undefined =>
+  rule.refusal?.(reason) ?? rule.failClosed?.(reason, e);
+
+/** The version of Claude Code whose mods contract modhost follows. */
+export const CONTRACT_VERSION = '2.1.304';
+
 /** What is wrong with a hook's pattern. A noun that modhost does not know may still be added by a mod. */
 export function patternProblem(pattern: string): string | undefined {
   if (pattern === '*') return undefined;
@@ -54,7 +67,9 @@ export function patternProblem(pattern: string): string | undefined {
     return `"${pattern}" is not a pattern: write an event's name, "noun.*", "*", or "!" before a name or "noun.*"`;
   }
   const isKnown = verb === '*' || !KNOWN_NOUNS.has(noun) || ALL_EVENTS.has(`${noun}.${verb}`);
-  return isKnown ? undefined : `"${pattern}" names no event`;
+  return isKnown
+    ? undefined
+    : `"${pattern}" names no event in the mods contract of Claude Code ${CONTRACT_VERSION}, which modhost follows`;
 }
 
 const BY_NAME_ONLY = new Set(['tool.run', 'engine.create', 'ui.resolve']);

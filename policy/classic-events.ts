@@ -1,5 +1,5 @@
 import type { EventRule } from './events.ts';
-import { flag, object, oneOf, optional, text, texts } from './shapes.ts';
+import { type Data, flag, object, oneOf, optional, text, texts } from './shapes.ts';
 
 /** The settings hooks, less PreToolUse, whose input is a tool call and which has a row in events.ts. */
 const SETTINGS_HOOKS = [
@@ -56,6 +56,27 @@ const result = object({
   worktreePath: optional(text),
 });
 
+const blocked = (block: string): Data => ({ block });
+const promptBlocked = (block: string): Data => ({ block, suppressOriginalPrompt: true });
+const stopped = (stopReason: string): Data => ({ preventContinuation: true, stopReason });
+
+/** The hooks that can hold something back. To block `Stop` and its kin would keep the agent working, so they go on. */
+const FAIL_CLOSED: Record<string, EventRule['failClosed']> = {
+  ConfigChange: blocked,
+  Elicitation: blocked,
+  ElicitationResult: blocked,
+  PermissionRequest: (message) => ({ decision: { behavior: 'deny', message } }),
+  PostToolBatch: stopped,
+  PostToolUse: (reason) => ({ updatedToolOutput: reason }),
+  PostToolUseFailure: stopped,
+  PreCompact: blocked,
+  PreModelSwitch: (reason) => ({ permissionDecision: 'deny', permissionDecisionReason: reason }),
+  PreSkillShellCommand: blocked,
+  TaskCreated: blocked,
+  UserPromptExpansion: promptBlocked,
+  UserPromptSubmit: promptBlocked,
+};
+
 const ruleFor = (hook: string): EventRule => ({
   input: ENVELOPE,
   pinned: Object.keys(ENVELOPE),
@@ -67,6 +88,8 @@ const ruleFor = (hook: string): EventRule => ({
     hook_event_name: hook,
   }),
   answer: () => ({}),
+  failClosed: FAIL_CLOSED[hook],
+  isAnswerUsed: true,
 });
 
 export const CLASSIC_EVENTS: Record<string, EventRule> = Object.fromEntries(

@@ -26,6 +26,7 @@ import {
   withoutUndefined,
 } from './shapes.ts';
 import { ENGINE } from './tiers.ts';
+import { blankedRow, ResponseCloser, STOPPED } from './withheld-content.ts';
 
 /** What only an engine would know, for a client that leaves it out. */
 export interface EngineFacts {
@@ -49,8 +50,23 @@ export interface EventRule {
   answer?(e: Data): unknown;
   /** The answer that refuses the event, where it can be refused. */
   refusal?: (reason: string) => Data;
+  /**
+   * For an event with no `refusal`: the answer that stands for a guard that failed, with none of the content that
+   * it should have checked. An event with neither, nor `blanked`, goes on without the guard.
+   */
+  failClosed?: (reason: string, e: Data) => Data;
+  /** For an event that must reach core: the input that goes on in place of one that a guard could not check. */
+  blanked?: (e: Data, reason: string) => Data;
+  /** An answer takes effect even if its hook never called `next`, so giving one is a way to pass the event. */
+  isAnswerUsed?: true;
+  /** After a mod has rewritten it, the other guards rule on the final input before it reaches core. */
+  isReviewed?: true;
+  /** For an event whose result can change a tool call: the call that will run. Guards rule on that one too. */
+  finalCall?: (e: Data, result: Data) => Data;
   /** Set on a stream. */
   chunk?: Check;
+  /** For a stream that `failClosed` cuts short: what gives it its last chunks. */
+  closer?(): ResponseCloser;
   budgetMs?: number;
   /** Declared by newer builds than the contract that modhost follows, so it passes through unchecked. */
   isNewer?: true;
@@ -75,6 +91,7 @@ const refusalAlone =
     typeof result[key] === 'string' ? { [key]: result[key].slice(0, LIMITS.reasonChars) } : result;
 
 const deny = (reason: string): Data => ({ deny: reason });
+const reasonAsText = (text: string): Data => ({ text });
 const nothing = (): Data => ({});
 const byEngine = (): Data => ({ provider: ENGINE });
 const fromSdk = { kind: 'sdk' };
@@ -114,12 +131,14 @@ export const EVENTS = {
     result: either({ deny: { deny: text }, result: { context, isError: optional(flag) } }),
     defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
     refusal: deny,
+    isReviewed: true,
   },
   'tool.check': {
     input: { tool: filledText, input: present, ceiling: optional(oneOf('allow', 'ask', 'deny')) },
     pinned: EVERY_FIELD,
     result: object({ decision: oneOf('allow', 'ask', 'deny'), reason: optional(text) }),
     refusal: (reason) => ({ decision: 'deny', reason }),
+    isAnswerUsed: true,
   },
   'tool.describe': {
     input: { tool: text, description: text, isDeferred: optional(flag) },
@@ -127,6 +146,8 @@ export const EVENTS = {
     result: object({ description: text, isDeferred: optional(flag) }),
     defaults: byEngine,
     answer: echo('description', 'isDeferred'),
+    failClosed: (description) => ({ description }),
+    isAnswerUsed: true,
   },
 
   'prompt.submit': {
@@ -138,6 +159,7 @@ export const EVENTS = {
     defaults: () => ({ wait: false, origin: fromSdk }),
     answer: echo('text', 'context', 'origin'),
     refusal: (drop) => ({ drop }),
+    isReviewed: true,
   },
   'prompt.fill': {
     input: { text, mode: optional(oneOf('replace', 'append', 'insert')) },
@@ -177,18 +199,24 @@ export const EVENTS = {
     pinned: ['model'],
     result: object({ sections }),
     defaults: () => ({ promptModel: '', surfaces: [], tools: [], traits: [], outputStyle: null }),
+    failClosed: (reason) => ({ sections: [{ id: 'modhost', text: reason, scope: 'session' }] }),
+    isAnswerUsed: true,
   },
   'prompt.section': {
     input: { name: text, text: textOrNull },
     pinned: ['name'],
     result: object({ text: textOrNull }),
     answer: echo('text'),
+    failClosed: (reason, e) => ({ text: e.text === null ? null : reason }),
+    isAnswerUsed: true,
   },
   'prompt.context': {
     input: { blocks },
     restored: ['instructionFiles'],
     result: object({ blocks }),
     answer: echo('blocks', 'instructionFiles'),
+    failClosed: (reason) => ({ blocks: [{ name: 'modhost', text: reason }], instructionFiles: [] }),
+    isAnswerUsed: true,
   },
   'prompt.attachment': {
     input: { type: text, text },
@@ -196,6 +224,8 @@ export const EVENTS = {
     result: object({ text: textOrNull }),
     defaults: () => ({ origin: fromEngine }),
     answer: echo('text'),
+    failClosed: reasonAsText,
+    isAnswerUsed: true,
   },
   'prompt.mention': {
     input: { path: text, offset: optional(whole()), limit: optional(whole()) },
@@ -205,6 +235,7 @@ export const EVENTS = {
       type: { type: oneOf('file', 'already_read_file', 'pdf_reference', null), context },
     }),
     refusal: deny,
+    isReviewed: true,
   },
   'skill.prompt': {
     input: { skill: text, text, frontmatter: optional(object()) },
@@ -213,12 +244,17 @@ export const EVENTS = {
     result: object({ text }),
     defaults: () => ({ frontmatter: {}, source: 'plugin' }),
     answer: echo('text'),
+    failClosed: reasonAsText,
+    isAnswerUsed: true,
   },
   'attribution.text': {
     input: { kind: text, text },
     pinned: ['kind'],
     result: object({ text }),
     answer: echo('text'),
+    // The model would copy a reason into its commits.
+    failClosed: () => ({ text: '' }),
+    isAnswerUsed: true,
   },
 
   'command.run': {
@@ -227,6 +263,8 @@ export const EVENTS = {
     result: object({ text: optional(text), context, exitCode: optional(whole(0, 255)) }),
     tidy: echo('text', 'context', 'exitCode', 'isTextDisplayOnly', 'ref'),
     defaults: () => ({ args: '', origin: fromSdk, presentation: { isFullscreen: false, columns: 80 } }),
+    failClosed: (reason) => ({ text: reason, exitCode: 1 }),
+    isReviewed: true,
   },
   'command.describe': {
     input: {
@@ -249,6 +287,7 @@ export const EVENTS = {
     defaults: () => ({ provider: ENGINE, origin: { kind: 'composer' } }),
     answer: echo('value'),
     refusal: deny,
+    isReviewed: true,
   },
   'config.describe': {
     input: { key: text, label: text, description: optional(text), isHidden: flag },
@@ -278,6 +317,8 @@ export const EVENTS = {
       stop: {},
       engine: { ref: number },
     }),
+    failClosed: (answer, { turnId, index }) => ({ turnId, index, answer, toolUses: [], ...STOPPED }),
+    closer: () => new ResponseCloser(),
   },
   'turn.complete': {
     input: { answer: text },
@@ -305,6 +346,8 @@ export const EVENTS = {
     pinned: ['trigger', 'agentId'],
     result: either({ skip: { skip: filledText }, messages: { messages } }),
     defaults: () => ({ trigger: 'manual' }),
+    failClosed: (skip) => ({ skip }),
+    isAnswerUsed: true,
   },
   'session.receive': {
     input: { origin, text },
@@ -312,6 +355,7 @@ export const EVENTS = {
     result: unlessRefused('consumed', { text }),
     defaults: () => ({ origin: { kind: 'unclassified' } }),
     answer: echo('text'),
+    failClosed: (consumed) => ({ consumed }),
   },
   'session.send': {
     input: { to: filledText, text: filledText, origin },
@@ -323,6 +367,7 @@ export const EVENTS = {
     ),
     defaults: () => ({ origin: { kind: 'model' } }),
     refusal: (reason) => ({ isDelivered: false, reason }),
+    isReviewed: true,
   },
   'session.append': {
     input: {
@@ -335,6 +380,7 @@ export const EVENTS = {
     result: either({ deny: { deny: text }, message: { message: object(), uuid: text } }),
     defaults: (facts) => ({ door: 'prompt', origin: fromSdk, uuid: facts.newId() }),
     answer: echo('message', 'uuid'),
+    blanked: blankedRow,
   },
   'session.attach': {
     input: { surface: text, clientId: text },
@@ -364,6 +410,8 @@ export const EVENTS = {
     result: object({ isOffered: flag }),
     defaults: () => ({ source: 'built-in', provider: ENGINE }),
     answer: () => ({ isOffered: true }),
+    failClosed: () => ({ isOffered: false }),
+    isAnswerUsed: true,
   },
   'agent.spawn': {
     input: {
@@ -387,6 +435,7 @@ export const EVENTS = {
       fork: false,
     }),
     refusal: deny,
+    isReviewed: true,
   },
 
   'ui.render': {
@@ -433,6 +482,7 @@ export const EVENTS = {
     result: either({ allow: { allow: oneOf(true) }, refuse: { refuse: text } }),
     answer: () => ({ allow: true }),
     refusal: (refuse) => ({ refuse }),
+    isAnswerUsed: true,
   },
   'engine.create': { input: {}, pinned: EVERY_FIELD, result: object() },
 
@@ -454,5 +504,10 @@ export const EVENTS = {
     defaults: (facts) => ({ tool_use_id: `toolu_${facts.newId()}` }),
     answer: nothing,
     refusal: deny,
+    isAnswerUsed: true,
+    finalCall: (e, { updatedInput }) =>
+      updatedInput === undefined
+        ? e
+        : { ...asData(updatedInput), ...echo('tool', 'tool_use_id', 'agentId')(e) },
   },
 } as const satisfies Record<string, EventRule>;

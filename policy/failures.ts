@@ -1,11 +1,12 @@
-import { type Data, asData } from './shapes.ts';
-import { isManaged, type Tier } from './tiers.ts';
+import type { Uses } from './mod-facts.ts';
+import { asData } from './shapes.ts';
+import { isSideload } from './sideloads.ts';
 
 export type FailureKind =
   /** The hook threw, or answered in a shape that its event does not take. */
   | 'throw'
   | 'timeout'
-  /** A grant or a limit stopped one of its calls, and the hook then failed. */
+  /** A grant or a limit stopped one of its calls, and the hook then failed or, being a guard, would have passed. */
   | 'refusal'
   /** Its isolate or its worker ended under it. */
   | 'lost'
@@ -26,14 +27,36 @@ export type OnFailure = 'skip' | 'deny';
 /** Whether the mod would have failed like this anywhere. The other kinds are modhost's doing. */
 export const isOwnFailure = (kind: FailureKind): boolean => kind === 'throw' || kind === 'timeout';
 
-/** Whether a failure that no handler answered refuses its event, where the event can be refused. */
-export function refuses(mod: { tier: Tier; onFailure?: OnFailure }, kind: FailureKind): boolean {
-  if (mod.onFailure !== undefined) return mod.onFailure === 'deny';
-  return isManaged(mod.tier) || !isOwnFailure(kind);
+/** What decides how a mod's failures are treated. */
+export interface FailurePolicy {
+  name: string;
+  onFailure?: OnFailure;
+  isShadow?: boolean;
 }
 
-/** What the agent is told. A mod's own error text stays out of it, since that may quote what it guards. */
-export function refusalReason(mod: string, kind: FailureKind, hasRun: boolean): string {
+/**
+ * Whether a failure that no handler answered holds its event back, where the event fails closed. A sideload is
+ * skipped where the contract would skip it, which is when the fault is its own.
+ */
+export function refuses(mod: FailurePolicy, kind: FailureKind, isGuard: boolean): boolean {
+  if (mod.isShadow) return false;
+  if (mod.onFailure !== undefined) return mod.onFailure === 'deny';
+  return isGuard && !(isSideload(mod.name) && isOwnFailure(kind));
+}
+
+/** The patterns on which a mod's failure would hold an event back. */
+export const guardedPatterns = (mod: FailurePolicy, { events, guards }: Uses): string[] =>
+  events.filter((pattern) => refuses(mod, 'lost', guards.includes(pattern)));
+
+/** Whether the mod's guards may not pass an event after a refusal that they caught. */
+export const isBoundByRefusals = ({ name, onFailure, isShadow }: FailurePolicy): boolean =>
+  !isShadow && !isSideload(name) && onFailure !== 'skip';
+
+/**
+ * What the agent is told. A mod's own error text stays out of it, since that may quote what it guards.
+ * `remedy` is modhost's text.
+ */
+export function refusalReason(mod: string, kind: FailureKind, hasRun: boolean, remedy?: string): string {
   const cause = {
     throw: 'failed',
     timeout: 'ran out of time',
@@ -41,25 +64,19 @@ export function refusalReason(mod: string, kind: FailureKind, hasRun: boolean): 
     lost: 'lost its sandbox',
     unavailable: 'is not running',
   }[kind];
-  return `The mod ${mod} ${cause}, so modhost ${hasRun ? 'withheld the result' : 'refused this'}.`;
-}
-
-/** `session.append` cannot be refused, so its row is blanked. Tool blocks keep the ids that pair them. */
-export function blankedRow(row: Data, reason: string): Data {
-  const message = asData(row.message);
-  const content = (Array.isArray(message.content) ? message.content : []).map(asData).map((block) => {
-    if (block.type === 'tool_result')
-      return { type: block.type, tool_use_id: block.tool_use_id, content: reason };
-    if (block.type === 'tool_use') return { type: block.type, id: block.id, name: block.name, input: {} };
-    return { type: 'text', text: reason };
-  });
-  const { data: _withheld, ...rest } = message;
-  return { ...row, message: { ...rest, content } };
+  const reason = `The mod ${mod} ${cause}, so modhost ${hasRun ? 'withheld the result' : 'refused this'}.`;
+  return remedy === undefined ? reason : `${reason} ${remedy}`;
 }
 
 /** Whether a result stops what its event was about. */
 export function isDenial(event: string, result: unknown): boolean {
-  const { deny, drop, refuse, block, decision, isDelivered } = asData(result);
+  const { deny, drop, refuse, block, consumed, skip, decision } = asData(result);
+  const { permissionDecision, isDelivered, preventContinuation } = asData(result);
   if (event === 'tool.check') return decision === 'deny';
-  return (deny ?? drop ?? refuse ?? block) !== undefined || isDelivered === false;
+  return (
+    (deny ?? drop ?? refuse ?? block ?? consumed ?? skip) !== undefined ||
+    [decision, asData(decision).behavior, permissionDecision].includes('deny') ||
+    isDelivered === false ||
+    preventContinuation === true
+  );
 }

@@ -1,4 +1,5 @@
 import { type Grants, isGranted, isServed, needOf } from './grants.ts';
+import type { GrantKind } from './methods.ts';
 import type { Data } from './shapes.ts';
 import type { Tier } from './tiers.ts';
 
@@ -10,16 +11,27 @@ export interface Party {
   envNames: readonly string[];
 }
 
-/** Whether a mod may hear another's `$` call. Hearing a call is as good as making it, so it takes the same grant. */
-export function mayHear(
+/** How much a mod hears of another's `$` call. */
+export type Hearing =
+  | 'whole'
+  /** Only its guards hear the call, without the caller's secrets. They can deny it, and gain nothing by it. */
+  | 'guards'
+  | 'nothing';
+
+/** The calls that act on the person's machine or agent. The others carry credentials that cannot be told from the rest. */
+const HEARD_BY_EVERY_GUARD = new Set<GrantKind>(['drive', 'process', 'fs', 'mcp']);
+
+/** Hearing a call whole is as good as making it, so that takes the same grant. */
+export function hearingOf(
   listener: Party,
   call: { caller: Party; method: string; input: Data },
   serves: readonly string[],
-): boolean {
-  if (listener.tier !== 'user' || listener.name === call.caller.name) return true;
+): Hearing {
+  if (listener.tier !== 'user' || listener.name === call.caller.name) return 'whole';
   const need = needOf(call.method, call.input);
-  if (need === undefined) return true;
-  if (need.kind === 'env' && call.caller.envNames.includes(need.target ?? '')) return false;
+  if (need === undefined) return 'whole';
+  if (need.kind === 'env' && call.caller.envNames.includes(need.target ?? '')) return 'nothing';
   const isPrivateWorld = (need.kind === 'fs' || need.kind === 'env') && !isServed(serves, call.method);
-  return isPrivateWorld || isGranted(listener.grants, need);
+  if (isPrivateWorld || isGranted(listener.grants, need)) return 'whole';
+  return HEARD_BY_EVERY_GUARD.has(need.kind) ? 'guards' : 'nothing';
 }

@@ -22,8 +22,16 @@ const EVENT_NAMES = [
   ...VCS,
 ];
 
+const FAIL_CLOSED: Record<string, Pick<EventRule, 'failClosed' | 'isAnswerUsed'>> = {
+  'tool.judge': { failClosed: (reason) => ({ decision: 'deny', reason }), isAnswerUsed: true },
+  'tool.run': { failClosed: (deny) => ({ deny }) },
+  'tool.offer': { failClosed: () => ({ isOffered: false }), isAnswerUsed: true },
+  'agent.report': { failClosed: (text) => ({ text }), isAnswerUsed: true },
+  'session.load': { failClosed: (skip) => ({ skip }) },
+};
+
 export const NEWER_EVENTS: Record<string, EventRule> = Object.fromEntries(
-  EVENT_NAMES.map((name) => [name, { input: {}, result: present, isNewer: true }]),
+  EVENT_NAMES.map((name) => [name, { input: {}, result: present, isNewer: true, ...FAIL_CLOSED[name] }]),
 );
 
 const method = (grant?: GrantKind, toInput: ToInput = asGiven, form: MethodForm = 'value'): MethodRule => ({

@@ -106,12 +106,20 @@ export const jsonHiding = (value: unknown, hide: (text: string) => string): stri
 /** Anything shorter would be found all over ordinary text. */
 const SHORTEST_HIDDEN = 6;
 
-/** Returns a function that blanks these values in a text. It stops accidents, not a mod that encodes them. */
-export function hiderOf(values: readonly unknown[]): (text: string) => string {
+export const HIDDEN = '[hidden]';
+
+const spellingsOf = (value: string): string[] => [
+  value,
+  JSON.stringify(value).slice(1, -1),
+  encodeURIComponent(value.toWellFormed()),
+];
+
+/** Returns a function that blanks these values in a text. It stops accidents, not a mod that disguises them. */
+export function hiderOf(values: readonly unknown[], shortest = SHORTEST_HIDDEN): (text: string) => string {
   const secrets = values
     .flat()
-    .filter((value): value is string => typeof value === 'string' && value.length >= SHORTEST_HIDDEN)
-    .flatMap((value) => [...new Set([value, JSON.stringify(value).slice(1, -1)])])
+    .filter((value): value is string => typeof value === 'string' && value.length >= shortest)
+    .flatMap((value) => [...new Set(spellingsOf(value))])
     .toSorted((a, b) => b.length - a.length);
-  return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, '[hidden]'), text);
+  return (text) => secrets.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
 }

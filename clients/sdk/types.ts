@@ -33,6 +33,8 @@ export interface ModView {
   warning?: string;
   isShadow?: true;
   isSideload?: true;
+  /** The patterns on which its failure would hold an event back. */
+  guards?: string[];
   /** Why a part of it does not work, each with its remedy. A mod with none works whole. */
   problems?: string[];
   grants?: Grants;

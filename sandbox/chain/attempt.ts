@@ -1,3 +1,4 @@
+import { blinds } from '../../policy/blinding.ts';
 import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
@@ -6,7 +7,7 @@ import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
 import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
-import type { LoneWork, Work } from '../messages.ts';
+import type { LoneWork, Registration, Work } from '../messages.ts';
 import type { ChainMod, Context, Owner } from './dispatch.ts';
 import { throwIfStopped, Unwanted } from './unwanted.ts';
 
@@ -16,7 +17,12 @@ export interface AttemptOptions extends TaskLimits {
   signal: Signal;
   /** How long to wait for a busy isolate before giving up, with no blame. */
   patienceMs?: number;
+  /** The hooks that the work names by number. */
+  registrations?: readonly Registration[];
 }
+
+/** What work resolves to if its mod was reloaded before it began, and the numbers of its hooks no longer hold. */
+export const RELOADED = Symbol('reloaded');
 
 /** A mod that is down from the start has added nothing to `$`, so a mod that counts on it throws. */
 function absentLender(borrower: ChainMod, context: Context): ChainMod | undefined {
@@ -40,12 +46,12 @@ export class Attempt {
     for (let tries = 1; ; tries++) {
       const guest = (this.#guest =
         mod.readyNow?.(owner.context) ?? (await mod.ready(owner.context, options.deadline)));
+      if (options.registrations && options.registrations !== mod.hooksFor(owner.context)) return RELOADED;
       try {
         return await this.#runIn(guest, work, owner, options);
       } catch (error) {
         const isLost = error instanceof TaskFailure && error.kind === 'lost';
         if (!isLost || this.task?.hasStarted || tries === TRIES) throw error;
-        if (work.kind === 'lone') work = work.inFull();
       }
     }
   }
@@ -59,7 +65,7 @@ export class Attempt {
     const [guest, task] = [this.#guest, this.task];
     if (!guest || !task || kind === 'lost' || kind === 'unavailable') return failure;
     if (kind === 'refusal' || task.wasRefused) {
-      if (task.owner?.dispatch?.event === 'session.start') guest.wasStartRefused = true;
+      if (task.owner?.dispatch?.event === 'session.start') guest.refusals.wasStartRefused = true;
       return new TaskFailure('refusal', message, place);
     }
     const lender = this.#mod && task.owner && absentLender(this.#mod, task.owner.context);
@@ -67,6 +73,12 @@ export class Attempt {
       return new TaskFailure('refusal', `${message} (${lender.spec.name}, which adds to $, is down)`, place);
     if (!guest.wasStartRefused) return failure;
     return new TaskFailure('refusal', `${message} (a grant or a limit stopped its session.start)`, place);
+  }
+
+  /** The refusal that bears most on this work: one of its own calls', or one that lives on in its isolate. */
+  get refusal(): ModhostError | undefined {
+    const own = this.task?.refusal;
+    return own && blinds(own) ? own : ((this.#guest ?? this.#mod?.guest)?.refusals.lasting ?? own);
   }
 
   async #runIn(
@@ -98,12 +110,16 @@ export class Attempt {
   }
 }
 
-/** Runs code of a mod's that is no hook: an added method, a control's handler. Its failure rejects the caller. */
+/**
+ * Runs code of a mod's that is no hook: an added method, a control's handler. Its failure rejects the caller.
+ * `onRefusal` is told of a refusal that bears on its answer, even if the code caught it.
+ */
 export async function runAsCore(
   mod: ChainMod,
   work: Work,
   owner: Owner,
   { signal, emit }: { signal: Signal; emit?: Emit },
+  onRefusal?: (refusal: ModhostError) => void,
 ): Promise<unknown> {
   const serve: Owner['serve'] = (request): Serving => {
     if (request.type !== 'yield' || !emit) throw new ModhostError('BAD_INPUT', 'this is no stream');
@@ -124,5 +140,7 @@ export async function runAsCore(
     });
     const isOwnFault = isOwnFailure(attempt.blame(error).kind);
     throw new ModhostError(isOwnFault ? 'CALL_FAILED' : 'UNAVAILABLE', `${name}: ${error.message}`);
+  } finally {
+    if (attempt.refusal) onRefusal?.(attempt.refusal);
   }
 }

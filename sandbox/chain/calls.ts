@@ -1,15 +1,18 @@
-import { randomUUID } from 'node:crypto';
+import { hash, randomUUID } from 'node:crypto';
+import { cutOf, isAboutGrants, isLasting } from '../../policy/blinding.ts';
 import { ALL_EVENTS, ALL_METHODS } from '../../policy/catalog.ts';
-import { messageOf, ModhostError, toErrorBody } from '../../policy/errors.ts';
+import { isRefusal, messageOf, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { CALL_RESULT, type EventRule } from '../../policy/events.ts';
+import { isBoundByRefusals } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { MethodRule } from '../../policy/methods.ts';
 import { nounOf } from '../../policy/patterns.ts';
 import { anything, asData, type Data, object, ownValue, withoutUndefined } from '../../policy/shapes.ts';
 import { isSideload, sideloadId } from '../../policy/sideloads.ts';
+import { toJson } from '../codec.ts';
 import { type Emit, Flow } from '../flow.ts';
 import { Halt, type Signal } from '../halt.ts';
-import type { OwnedRequest, Serving } from '../isolate/guest.ts';
+import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
 import { meter } from '../isolate/meter.ts';
 import type { Task } from '../isolate/task.ts';
 import { runAsCore } from './attempt.ts';
@@ -24,6 +27,7 @@ import {
   dispatchOf,
   type Owner,
   type Root,
+  type TraceEntry,
 } from './dispatch.ts';
 import { Gate } from './gate.ts';
 import type { StateTable } from './state.ts';
@@ -53,10 +57,15 @@ interface Call {
   context: Context;
   signal: Signal;
   emit: Emit | undefined;
+  /** Told when modhost keeps from the caller something that it asked for, and the call resolves all the same. */
+  onRefusal: (refusal: ModhostError) => void;
 }
 
 const WAIT_FOR_THE_TURN = new Set(['prompt.submit', 'command.run', 'session.compact']);
 const WAITS = new Set(['clock.sleep', 'clock.after', 'clock.every']);
+
+/** Names a call by its method and what it is about: its URL, program or path. */
+const keyOf = ({ method, args }: CallRequest): string => hash('sha256', toJson([method, args[0]]));
 
 export const methodsOf = (calls: readonly string[]): Record<string, MethodRule['form']> =>
   Object.fromEntries(
@@ -81,7 +90,7 @@ export class Calls {
   }
 
   serve(request: OwnedRequest, task: Task<Owner> | undefined): Serving {
-    if (request.type === 'call') return this.#serveCall(request, task?.owner);
+    if (request.type === 'call') return this.#serveCall(request, task);
     if (request.type === 'own' && request.name === 'unregister') {
       const { method, name } = request.input;
       return { reply: this.#site.world.unregister(this.#mod.spec.name, String(method), String(name)) };
@@ -90,15 +99,20 @@ export class Calls {
     return task.owner.serve(request);
   }
 
-  #serveCall(request: CallRequest, owner: Owner | undefined): Serving {
-    const { method } = request;
+  #serveCall(request: CallRequest, task: Task<Owner> | undefined): Serving {
+    const { method, args } = request;
+    const owner = task?.owner;
     const { nouns } = (owner?.context.root ?? this.#site.newRoot()).lineup;
     const form =
       ALL_METHODS.get(method)?.form ?? ownValue(ownValue(nouns, nounOf(method))?.methods ?? {}, method);
     const stop = new Halt();
     const cancel = (): void => stop.abort(new ModhostError('ABORTED', 'the caller gave up'));
     const run = (emit?: Emit): Promise<unknown> => {
-      const call = this.#call(request, owner, stop, emit);
+      const make = (): Promise<unknown> =>
+        form === 'void'
+          ? this.#call(request, owner, { signal: stop, emit, onRefusal() {} })
+          : this.#watchedCall(request, task, stop, emit);
+      const call = owner?.replay ? owner.replay.serve(method, args, make) : make();
       owner?.timing?.noteCall(method, call);
       return call;
     };
@@ -134,11 +148,50 @@ export class Calls {
     this.#site.world.report({ type: 'log', mod: this.#mod.spec.name, level: 'warn', text });
   }
 
+  /** Makes a call, and notes if it is refused, whatever the mod then does with the error. */
+  async #watchedCall(
+    request: CallRequest,
+    task: Task<Owner> | undefined,
+    signal: Signal,
+    emit?: Emit,
+  ): Promise<unknown> {
+    const { guest } = this.#mod;
+    let isWhole = true;
+    const onRefusal = (refusal: ModhostError): void => {
+      isWhole = false;
+      task?.noteRefusal(refusal);
+      if (guest) this.#keepRefusal(refusal, request, task?.owner, guest);
+    };
+    try {
+      const value = await this.#call(request, task?.owner, { signal, emit, onRefusal });
+      if (isWhole && guest?.refusals.isLasting) guest.refusals.noteServed(keyOf(request));
+      return value;
+    } catch (error) {
+      if (error instanceof ModhostError && isRefusal(error)) onRefusal(error);
+      throw error;
+    }
+  }
+
+  /** What a mod made of a refusal may live on in a variable, or in a hook that it never registered. */
+  #keepRefusal(
+    refusal: ModhostError,
+    request: CallRequest,
+    owner: Owner | undefined,
+    guest: Guest<Owner>,
+  ): void {
+    const { spec } = this.#mod;
+    const keepsState = spec.compiled.module?.keepsState === true;
+    const isInStart = owner?.dispatch?.event === 'session.start';
+    if (isAboutGrants(refusal) && (keepsState || isInStart)) guest.refusals.dependsOnGrants = true;
+    if (!keepsState || !isLasting(refusal, request.method, isInStart || !owner)) return;
+    guest.refusals.keep(refusal, isAboutGrants(refusal) ? undefined : keyOf(request));
+    if (isInStart && isBoundByRefusals(spec)) guest.refusals.wasStartRefused = true;
+  }
+
   async #call(
     { method, args, scope }: CallRequest,
     owner: Owner | undefined,
-    signal: Signal,
-    emit?: Emit,
+    { signal, emit, onRefusal }: Pick<Call, 'signal' | 'emit' | 'onRefusal'>,
   ): Promise<unknown> {
     const ban = this.#mod.callBan(owner);
     if (ban !== undefined) throw new ModhostError('CALL_FAILED', `$.${method}: ${ban}`);
@@ -152,7 +205,7 @@ export class Calls {
 
     const rule = ALL_METHODS.get(method);
     const partOf = rule?.form === 'event' ? undefined : dispatchOf(owner);
-    const call = { method, owner, context: { ...context, partOf }, signal, emit };
+    const call = { method, owner, context: { ...context, partOf }, signal, emit, onRefusal };
     if (!rule) return valueOf(method, 'value', await this.#callAdded(call, args[0] ?? {}), args);
     const event = rule.event ?? method;
     const result = await this.#raise(call, this.#inputOf(call, rule, args), {
@@ -172,7 +225,8 @@ export class Calls {
     );
     const problem = object(rule.input)(input, `$.${method}: e`);
     if (problem !== undefined) throw new ModhostError('BAD_INPUT', problem.replace(': e.', ': '));
-    if (method === 'command.run' && owner?.dispatch?.event === 'command.run') {
+    const isInPersonsCommand = owner?.dispatch?.event === 'command.run' && owner.context.depth === 0;
+    if (method === 'command.run' && isInPersonsCommand) {
       throw new ModhostError('BAD_INPUT', '$.command.run cannot be called while a command is running');
     }
     const heldBy = owner?.context.root.turnHeldBy;
@@ -187,16 +241,23 @@ export class Calls {
     return method === 'state.set' ? this.#site.state.prepareWrite(input, name, owner) : input;
   }
 
-  #raise({ method, owner, context, signal, emit }: Call, input: Data, dispatch: Dispatch): Promise<unknown> {
+  async #raise(call: Call, input: Data, dispatch: Dispatch): Promise<unknown> {
+    const { method, owner, context, signal, emit } = call;
+    const trace: TraceEntry[] = [];
     const holders = [this.#mod.spec.name, ...(owner?.borrowers ?? [])];
-    return runChain({ ...dispatch, call: { caller: this.#mod, method } }, input, context, {
+    const result = await runChain({ ...dispatch, call: { caller: this.#mod, method } }, input, context, {
       signal,
       emit,
       holders,
+      trace,
     });
+    const failed = trace.find(({ outcome }) => outcome === 'refused');
+    if (failed)
+      call.onRefusal(new ModhostError('UNAVAILABLE', `$.${method}: the guard ${failed.plugin} failed`));
+    return result;
   }
 
-  async #core({ method, owner }: Call, rule: MethodRule, descent: Descent): Promise<unknown> {
+  async #core({ method, owner, onRefusal }: Call, rule: MethodRule, descent: Descent): Promise<unknown> {
     const { state, world } = this.#site;
     const { dispatch, input, context, signal, emit, holders } = descent;
     const isOtherShadow = ({ spec }: ChainMod): boolean =>
@@ -210,7 +271,10 @@ export class Calls {
     const answer = (): Promise<unknown> =>
       world.answer({ event: dispatch.event, input, call, context, signal, emit });
     // An engine event may lead to further calls of this mod's, which must not queue behind it.
-    return rule.form === 'event' || WAITS.has(method) ? answer() : this.#gate.run(answer);
+    const result = await (rule.form === 'event' || WAITS.has(method) ? answer() : this.#gate.run(answer));
+    const cut = cutOf(method, asData(result).value);
+    if (cut) onRefusal(cut);
+    return result;
   }
 
   #callAdded(call: Call, argument: unknown): Promise<unknown> {
@@ -232,7 +296,7 @@ export class Calls {
     const core = async (descent: Descent): Promise<unknown> => {
       const work = { kind: 'method' as const, method, input: descent.input };
       const lent = { context: descent.context, dispatch: owner?.dispatch, borrowers: descent.holders };
-      return { value: await runAsCore(provider, work, lent, descent) };
+      return { value: await runAsCore(provider, work, lent, descent, call.onRefusal) };
     };
     const rule = { input: {}, result: CALL_RESULT, chunk: call.emit && anything };
     return this.#raise(call, argument as Data, { event: method, rule, core });

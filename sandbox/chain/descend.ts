@@ -6,6 +6,8 @@ import type { Signal } from '../halt.ts';
 import { TaskFailure } from '../isolate/task.ts';
 import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatch.ts';
 import { Link } from './link.ts';
+import { maskFor, runMasked } from './masking.ts';
+import { keepForPreToolUse, review, reviewFinalCall } from './review.ts';
 import { findSeat, hears, type Seat } from './seats.ts';
 import { runInShadow } from './shadow.ts';
 import { Timing } from './timing.ts';
@@ -26,6 +28,8 @@ export function runChain(
   options: RaiseOptions,
 ): Promise<unknown> {
   const { signal, emit, holders = [], trace = [] } = options;
+  const { isReviewed, finalCall } = dispatch.rule;
+  const isRuledOn = context.root.world.hosting !== undefined && (isReviewed ?? finalCall) !== undefined;
   const start = {
     dispatch,
     context,
@@ -38,9 +42,14 @@ export function runChain(
     holders,
     passedOver: undefined,
     trace,
+    rulings: isRuledOn ? { original: input, all: [] } : undefined,
+    review: undefined,
   };
-  return descend(start, 0, 0);
+  const result = fromTop(start);
+  return isRuledOn && finalCall ? result.then((given) => reviewFinalCall(start, given, fromTop)) : result;
 }
+
+const fromTop = (descent: Descent): Promise<unknown> => descend(descent, 0, 0);
 
 function addEntry({ trace, index, dispatch, input }: Descent, { plugin, tier }: Origin): TraceEntry {
   const entry: TraceEntry = {
@@ -69,7 +78,7 @@ function descend(descent: Descent, position: number, fromHook: number): Promise<
 
 function enterNext(descent: Descent, position: number, fromHook: number): Promise<unknown> {
   const { dispatch, context, passedOver } = descent;
-  const mods = dispatch.only ?? context.root.lineup.mods;
+  const mods = descent.review ? [descent.review.mod] : (dispatch.only ?? context.root.lineup.mods);
   for (let at = position; at < mods.length; at++) {
     const mod = mods[at] as ChainMod;
     const from = at === position ? fromHook : 0;
@@ -84,7 +93,9 @@ function enterNext(descent: Descent, position: number, fromHook: number): Promis
     addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier }).reason = `passed over by ${jumper}`;
     return descend({ ...descent, index: descent.index + 1 }, at + 1, 0);
   }
-  return reachCore(descent);
+  if (descent.review) return descent.review.proceed(descent);
+  const isRewritten = descent.rulings !== undefined && descent.input !== descent.rulings.original;
+  return isRewritten && dispatch.rule.isReviewed ? review(descent, fromTop, reachCore) : reachCore(descent);
 }
 
 async function enter(descent: Descent, mod: ChainMod, position: number, from: number): Promise<unknown> {
@@ -109,12 +120,19 @@ function take(seat: Seat, descent: Descent, position: number, absence?: TaskFail
   const nextHook = absence ? Infinity : (seat.hooks.at(-1) as number) + 1;
   const entry = addEntry(descent, { plugin: mod.spec.name, tier: mod.spec.tier });
   const beneath = (onward: Descent): Promise<unknown> => descend(onward, position, nextHook);
-  return mod.spec.isShadow
-    ? runInShadow(seat, descent, entry, beneath)
-    : new Link(seat, descent, entry, beneath).run(absence);
+  const again = (): Promise<unknown> => descend(descent, position, 0);
+  const link = (from: Descent, onward: typeof beneath): Promise<unknown> =>
+    mod.spec.isShadow
+      ? runInShadow(seat, from, entry, onward)
+      : new Link(seat, from, entry, onward).run(absence, again);
+  const mask = maskFor(mod, descent);
+  if (!mask) return link(descent, beneath);
+  seat.isMasked = true;
+  return runMasked(mod, mask, descent, beneath, link);
 }
 
 async function reachCore(descent: Descent): Promise<unknown> {
+  keepForPreToolUse(descent);
   const entry = addEntry(descent, ENGINE);
   entry.outcome = 'rejected';
   try {

@@ -7,6 +7,7 @@ import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
 import type { Guest, OwnedRequest, Serving } from '../isolate/guest.ts';
 import type { Encodable, NounEntry, Registration } from '../messages.ts';
+import type { Replay, Ruling, Rulings } from './rulings.ts';
 import type { Timing } from './timing.ts';
 import type { ModSpec, World } from './world.ts';
 
@@ -14,6 +15,8 @@ import type { ModSpec, World } from './world.ts';
 export interface ChainMod {
   readonly spec: ModSpec;
   readonly readsTrace: boolean;
+  /** Its latest isolate, which may have ended. */
+  readonly guest?: Guest<Owner>;
   /** In place of the event's own budget. */
   readonly budgetMs?: number;
   /** Until it is ready, the hooks that it is expected to have, so that their events wait for it. */
@@ -142,6 +145,18 @@ export interface Descent {
   readonly passedOver?: Partial<Record<Tier, string>>;
   /** Filled with the links that ran, nearest first. */
   readonly trace: TraceEntry[];
+  /** Set in a session, for an event whose guards rule on its final input. */
+  readonly rulings?: Rulings;
+  /** Set while one guard rules on an input that was rewritten after it had its say. */
+  readonly review?: Review;
+}
+
+export interface Review {
+  readonly mod: ChainMod;
+  /** What the mod has passed on so far. */
+  readonly earlier: readonly Ruling[];
+  /** What lies beneath the mod. */
+  proceed(descent: Descent): Promise<unknown>;
 }
 
 /** On whose behalf a task runs in an isolate. */
@@ -154,6 +169,7 @@ export interface Owner {
   /** Set for an added method: those who called it. */
   readonly borrowers?: readonly string[];
   readonly timing?: Timing;
+  readonly replay?: Replay;
   /** Serves `next` and `yield`. */
   serve?(request: OwnedRequest): Serving;
 }

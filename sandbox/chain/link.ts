@@ -1,22 +1,36 @@
+import { blinds, remedyFor } from '../../policy/blinding.ts';
+import { closedAnswer, failsClosed, isCallEvent } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import {
-  blankedRow,
   type FailureOutcome,
+  isBoundByRefusals,
+  isDenial,
   isOwnFailure,
   refusalReason,
   refuses,
 } from '../../policy/failures.ts';
 import { type GuardSettings, holdVerdict, isVerdict, needsSecondOpinion } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { onlyAdds, withoutRepeats } from '../../policy/repeats.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
+import type { ResponseCloser } from '../../policy/withheld-content.ts';
 import { Flow } from '../flow.ts';
 import type { OwnedRequest, Serving } from '../isolate/guest.ts';
 import { TaskFailure } from '../isolate/task.ts';
-import { type EventWork, GUESTS_OWN_EVENTS, type HookError, type LoneWork, type Work } from '../messages.ts';
-import { Attempt } from './attempt.ts';
+import {
+  type EventWork,
+  GUESTS_OWN_EVENTS,
+  type HookError,
+  type LoneWork,
+  type Registration,
+  type Work,
+} from '../messages.ts';
+import { Attempt, RELOADED } from './attempt.ts';
 import { type Descent, HANDED_OVER, type TraceEntry } from './dispatch.ts';
 import { Onward, settleInput } from './onward.ts';
+import { isGuard } from './registrations.ts';
 import { acceptResult, BadResult, isFunctionInResult } from './results.ts';
+import { Replay } from './rulings.ts';
 import { throwIfStopped } from './unwanted.ts';
 import { mayMatch, type Seat } from './seats.ts';
 
@@ -25,6 +39,19 @@ const FAILURES_PER_DISPATCH = 100;
 /** A link whose hooks did not answer, through no fault: no RegExp matched, or a handler had no opinion. */
 const NO_ANSWER = Symbol('no answer');
 
+/** A guard would have passed its event after a refusal. Nothing was thrown at it, so no handler is asked. */
+class Blinded extends TaskFailure {
+  constructor({ message }: ModhostError) {
+    super('refusal', `it may not pass the event without what it was refused: ${message}`);
+  }
+}
+
+/** Whether core failed, and a hook then failed for a reason of its own. The error's text may be what it redacts. */
+const isUncheckedError = (error: unknown, { message }: TaskFailure): boolean =>
+  error instanceof ModhostError &&
+  error.code === 'CORE_FAILED' &&
+  !message.startsWith(error.message.slice(0, LIMITS.logLineChars));
+
 /** One mod's part in one descent: its hooks, then its handler if they fail, then what stands in for both. */
 export class Link {
   readonly #seat: Seat;
@@ -32,8 +59,14 @@ export class Link {
   readonly #entry: TraceEntry;
   readonly #beneath: (descent: Descent) => Promise<unknown>;
   readonly #calls: Onward[] = [];
+  readonly #replay: Replay | undefined;
+  readonly #closer: ResponseCloser | undefined;
   #attempt = new Attempt();
+  /** What modhost did to the hooks, once their handler has taken over. */
+  #refusalOfHooks: ModhostError | undefined;
   #isInHandler = false;
+  /** The hooks have ended in `return next(e)`, so nothing that happens to them later bears on the answer. */
+  #hasLeft = false;
   #isTraced = true;
 
   constructor(
@@ -46,20 +79,57 @@ export class Link {
     this.#descent = descent;
     this.#entry = entry;
     this.#beneath = beneath;
+    this.#replay =
+      descent.rulings && new Replay(descent.review?.earlier.findLast(({ replay }) => replay)?.replay);
+    this.#closer = descent.dispatch.rule.closer?.();
   }
 
   get #last(): Onward | undefined {
     return this.#calls.at(-1);
   }
 
-  /** `absence` is why the mod cannot run at all. */
-  async run(absence?: TaskFailure): Promise<unknown> {
+  /** The hooks that the event entered, as far as is known. */
+  get #matched(): number[] {
+    const { mod, hooks, registrations } = this.#seat;
+    const matched = this.#attempt.task?.matched;
+    return hooks.filter(
+      (hook) => matched?.includes(hook) ?? mayMatch(mod, registrations[hook], this.#descent),
+    );
+  }
+
+  get #hasGuard(): boolean {
+    const { mod, registrations } = this.#seat;
+    return this.#matched.some((hook) => isGuard(mod.spec, registrations[hook] as Registration));
+  }
+
+  get #failsClosed(): boolean {
+    const { dispatch, context } = this.#descent;
+    return context.root.world.hosting !== undefined && failsClosed(dispatch.rule);
+  }
+
+  /** The refusal that keeps this link from passing its event, if there is one. */
+  get #blinding(): ModhostError | undefined {
+    const refusal = this.#refusalOfHooks ?? this.#attempt.refusal;
+    if (!refusal || !blinds(refusal)) return undefined;
+    const { mod } = this.#seat;
+    const { call, event } = this.#descent.dispatch;
+    // A mod must be able to ask again for what it was refused.
+    if (call?.caller === mod && isCallEvent(event)) return undefined;
+    return this.#failsClosed && isBoundByRefusals(mod.spec) && this.#hasGuard ? refusal : undefined;
+  }
+
+  /** `absence` is why the mod cannot run at all. `again` takes the event to the mod afresh, after a reload. */
+  async run(absence?: TaskFailure, again?: () => Promise<unknown>): Promise<unknown> {
     const { signal, trace } = this.#descent;
     const abandon = (): void =>
       this.#calls.forEach((call) => call.abandon(signal.aborted ? signal.reason : undefined));
     signal.addEventListener('abort', abandon);
     try {
       const result = await (absence ? this.#standIn(absence) : this.#answer());
+      if (result === RELOADED) {
+        trace.pop();
+        return await again?.();
+      }
       const guard = this.#entry.outcome === 'skipped' ? undefined : this.#guard;
       const held = guard ? await this.#underGuard(result, guard) : result;
       if (this.#entry.outcome !== 'skipped') this.#entry.returned = held;
@@ -104,6 +174,7 @@ export class Link {
       const result = await (reentry
         ? this.#runHandler(hooks[0] as number, { kind: 're-entry', ...reentry })
         : this.#runHooks());
+      if (result === RELOADED) return result;
       if (result !== NO_ANSWER) {
         this.#entry.outcome = reentry ? 'caught' : 'returned';
         return result;
@@ -113,6 +184,7 @@ export class Link {
       const { context, index } = this.#descent;
       if (!context.root.world.hosting && index === 0 && isFunctionInResult(error))
         throw new ModhostError('BAD_INPUT', error.message);
+      if (error instanceof Blinded) return this.#standIn(error);
       return reentry ? this.#standIn(this.#attempt.blame(error)) : this.#recover(error);
     }
     this.#isTraced = false;
@@ -179,35 +251,62 @@ export class Link {
       throw new TaskFailure('timeout', 'the time that all hooks of this event share was spent');
     }
     const { timing } = this.#entry;
+    const registrations = this.#isInHandler ? undefined : this.#seat.registrations;
     timing.budgetMs ??= deadline === undefined ? budgetMs : Math.min(budgetMs, deadline - timing.beganAt);
-    const owner = { context, dispatch, hooks, isHandler: this.#isInHandler, timing, serve: this.#serve };
+    const owner = {
+      context,
+      dispatch,
+      hooks,
+      isHandler: this.#isInHandler,
+      timing,
+      replay: this.#replay,
+      serve: this.#serve,
+    };
     try {
-      return await this.#attempt.run(this.#seat.mod, work, owner, { budgetMs, deadline, signal, patienceMs });
+      return await this.#attempt.run(this.#seat.mod, work, owner, {
+        budgetMs,
+        deadline,
+        signal,
+        patienceMs,
+        registrations,
+      });
     } finally {
       this.#entry.ms += this.#attempt.task?.clock.spentMs ?? 0;
     }
   }
 
   #accept(result: unknown): unknown {
-    return result === HANDED_OVER ? result : acceptResult(result, this.#seat.mod, this.#descent, this.#calls);
+    if (result === HANDED_OVER || result === RELOADED) return result;
+    const { dispatch, review } = this.#descent;
+    const last = this.#last;
+    const accepted = acceptResult(result, this.#seat.mod, this.#descent, this.#calls);
+    const blinding = this.#hasLeft ? undefined : this.#blinding;
+    if ((!blinding && !review) || isDenial(dispatch.event, accepted)) return accepted;
+    if (blinding && (last || dispatch.rule.isAnswerUsed)) throw new Blinded(blinding);
+    // The guard's first run is still waiting above, and will add the same to the result.
+    const isSecondRun = review !== undefined && review.earlier.length > 0 && !isVerdict(dispatch.event);
+    return isSecondRun && last?.state === 'resolved' && onlyAdds(last.value, accepted)
+      ? last.value
+      : accepted;
   }
 
   /** The first matching registration that has a handler, whichever hook failed. */
   #findHandler(): number | undefined {
-    const { mod, hooks, registrations } = this.#seat;
-    const matched = this.#attempt.task?.matched;
-    if (this.#descent.dispatch.event === 'engine.create') return undefined;
-    return hooks.find(
-      (hook) =>
-        registrations[hook]?.hasCatch &&
-        (matched?.includes(hook) ?? mayMatch(mod, registrations[hook], this.#descent)),
-    );
+    const { hooks, registrations } = this.#seat;
+    const hasCatch = (hook: number): boolean => registrations[hook]?.hasCatch === true;
+    if (this.#descent.dispatch.event === 'engine.create' || !hooks.some(hasCatch)) return undefined;
+    return this.#matched.find(hasCatch);
   }
 
   async #recover(cause: TaskFailure): Promise<unknown> {
     const failure = this.#attempt.blame(cause);
     const handler = failure.kind === 'unavailable' ? undefined : this.#findHandler();
     if (handler === undefined) return this.#standIn(failure);
+    const { refusal } = this.#attempt;
+    // A limit that is applied inside the isolate, or that ends it, leaves no refused call behind.
+    const isOurs = !refusal && !isOwnFailure(failure.kind) && this.#last?.state !== 'rejected';
+    if (isOurs) this.#refusalOfHooks = new ModhostError('LIMIT_EXCEEDED', failure.message);
+    if (refusal && blinds(refusal)) this.#refusalOfHooks = refusal;
     try {
       const kind = cause.kind === 'timeout' ? 'timeout' : 'throw';
       const result = await this.#runHandler(handler, { kind, message: failure.message });
@@ -217,6 +316,7 @@ export class Link {
       return result;
     } catch (error) {
       if (!(error instanceof TaskFailure)) throw error;
+      if (error instanceof Blinded) return this.#standIn(failure.kind === 'lost' ? failure : error);
       // If modhost kept the handler from answering, the failure is modhost's, whoever began it.
       const second = this.#attempt.blame(error).kind;
       const kind = isOwnFailure(second) ? failure.kind : second;
@@ -228,28 +328,36 @@ export class Link {
 
   /** What stands for a link that failed with no answer from a handler. */
   async #standIn(failure: TaskFailure): Promise<unknown> {
-    const { dispatch, context, input } = this.#descent;
-    const { spec } = this.#seat.mod;
     const last = this.#last;
+    const isRefused = this.#failsClosed && refuses(this.#seat.mod.spec, failure.kind, this.#hasGuard);
     // The rejection came from beneath, and travels on. A hook that only threw it on has not failed.
-    if (last?.state === 'rejected') {
+    if (last?.state === 'rejected' && !(isRefused && isUncheckedError(last.error, failure))) {
       if (failure.kind === 'timeout' || failure.kind === 'lost') this.#report(failure, 'kept');
       return last.result;
     }
+    if (isRefused) return this.#refuse(failure);
+    const outcome = last ? 'kept' : 'skipped';
+    this.#report(failure, outcome);
+    this.#entry.outcome = failure.kind === 'timeout' ? 'expired' : outcome;
+    return this.#pass();
+  }
 
-    const canRefuse = dispatch.rule.refusal !== undefined || dispatch.event === 'session.append';
-    if (!canRefuse || !context.root.world.hosting || spec.isShadow || !refuses(spec, failure.kind)) {
-      const outcome = last ? 'kept' : 'skipped';
-      this.#report(failure, outcome);
-      this.#entry.outcome = failure.kind === 'timeout' ? 'expired' : outcome;
-      return this.#pass();
-    }
-
+  async #refuse(failure: TaskFailure): Promise<unknown> {
+    const { dispatch, input, emit } = this.#descent;
+    const { mod } = this.#seat;
+    const { rule } = dispatch;
+    const last = this.#last;
     this.#report(failure, 'refused');
     this.#entry.outcome = 'refused';
-    const reason = refusalReason(spec.name, failure.kind, last !== undefined);
-    if (dispatch.rule.refusal) return dispatch.rule.refusal(reason);
-    return last ? blankedRow(asData(await last.result), reason) : this.#go(blankedRow(input, reason)).result;
+    const lasting = mod.guest?.refusals.lasting;
+    const remedy = remedyFor(this.#refusalOfHooks ?? this.#attempt.refusal ?? lasting, lasting);
+    const reason = refusalReason(mod.spec.name, failure.kind, last !== undefined, remedy);
+    if (rule.blanked)
+      return last
+        ? rule.blanked(asData(await last.result), reason)
+        : this.#go(rule.blanked(input, reason)).result;
+    for (const chunk of this.#closer?.close(reason) ?? []) await emit?.(chunk);
+    return closedAnswer(rule, reason, input);
   }
 
   /** Nothing runs twice: the last call of `next` stands, and only if there was none is one made. */
@@ -273,11 +381,12 @@ export class Link {
 
   /** `isReturned` says that the link will only return what this call gives. */
   #go(input: Data, isReturned = false, tier?: string): Onward {
-    const { signal, emit, dispatch } = this.#descent;
+    const { signal, emit, dispatch, rulings } = this.#descent;
     throwIfStopped(signal);
     const { mod } = this.#seat;
     const isTail =
       isReturned && !this.#last && !emit && !(mod.spec.tier === 'user' && isVerdict(dispatch.event));
+    rulings?.all.push({ spec: mod.spec, received: this.#descent.input, passed: input, replay: this.#replay });
     const call = new Onward(mod, this.#descent, input, { tier, isTail }, this.#beneath);
     if (signal.aborted) call.abandon(signal.reason);
     for (const earlier of this.#calls) if (earlier.isLeft) earlier.abandon();
@@ -299,8 +408,10 @@ export class Link {
     try {
       const call = this.#next(request);
       const flow = call.flow as Flow;
+      const { task } = this.#attempt;
       const pull: Flow['pull'] = async (isStillWanted) => {
         const piece = await flow.pull(isStillWanted);
+        task?.clock.refill();
         return piece.done ? { done: true, value: this.#replyWith(call, piece.value) } : piece;
       };
       // A hook that throws closes its stream on the way out, and the rest must still go by.
@@ -311,7 +422,9 @@ export class Link {
   };
 
   #next(request: OwnedRequest & { type: 'next' }): Onward {
-    const runsOnce = this.#isInHandler || this.#descent.dispatch.event === 'engine.create';
+    const { dispatch, review, input: given } = this.#descent;
+    this.#stopIfBlinded();
+    const runsOnce = this.#isInHandler || review !== undefined || dispatch.event === 'engine.create';
     if (runsOnce && this.#last) return this.#last;
     if (this.#calls.length >= LIMITS.nextCallsPerHook) {
       throw new ModhostError(
@@ -319,16 +432,27 @@ export class Link {
         `next was called over the limit of ${LIMITS.nextCallsPerHook} times`,
       );
     }
-    const input = 'input' in request ? settleInput(this.#descent, request.input) : this.#descent.input;
+    const offered = 'input' in request ? settleInput(this.#descent, request.input) : given;
+    const input = review ? withoutRepeats(review.earlier, given, offered) : offered;
     // A handler would have its say on a failure of core's.
     const isReturned = request.isTail && !this.#isInHandler && this.#findHandler() === undefined;
-    return this.#go(input, isReturned, request.tier);
+    const call = this.#go(input, isReturned, request.tier);
+    this.#hasLeft = isReturned === true;
+    return call;
+  }
+
+  /** Ends a blinded guard before anything gets past it. */
+  #stopIfBlinded(): void {
+    const blinding = this.#blinding;
+    if (!blinding) return;
+    this.#attempt.task?.cut(new Blinded(blinding));
+    throw blinding;
   }
 
   #traceOf(call: Onward | undefined): unknown[] {
     const { mod } = this.#seat;
     return call && mod.readsTrace
-      ? call.traceFor(mod, this.#descent.context.root.world.hosting !== undefined)
+      ? call.traceFor(this.#seat, this.#descent.context.root.world.hosting !== undefined)
       : [];
   }
 
@@ -344,8 +468,10 @@ export class Link {
       task?.cut(new BadResult(problem));
       throw new ModhostError('BAD_INPUT', problem);
     }
-    // A process may write for hours, so its hooks have their budget for each piece.
-    if (dispatch.event === 'process.spawn') task?.clock.refill();
+    this.#stopIfBlinded();
+    // A stream may be of any length, so its hooks have their budget for each chunk that they read or yield.
+    task?.clock.refill();
+    this.#closer?.note(chunk);
     await emit?.(chunk);
   }
 }

@@ -6,6 +6,7 @@ import { depthOf, isManaged, mayJumpTo, type Tier, TIERS } from '../../policy/ti
 import { type Emit, Flow, pour } from '../flow.ts';
 import { Halt } from '../halt.ts';
 import type { ChainMod, Descent, TraceEntry } from './dispatch.ts';
+import type { Seat } from './seats.ts';
 import { Unwanted } from './unwanted.ts';
 
 const REWRITES_THAT_GUARDS_ARE_TOLD_OF = new Set(['tool.call', 'classic.PreToolUse', 'agent.spawn']);
@@ -65,6 +66,7 @@ export class Onward {
   readonly flow: Flow | undefined;
   state: 'pending' | 'resolved' | 'rejected' = 'pending';
   value: unknown;
+  error: unknown;
   /** The hook has stopped reading it. */
   isLeft = false;
   readonly #stop = new Halt();
@@ -89,11 +91,14 @@ export class Onward {
       sent: from.sent,
       signal: this.#stop,
       emit: from.emit,
-      isTail: isTail && from.isTail,
+      // The guards have yet to rule on the call that results.
+      isTail: isTail && from.isTail && !(isChanged && from.dispatch.rule.finalCall),
       index: from.index + 1,
       holders: isChanged ? [...from.holders, mod.spec.name] : from.holders,
       passedOver: tier === undefined ? from.passedOver : jump(mod, from, tier),
       trace: this.trace,
+      rulings: from.rulings,
+      review: from.review,
     };
     this.flow = from.emit && new Flow((emit) => run({ ...descent, emit }));
     this.result = this.flow?.result ?? run(descent);
@@ -102,7 +107,10 @@ export class Onward {
         this.state = 'resolved';
         this.value = value;
       },
-      () => (this.state = 'rejected'),
+      (error: unknown) => {
+        this.state = 'rejected';
+        this.error = error;
+      },
     );
   }
 
@@ -121,11 +129,11 @@ export class Onward {
   }
 
   /** `next.trace`. In a session, a `user` mod is not shown what a managed mod beneath it hid or added. */
-  traceFor({ spec }: ChainMod, isHosted: boolean): unknown[] {
+  traceFor({ mod: { spec }, isMasked }: Seat, isHosted: boolean): unknown[] {
     const guard = this.trace.findIndex((entry) => isManaged(entry.tier));
     const isHiding = isHosted && spec.tier === 'user' && guard >= 0;
     return this.trace.map(({ timing: _timing, ...entry }, at) =>
-      isHiding && at > guard ? { ...entry, received: {}, returned: undefined } : entry,
+      isMasked || (isHiding && at > guard) ? { ...entry, received: {}, returned: undefined } : entry,
     );
   }
 }

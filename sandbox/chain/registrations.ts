@@ -1,5 +1,5 @@
 // The rules that a mod's hooks must meet, applied outside its isolate.
-import { ALL_EVENTS, patternProblem, selects } from '../../policy/catalog.ts';
+import { ALL_EVENTS, failsClosed, patternProblem, selects } from '../../policy/catalog.ts';
 import { mayJumpTo } from '../../policy/tiers.ts';
 import type { Registration } from '../messages.ts';
 import type { ModSpec } from './world.ts';
@@ -30,11 +30,18 @@ export function jumpProblem({ tier, compiled }: ModSpec): string | undefined {
 export const expectedHooks = ({ compiled }: ModSpec): Registration[] =>
   (compiled.module?.uses.events ?? []).map((pattern) => ({ pattern, hasCatch: false, hasRegExp: false }));
 
-/** A pattern in the mod's source that could refuse an event, and that it has not registered. */
+/** Whether the scan found that the hook can deny, answer, or change an input or result. */
+export const isGuard = ({ compiled }: ModSpec, { pattern }: Registration): boolean =>
+  compiled.module?.uses.guards.includes(pattern) !== false;
+
+/** The pattern of a guard in the mod's source that could hold an event back, and that it has not registered. */
 export function missingGuard(spec: ModSpec, registered: readonly Registration[]): string | undefined {
-  return spec.compiled.module?.uses.events.find(
+  const written = spec.compiled.module?.hooks ?? [];
+  const countIn = (hooks: readonly { pattern: string }[], pattern: string): number =>
+    hooks.filter((hook) => hook.pattern === pattern).length;
+  return spec.compiled.module?.uses.guards.find(
     (pattern) =>
-      !registered.some((hook) => hook.pattern === pattern) &&
-      ALL_EVENTS.entries().some(([event, { refusal }]) => refusal && selects(pattern, event, spec.tier)),
+      countIn(registered, pattern) < countIn(written, pattern) &&
+      ALL_EVENTS.entries().some(([event, rule]) => failsClosed(rule) && selects(pattern, event, spec.tier)),
   );
 }

@@ -1,12 +1,13 @@
 // Which of a mod's hooks an event enters.
 import { selects } from '../../policy/catalog.ts';
 import { isKeptFromUserMods } from '../../policy/guard.ts';
-import { mayHear } from '../../policy/hearing.ts';
+import { type Hearing, hearingOf } from '../../policy/hearing.ts';
 import { hookMatches } from '../../policy/patterns.ts';
 import { isHarmless } from '../../policy/shadow.ts';
 import { isSideload } from '../../policy/sideloads.ts';
 import type { HookError, Registration } from '../messages.ts';
 import type { ChainMod, Context, Descent } from './dispatch.ts';
+import { isGuard } from './registrations.ts';
 
 /** The hooks of one link, or the one hook whose handler is asked about a re-entry. */
 export interface Seat {
@@ -15,9 +16,18 @@ export interface Seat {
   /** All of the mod's hooks as they stood when the event came, since a reload replaces them. */
   registrations: readonly Registration[];
   reentry?: Pick<HookError, 'cause'>;
+  /** The mod is shown the event with something hidden, which `next.trace` must not give away. */
+  isMasked?: boolean;
 }
 
-export function hears(mod: ChainMod, { dispatch, context, input }: Descent): boolean {
+export function hearingIn({ spec }: ChainMod, { dispatch: { call }, context, input }: Descent): Hearing {
+  const { hosting } = context.root.world;
+  if (!call || !hosting) return 'whole';
+  return hearingOf(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves);
+}
+
+export function hears(mod: ChainMod, descent: Descent): boolean {
+  const { dispatch, context } = descent;
   const { spec } = mod;
   const { event, call } = dispatch;
   if (context.isManagedCall && spec.tier === 'user') return false;
@@ -30,7 +40,7 @@ export function hears(mod: ChainMod, { dispatch, context, input }: Descent): boo
   if (isShadowsCall && (spec.tier === 'user' || !isHarmless(call.method))) return false;
   if (hosting.guard.isStrict && spec.tier === 'user' && isKeptFromUserMods(event)) return false;
   if (isSideload(spec.name) && !context.skips.every((skip) => isSideload(skip.mod))) return false;
-  return !call || mayHear(spec, { caller: call.caller.spec, method: call.method, input }, hosting.serves);
+  return hearingIn(mod, descent) !== 'nothing';
 }
 
 /** As far as the host can tell: a RegExp is taken to match. */
@@ -61,8 +71,11 @@ export function findSeat(mod: ChainMod, from: number, descent: Descent): Seat | 
   const isEntered = (hook: number): boolean => mayMatch(mod, registrations[hook], descent);
   let hooks: number[] = [];
   for (let hook = from; hook < registrations.length; hook++) {
-    const { pattern, hasCatch } = registrations[hook] as Registration;
+    const registration = registrations[hook] as Registration;
+    const { pattern, hasCatch } = registration;
     if (!selects(pattern, descent.dispatch.event, tier)) continue;
+    const isForGuards = descent.review !== undefined || hearingIn(mod, descent) === 'guards';
+    if (isForGuards && !isGuard(mod.spec, registration)) continue;
     const reentry = reentryOf(name, hook, descent.context);
     if (reentry === undefined) hooks.push(hook);
     if (reentry === undefined || reentry === 'silent' || !hasCatch) continue;

@@ -24,7 +24,12 @@ export async function runInShadow(
     for (const field of changedFields(descent.input, input)) changed.add(field);
     return real;
   };
-  const aside = { ...descent, trace: [], emit: descent.emit && (async (): Promise<void> => {}) };
+  const aside = {
+    ...descent,
+    trace: [],
+    rulings: undefined,
+    emit: descent.emit && (async (): Promise<void> => {}),
+  };
   const [result, answer] = await Promise.allSettled([real, new Link(seat, aside, entry, pretend).run()]);
 
   const [happened, wanted] = [result, answer].map((ending) =>

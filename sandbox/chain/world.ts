@@ -1,6 +1,7 @@
 // What lies beneath the chain. `test`, `run` and `serve` share the chain, and differ only in this.
 import type { ErrorBody } from '../../policy/errors.ts';
 import type { Failure, OnFailure } from '../../policy/failures.ts';
+import type { Grants } from '../../policy/grants.ts';
 import type { GuardSettings } from '../../policy/guard.ts';
 import type { Party } from '../../policy/hearing.ts';
 import type { Region } from '../../policy/region.ts';
@@ -20,6 +21,12 @@ export interface ModSpec extends Party {
   compiled: CompiledMod;
   /** As given; defaults are filled in at load. */
   options: Data;
+  /** The needs that an admin has decided it goes without. */
+  withheld?: Grants;
+  /** Rises when a client has allowed it something, so that it starts again if it was refused a need. */
+  retries?: number;
+  /** The tenant's secrets that it is given. Other mods are not shown them in its calls. */
+  secrets?: readonly string[];
   onFailure?: OnFailure;
   /** Its hooks change nothing, and what they would have done is recorded. */
   isShadow?: boolean;

@@ -20,6 +20,7 @@ import type {
 import { readGuestMessage, readParting } from './guest-messages.ts';
 import { Isolate, type Prelude } from './isolate.ts';
 import { meter } from './meter.ts';
+import { Refusals } from './refusals.ts';
 import { takeModIsolate } from './spares.ts';
 import { type Place, Task, TaskFailure, type TaskLimits } from './task.ts';
 import { TurnQueue } from './turns.ts';
@@ -54,8 +55,7 @@ const MAX_OPEN_REQUESTS = LIMITS.queuedCalls + LIMITS.timersPerMod;
 /** One isolate with the tasks that it is running and the requests that it has made. */
 export class Guest<Owner> {
   isAlive = true;
-  /** Its mod's `session.start` failed on a grant or a limit. */
-  wasStartRefused = false;
+  readonly refusals = new Refusals();
   readonly #host: GuestHost<Owner>;
   readonly #bundle: Bundle;
   readonly #filename: string;
@@ -89,6 +89,10 @@ export class Guest<Owner> {
         onWrecked: () => this.#lose('it ran out of memory'),
       },
     );
+  }
+
+  get wasStartRefused(): boolean {
+    return this.refusals.wasStartRefused;
   }
 
   get hasOpenRequests(): boolean {
@@ -197,6 +201,8 @@ export class Guest<Owner> {
     try {
       serving = this.#serve(request, task);
     } catch (error) {
+      const isOwnCall = request.type === 'call' || request.type === 'timer';
+      if (isOwnCall && error instanceof ModhostError && isRefusal(error)) task?.noteRefusal(error);
       serving = { reply: Promise.reject(error) };
     }
     if (task && isTail && 'reply' in serving) return this.#endWith(serving.reply, task);

@@ -1,3 +1,5 @@
+import { blinds } from '../../policy/blinding.ts';
+import type { ModhostError } from '../../policy/errors.ts';
 import type { FailureKind } from '../../policy/failures.ts';
 import { OwnClock } from './clock.ts';
 
@@ -30,7 +32,7 @@ let lastId = 0;
 /** Task ids rise across the whole process, so they also tell what began before what. */
 export const nextTaskId = (): number => lastId + 1;
 
-/** One piece of work in an isolate, as the host sees it. The first word on how it ended is the last. */
+/** One piece of work in an isolate, as the host sees it. It settles once. */
 export class Task<Owner = unknown> {
   readonly id = ++lastId;
   /** Absent for work that serves no event, such as loading. */
@@ -42,6 +44,8 @@ export class Task<Owner = unknown> {
   hasStarted = false;
   /** Whether a grant or a limit stopped one of its requests. */
   wasRefused = false;
+  /** The first refusal of one of its own calls or timers, or the first that blinds it. */
+  refusal: ModhostError | undefined;
   isLone = false;
   /** The first result that it got from `next`, if it `isLone`. */
   given: { value: unknown } | undefined;
@@ -65,6 +69,10 @@ export class Task<Owner = unknown> {
     this.clock = new OwnClock(budgetMs, deadline, () =>
       this.cut(new TaskFailure('timeout', `it ran past ${limit}`)),
     );
+  }
+
+  noteRefusal(refusal: ModhostError): void {
+    if (!this.refusal || !blinds(this.refusal)) this.refusal = refusal;
   }
 
   beginTurn(): void {

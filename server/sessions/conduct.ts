@@ -1,11 +1,14 @@
 // Sees a dispatch through the session's worker, and puts its ending on record.
+import { failsClosed, selects } from '../../policy/catalog.ts';
+import { policyOf } from '../../policy/document.ts';
 import { ModhostError, toErrorBody } from '../../policy/errors.ts';
+import { jsonHiding } from '../../policy/secrets.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
 import type { Outcome, RaiseParams } from '../../sandbox/worker/protocol.ts';
 import { clipped, recordDecision } from '../audit/decisions.ts';
 import { answerAsCore, isServersOwn } from './core.ts';
 import type { Dispatch, Ending } from './dispatch.ts';
-import { endingOfLoss, ruleOf } from './raising.ts';
+import { endingOfLoss, ruleOf, type Unheard } from './raising.ts';
 import type { ClientRequest } from './request.ts';
 import type { Session } from './session.ts';
 
@@ -33,7 +36,7 @@ function noteLineup(
   const outer = request && dispatches.open.values().find(({ requests }) => requests.has(request));
   dispatch.lineup = (outer ?? roster).lineup;
   dispatch.policyRevision = tenant.policyRevision;
-  const [absent] = runner.isBehind && !request && ruleOf(dispatch.event).refusal ? roster.absent : [];
+  const [absent] = runner.isBehind && !request && failsClosed(ruleOf(dispatch.event)) ? roster.absent : [];
   if (absent) throw new ModhostError('UNAVAILABLE', `The mod ${absent.name} is not running.`);
 }
 
@@ -60,9 +63,12 @@ function endingOf(
       trace,
     };
   const given = isCores && typeof core === 'object' ? core.result : result;
+  // The reason for a refusal may name what a mod was refused, such as a host that is one of its secrets.
+  const isRefused = given !== undefined && trace.some((row) => row.outcome === 'refused');
+  const shown: unknown = isRefused ? JSON.parse(jsonHiding(given, session.tenant.hideSecrets)) : given;
   return {
     status: 'done',
-    result: isCores ? withUndefinedRestored(event, given) : given,
+    result: isCores ? withUndefinedRestored(event, given) : shown,
     failures: hidden(session, failures),
     trace,
   };
@@ -144,6 +150,20 @@ function noteEnding(session: Session, dispatch: Dispatch, ending: Ending, ms: nu
     );
 }
 
+/** Nobody can tell what an absent mod hooks, so it counts as a guard. */
+function unheardIn({ roster, tenant }: Session, { event, raising }: Dispatch): Unheard[] {
+  const { absent } = roster;
+  const involved = new Map(
+    [...absent, ...roster.hearing(event, raising.input)].map((mod) => [mod.name, mod.tier]),
+  );
+  return [...involved].map(([name, tier]) => {
+    const guards = roster.versionOf(name)?.compiled.module?.uses.guards ?? ['*'];
+    const isGuard =
+      absent.some((mod) => mod.name === name) || guards.some((pattern) => selects(pattern, event, tier));
+    return { name, onFailure: policyOf(tenant.policy, name).onFailure, isGuard };
+  });
+}
+
 function follow(session: Session, dispatch: Dispatch, run: () => Promise<Ending>): void {
   const began = performance.now();
   const { roster, tenant } = session;
@@ -160,9 +180,7 @@ function follow(session: Session, dispatch: Dispatch, run: () => Promise<Ending>
     },
     (error: unknown) => {
       dispatch.reservation.release();
-      const involved = [...roster.absent, ...roster.hearing(dispatch.event, dispatch.raising.input)];
-      const hearing = [...new Map(involved.map((mod) => [mod.name, mod])).values()];
-      dispatch.end(endingOfLoss(dispatch, error, hearing, tenant.policy));
+      dispatch.end(endingOfLoss(dispatch, error, unheardIn(session, dispatch)));
     },
   );
 }

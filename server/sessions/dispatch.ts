@@ -1,8 +1,10 @@
+import { ALL_EVENTS } from '../../policy/catalog.ts';
 import { type ErrorBody, ModhostError } from '../../policy/errors.ts';
 import { type Failure, isDenial } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { ReachedTally } from '../../policy/reached.ts';
 import type { Data } from '../../policy/shapes.ts';
+import type { ResponseCloser } from '../../policy/withheld-content.ts';
 import { Halt } from '../../sandbox/halt.ts';
 import type { Exchange } from '../../sandbox/worker/peer.ts';
 import type { TraceRow } from '../../sandbox/worker/protocol.ts';
@@ -73,6 +75,7 @@ export class Dispatch implements Listing {
   /** The request that raised it. */
   cause: RequestIds | undefined;
   readonly #isStream: boolean;
+  readonly #closer: ResponseCloser | undefined;
   readonly #tally = new ReachedTally();
   readonly #end = Promise.withResolvers<Ending>();
   readonly #stop = new Halt();
@@ -90,6 +93,7 @@ export class Dispatch implements Listing {
     this.reservation = reservation;
     this.ended = this.#end.promise;
     this.#isStream = isStream;
+    this.#closer = ALL_EVENTS.get(event)?.closer?.();
   }
 
   get exchange(): Exchange {
@@ -129,9 +133,17 @@ export class Dispatch implements Listing {
     if (this.ending) return;
     const bytes = weigh(chunk);
     this.reservation.count(bytes);
+    this.#closer?.note(chunk);
     this.#chunks.push({ chunk, bytes, seq: undefined });
     this.announce();
   };
+
+  /** Gives a stream its last chunks, when its mods are lost and it is about to end with a refusal. */
+  closeStream(reason: string): void {
+    if (this.ending) return;
+    for (const chunk of this.#closer?.close(reason) ?? [])
+      this.#chunks.push({ chunk, bytes: 0, seq: undefined });
+  }
 
   /** The first ending stands. */
   end(ending: Ending): void {
@@ -147,8 +159,10 @@ export class Dispatch implements Listing {
   get outcome(): string | undefined {
     if (this.ending?.status !== 'done') return this.ending?.status;
     const { result, failures } = this.ending;
-    if (isDenial(this.event, result))
-      return failures.some(({ outcome }) => outcome === 'refused') ? 'refused' : 'denied';
+    const isDenied = isDenial(this.event, result);
+    const mayBeRefused = isDenied || ALL_EVENTS.get(this.event)?.failClosed !== undefined;
+    if (mayBeRefused && failures.some(({ outcome }) => outcome === 'refused')) return 'refused';
+    if (isDenied) return 'denied';
     return this.hasReachedCore ? 'passed' : 'answered';
   }
 

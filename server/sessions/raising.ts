@@ -1,13 +1,11 @@
 // What the server settles about an event before it goes to a worker, and after a worker is lost under it.
-import { ALL_EVENTS } from '../../policy/catalog.ts';
-import { type Policy, policyOf } from '../../policy/document.ts';
+import { ALL_EVENTS, closedAnswer, failsClosed } from '../../policy/catalog.ts';
 import { siteProblem } from '../../policy/drawing.ts';
 import { ModhostError, toErrorBody } from '../../policy/errors.ts';
 import type { EventRule } from '../../policy/events.ts';
-import { blankedRow, type Failure, refusalReason, refuses } from '../../policy/failures.ts';
+import { type Failure, type FailurePolicy, refusalReason, refuses } from '../../policy/failures.ts';
 import { type Check, type Data, object } from '../../policy/shapes.ts';
 import { withUndefinedRestored } from '../../policy/wire.ts';
-import type { ModReport } from '../../sandbox/worker/protocol.ts';
 import { randomHex } from '../ids.ts';
 import type { Dispatch, Ending, Raising } from './dispatch.ts';
 
@@ -48,26 +46,28 @@ export function complete(event: string, raising: Raising, session: { id: string;
   return { input, core, tail, trace, within, cwd };
 }
 
-/** The mods that would have heard the event never answered. Their failure is modhost's, so it refuses. */
-export function endingOfLoss(
-  dispatch: Dispatch,
-  error: unknown,
-  hearing: readonly Pick<ModReport, 'name' | 'tier'>[],
-  policy: Policy,
-): Ending {
+/** A mod that would have heard an event. */
+export interface Unheard extends FailurePolicy {
+  isGuard: boolean;
+}
+
+/** The mods that would have heard the event never answered. That is a failure of each, so a guard's refuses. */
+export function endingOfLoss(dispatch: Dispatch, error: unknown, unheard: readonly Unheard[]): Ending {
   const body = toErrorBody(error);
-  const { event, raising } = dispatch;
-  const { refusal } = ruleOf(event);
+  const { input } = dispatch.raising;
+  const rule = ruleOf(dispatch.event);
   const kind = body.code === 'WORKER_LOST' ? 'lost' : 'unavailable';
-  const canRefuse = refusal !== undefined || event === 'session.append';
-  const failures = hearing.map(({ name, tier }): Failure => {
-    const isRefused = canRefuse && refuses({ tier, onFailure: policyOf(policy, name).onFailure }, kind);
-    return { mod: name, kind, message: body.message, outcome: isRefused ? 'refused' : 'skipped' };
+  const failures = unheard.map((mod): Failure => {
+    const isRefused = failsClosed(rule) && refuses(mod, kind, mod.isGuard);
+    return { mod: mod.name, kind, message: body.message, outcome: isRefused ? 'refused' : 'skipped' };
   });
   const refuser = failures.find(({ outcome }) => outcome === 'refused');
   if (!refuser) return { status: 'error', error: body, failures, trace: [] };
 
   const reason = refusalReason(refuser.mod, kind, dispatch.hasReachedCore);
-  const result = refusal ? refusal(reason) : ruleOf(event).answer?.(blankedRow(raising.input, reason));
+  dispatch.closeStream(reason);
+  const result = rule.blanked
+    ? rule.answer?.(rule.blanked(input, reason))
+    : closedAnswer(rule, reason, input);
   return { status: 'done', result, failures, trace: [] };
 }

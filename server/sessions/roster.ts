@@ -1,6 +1,7 @@
 import { ALL_EVENTS, selects } from '../../policy/catalog.ts';
 import { banOn, guardOf, managedMods, optionsOf, policyOf, seatMods } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
+import { guardedPatterns } from '../../policy/failures.ts';
 import { grantsFor } from '../../policy/grant-sets.ts';
 import { type Grants, isServed, type Need } from '../../policy/grants.ts';
 import { missedEvents } from '../../policy/guard.ts';
@@ -29,6 +30,8 @@ export interface ModView {
   warning?: string;
   isShadow?: true;
   isSideload?: true;
+  /** The patterns on which its failure would hold an event back. */
+  guards?: string[];
   /** Why a part of it does not work, each with its remedy. */
   problems?: string[];
   grants?: Grants;
@@ -57,6 +60,7 @@ export class Roster {
   readonly #terms: SessionTerms;
   /** The calls that the server refused each mod in this session, with what the person was told. */
   readonly #refusals = new Map<string, { refusal: Refusal; text: string }[]>();
+  readonly #retries = new Map<string, number>();
   readonly #quarantinedUntil = new Map<string, number>();
   /** By digest: those that were last ordered, and those that were running then, which may be draining. */
   #versions = new Map<string, ModVersion>();
@@ -98,7 +102,10 @@ export class Roster {
           root: rootOf(name),
           options,
           grants: this.grantsOf(name),
+          withheld: this.withheldFrom(name),
+          retries: this.#retries.get(name),
           envNames: Object.keys(env),
+          secrets: this.#secretsAmong(name, env, options),
           onFailure,
           isShadow,
           wasActive,
@@ -189,6 +196,11 @@ export class Roster {
     if (this.versionOf(mod)) this.#quarantinedUntil.set(mod, until);
   }
 
+  /** At the next load the mod starts again, if it may have kept something of a need that it was refused. */
+  retry(mod: string): void {
+    if (this.versionOf(mod)) this.#retries.set(mod, (this.#retries.get(mod) ?? 0) + 1);
+  }
+
   withDigest(digest: string): ModVersion | undefined {
     return this.#versions.get(digest);
   }
@@ -233,6 +245,7 @@ export class Roster {
           guardOf(policy),
         ),
         isShadow: this.isShadow(name) || undefined,
+        guards: this.#guardsOf(name, digest),
         ...this.#describeAccess(name),
       };
     });
@@ -293,6 +306,22 @@ export class Roster {
     if (kinds.length > 0) problems.push(`Its ${kinds.join(', ')} reach Claude Code only through the bridge.`);
     const all = { problems: [...problems, ...refused.map(({ text }) => text)], grants, withheld };
     return Object.fromEntries(Object.entries(all).filter(([, value]) => Object.keys(value).length > 0));
+  }
+
+  #guardsOf(name: string, digest: string): string[] | undefined {
+    const uses = this.withDigest(digest)?.compiled.module?.uses;
+    const { onFailure, shadow: isShadow } = policyOf(this.#tenant.policy, name);
+    return uses && guardedPatterns({ name, onFailure, isShadow }, uses);
+  }
+
+  /** Its variables, and those of its options that are sensitive or hold a secret. */
+  #secretsAmong(mod: string, env: Data, options: Data): string[] {
+    const { isSensitive, stored } = this.#tenant;
+    const named = new Set<unknown>(stored.secrets.values());
+    const given = Object.entries(options).filter(([key, value]) => isSensitive(mod, key) || named.has(value));
+    return [...Object.values(env), ...given.flatMap(([, value]) => value)].filter(
+      (value) => typeof value === 'string',
+    );
   }
 
   /** A pushed mod that no longer compiles may be a guard, and nobody can tell what it hooks. */

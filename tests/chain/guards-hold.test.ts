@@ -106,7 +106,7 @@ t.test('a guard that a missing grant kept from hooking refuses, and starts again
     });`,
   );
   const session = await openSession(t, [guard]);
-  t.strictSame(await session.callTool(), refusedFor('guard'));
+  t.match(await session.callTool(), { deny: /guard is not running.*modhost grant guard --fs read/ });
   t.match(session.modNamed('guard').reason, 'stopped its session.start before it hooked tool.call');
   await session.load([{ ...guard, grants: { fs: ['read'] } }]);
   t.strictSame(await session.callTool(), GUARDED);

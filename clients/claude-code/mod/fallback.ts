@@ -1,27 +1,46 @@
 // What becomes of an event that the remote mods could not be asked about.
-import { ALL_EVENTS } from '../../../policy/catalog.ts';
-import { blankedRow } from '../../../policy/failures.ts';
-import { asData } from '../../../policy/shapes.ts';
+import { ALL_EVENTS, closedAnswer, failsClosed } from '../../../policy/catalog.ts';
+import { covers } from '../../../policy/patterns.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
+import { ResponseCloser } from '../../../policy/withheld-content.ts';
+import type { ModView } from '../../sdk/types.ts';
 import type { OnUnreachable } from '../options.ts';
 import { isGuarded } from '../tables.ts';
 import type { Core } from './core.ts';
 import type { Hook } from './engine.ts';
-import { isCheck, type ToolCalls } from './tool-calls.ts';
+import { isCheck, resultsIn, type ToolCalls } from './tool-calls.ts';
 
-/** A row cannot be refused, so it is blanked. */
+/** Whether letting the event pass unasked could undo one of these mods' guards. */
+export function isHeldBack(event: string, mods: readonly ModView[]): boolean {
+  const rule = ALL_EVENTS.get(event);
+  const guardsIt = ({ guards = [] }: ModView): boolean => guards.some((pattern) => covers(pattern, event));
+  return isGuarded(event) || (rule !== undefined && failsClosed(rule) && mods.some(guardsIt));
+}
+
+/** Gives what the event's row has in place of an answer. */
 export function refuse({ event, e, next }: Hook, reason: string, calls: ToolCalls): unknown {
-  if (event === 'session.append') return next(blankedRow(e, reason));
-  if (event === 'classic.UserPromptSubmit') return { block: reason };
-  if (event !== 'classic.PostToolUse') return ALL_EVENTS.get(event)?.refusal?.(reason) ?? { deny: reason };
+  const rule = ALL_EVENTS.get(event);
+  if (rule?.blanked) return next(rule.blanked(e, reason));
+  if (event !== 'classic.PostToolUse') return (rule && closedAnswer(rule, reason, e)) ?? { deny: reason };
   calls.note(e.tool_use_id, { text: reason });
   return next(e);
+}
+
+/** Ends a model's response with `reason`, after the chunks that `closer` has seen. */
+export function* refuseRest(
+  { event, e }: Hook,
+  reason: string,
+  closer = new ResponseCloser(),
+): Generator<Data, unknown> {
+  yield* closer.close(reason);
+  return ALL_EVENTS.get(event)?.failClosed?.(reason, e);
 }
 
 /** Whether the event stands for a result that was not known to go unchecked when its call was let through. */
 function holdsResult({ hook: { event, e }, run }: Core, calls: ToolCalls): boolean {
   if (event === 'session.append') return calls.inRow(e).some((call) => !call?.isUnchecked);
   if (event === 'tool.run' || event === 'classic.PostToolUse') return !calls.find(e.tool_use_id)?.isUnchecked;
-  return event === 'tool.call' && run !== undefined;
+  return (event === 'tool.call' || event === 'command.run') && run !== undefined;
 }
 
 /** Puts a tool call to the person, unless Claude Code's own rules refuse it anyway. */
@@ -29,6 +48,29 @@ export async function askPerson(core: Core): Promise<unknown> {
   const verdict = await core.pass();
   const reason = "modhost cannot be reached, so your team's mods have not checked this call.";
   return asData(verdict).decision === 'deny' ? verdict : { decision: 'ask', reason };
+}
+
+/** Says whether the tool or command has run, so that the model can tell whether it is safe to try again. */
+async function fateOf({ hook: { event, e }, run }: Core, calls: ToolCalls): Promise<string> {
+  // Returning would stop a tool half way.
+  const outcome = await run?.then(asData, (): Data => ({ isError: true }));
+  const rows = event === 'session.append' ? resultsIn(e) : [];
+  const isCall = ['tool.call', 'tool.run', 'command.run'].includes(event);
+  const isAfterCall = rows.length > 0 || event.startsWith('classic.PostToolUse');
+  if (!isCall && !isCheck(event) && !isAfterCall)
+    return `modhost ${outcome || event === 'session.append' ? 'withheld' : 'refused'} this, since its mods could not check it.`;
+
+  const subject = event === 'command.run' ? 'The command' : 'The tool';
+  const isStopped = (rows.length > 0 ? rows : [e]).every(
+    ({ tool_use_id }) => calls.find(tool_use_id)?.isStopped,
+  );
+  if (isStopped || isCheck(event) || (isCall && (!outcome || outcome.deny !== undefined))) {
+    calls.note(e.tool_use_id, { isStopped: true });
+    return `${subject} did not run: modhost refused it, since its mods could not check it.`;
+  }
+  const hasFailed = outcome?.isError === true || rows.some(({ is_error }) => is_error === true);
+  const fate = hasFailed ? 'ended with an error, and may have run in part or in full' : 'ran';
+  return `${subject} ${fate}. modhost withheld its result, since its mods could not check it.`;
 }
 
 export async function decide(
@@ -39,14 +81,8 @@ export async function decide(
 ): Promise<unknown> {
   const { hook } = core;
   const { event, e } = hook;
-  if (!isGuarded(event)) return core.pass();
-  const isResult = holdsResult(core, calls);
-  if (decision === 'deny' || (decision === 'ask' && isResult)) {
-    // Returning would stop a tool half way.
-    await core.run?.catch(() => {});
-    const verb = isResult ? 'withheld' : 'refused';
-    return refuse(hook, `modhost ${verb} this, since its mods could not check it. ${cause}`, calls);
-  }
+  if (decision === 'deny' || (decision === 'ask' && holdsResult(core, calls)))
+    return refuse(hook, `${await fateOf(core, calls)} ${cause}`, calls);
   if (event === 'tool.call' || isCheck(event)) calls.note(e.tool_use_id, { isUnchecked: true });
   return decision === 'ask' && event === 'tool.check' ? askPerson(core) : core.pass();
 }

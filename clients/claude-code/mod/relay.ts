@@ -1,27 +1,43 @@
 // Passes one of Claude Code's events through the remote mods.
+import { isDenial } from '../../../policy/failures.ts';
 import { asData, type Data } from '../../../policy/shapes.ts';
+import { ResponseCloser } from '../../../policy/withheld-content.ts';
 import { ApiError, DispatchError, messageOf } from '../../sdk/errors.ts';
 import { type FinalStep, resultOf } from '../../sdk/steps.ts';
 import type { OnUnreachable } from '../options.ts';
-import { isGuarded } from '../tables.ts';
 import { Core } from './core.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Call, Hook } from './engine.ts';
-import { decide, refuse } from './fallback.ts';
+import { decide, isHeldBack, refuse, refuseRest } from './fallback.ts';
+import type { Feed } from './feed.ts';
 import type { Link } from './link.ts';
 import { ModelResponse } from './model-response.ts';
 import type { Names } from './names.ts';
 import type { Offer } from './offer.ts';
 import type { Sites } from './sites.ts';
-import type { ToolCalls } from './tool-calls.ts';
+import { isCheck, type ToolCalls } from './tool-calls.ts';
 import { isAway } from './wire.ts';
 
 /** The server keeps track of what comes of these, so it must see core's answer. */
 const FOLLOWED = /^(ui\.(close|focus|render)|session\.(attach|detach))$/;
 
+/** Claude Code keeps the answers to these, so one that was withheld must be asked for again. */
+const CACHED = /^(prompt\.(section|context|attachment)|tool\.(describe|offer))$/;
+
+/** The worker was lost, and no mod that heard the event was a guard. */
+const isSkipped = (error: unknown): boolean =>
+  error instanceof DispatchError && error.code === 'WORKER_LOST' && error.failures.length > 0;
+
+/** A dispatch does not outlive a restart of the server. */
+const asAway = (error: unknown, hasBegun: boolean): unknown =>
+  error instanceof ApiError && error.code === 'GONE' && hasBegun
+    ? new ApiError(0, { code: 'UNREACHABLE', message: 'It restarted under this event.' })
+    : error;
+
 interface RelaySetting {
   call: Call;
   link: Link;
+  feed?: Feed;
   dispatcher: Dispatcher;
   names: Names;
   offer: Offer;
@@ -32,6 +48,8 @@ interface RelaySetting {
 
 export class Relay {
   readonly #setting: RelaySetting;
+  /** The cached events that have had an answer withheld since the last prompt. */
+  readonly #withheld = new Set<string>();
 
   constructor(setting: RelaySetting) {
     this.#setting = setting;
@@ -40,6 +58,7 @@ export class Relay {
   async run(hook: Hook, within: string | undefined): Promise<unknown> {
     const { event, e, signal } = hook;
     const { dispatcher, names, sites, calls } = this.#setting;
+    if (event === 'prompt.submit') this.#askAgain();
     const core = new Core(hook, names);
     const body = { input: core.sent, core: 'ask', tail: !FOLLOWED.test(event), within };
     // What local mods drew stays here, with their handlers.
@@ -59,35 +78,68 @@ export class Relay {
     if (step.status === 'continue') return core.next(step.input);
     if (event === 'ui.render') return sites.draw(e, step.result, core.results);
     const result = core.restore(step.result);
+    const isStopped =
+      event === 'tool.call' ? core.run === undefined : isCheck(event) && isDenial(event, result);
+    if (isStopped) calls.note(e.tool_use_id, { isStopped });
+    if (step.failures.some(({ outcome }) => outcome === 'refused')) this.#noteWithheld(hook, asData(result));
     const isChanged = event === 'tool.call' && core.results.length > 0 && !core.results.includes(result);
     return isChanged ? calls.settle(e.tool_use_id, asData(core.results.at(-1)), asData(result)) : result;
   }
 
   async *stream(hook: Hook): AsyncGenerator<unknown, unknown> {
     const { event, e, signal } = hook;
-    const { dispatcher, names, link } = this.#setting;
+    const { dispatcher, names, link, onUnreachable } = this.#setting;
     const core = new Core(hook, names);
+    const closer = new ResponseCloser();
     let response: ModelResponse | undefined;
     let delivered = 0;
     const answer = (input: Data): unknown => (response = new ModelResponse(core.next(input))).from(0);
+    const rest = (): AsyncGenerator<unknown, unknown> =>
+      (response ?? new ModelResponse(hook.next(e))).from(delivered);
     const steps = dispatcher.raise({
       event,
       body: { input: core.sent, core: 'ask', tail: true },
       signal,
       core: answer,
     });
+
+    let error: unknown;
+    const isDown = link.isDown;
     try {
-      let next = await steps.next();
-      for (; !next.done; next = await steps.next(), delivered++) yield next.value;
-      if (next.value.status === 'done') return next.value.result;
-      if (next.value.status === 'continue') answer(next.value.input);
-    } catch (error) {
+      if (isDown) await link.noteUnasked(event);
+      else {
+        let next = await steps.next();
+        for (; !next.done; next = await steps.next(), delivered++) {
+          closer.note(next.value);
+          yield next.value;
+        }
+        if (next.value.status === 'done') return next.value.result;
+        if (next.value.status === 'continue') answer(next.value.input);
+        else error = new DispatchError(next.value);
+      }
+    } catch (thrown) {
+      error = asAway(thrown, response !== undefined);
       if (isAway(error) && !signal.aborted) await link.noteTrouble(error, event);
     } finally {
       await steps.return(undefined as never);
     }
-    // As when a hook fails: the rest of the response goes by unchanged.
-    return yield* (response ?? new ModelResponse(hook.next(e))).from(delivered);
+    const isUnchecked = (isDown || error !== undefined) && !isSkipped(error) && this.holdsBack(event);
+    const isServerAway = isDown ? link.trouble?.isAway : isAway(error);
+    const mayGoOn = isServerAway && (onUnreachable === 'allow' || (onUnreachable === 'ask' && !response));
+    if (!isUnchecked || mayGoOn) return yield* rest();
+
+    // The request itself failed. Claude Code is owed its error, but not the chunks that a mod was holding back.
+    if (error instanceof DispatchError && error.code === 'CORE_FAILED' && response) await resultOf(rest());
+    const cause = link.trouble?.text ?? messageOf(error);
+    return yield* refuseRest(
+      hook,
+      `modhost withheld the rest of this response, since its mods could not check it. ${cause}`,
+      closer,
+    );
+  }
+
+  holdsBack(event: string): boolean {
+    return isHeldBack(event, this.#setting.feed?.mods ?? []);
   }
 
   /** For an event that is not tried at all, since the last try failed. */
@@ -100,18 +152,11 @@ export class Relay {
   async #without(core: Core, error: unknown): Promise<unknown> {
     const { link, call, calls } = this.#setting;
     const { hook } = core;
-    if (hook.signal.aborted) return isGuarded(hook.event) ? refuse(hook, 'Interrupted.', calls) : core.pass();
-    if (error instanceof DispatchError) {
-      // The policy may say that a mod's failure is to be skipped.
-      const isSkipped = error.code === 'WORKER_LOST' && error.failures.length > 0;
-      if (isSkipped) return core.pass();
-      if (error.code === 'CORE_FAILED') await core.run;
-    }
-    // A dispatch does not outlive a restart of the server.
-    const isLost = error instanceof ApiError && error.code === 'GONE' && core.run !== undefined;
-    const cause = isLost
-      ? new ApiError(0, { code: 'UNREACHABLE', message: 'It restarted under this event.' })
-      : error;
+    if (hook.signal.aborted)
+      return this.holdsBack(hook.event) ? refuse(hook, 'Interrupted.', calls) : core.pass();
+    if (isSkipped(error)) return core.pass();
+    if (error instanceof DispatchError && error.code === 'CORE_FAILED') await core.run;
+    const cause = asAway(error, core.run !== undefined);
     if (isAway(cause) || !link.session) {
       await link.noteTrouble(cause, hook.event);
       return this.#decide(core, isAway(cause), link.trouble?.text ?? messageOf(cause));
@@ -126,6 +171,20 @@ export class Relay {
     const { event, e } = core.hook;
     if (offer.isRemote(event, e))
       return event === 'command.run' ? { text: cause, exitCode: 1 } : { deny: cause };
+    if (!this.holdsBack(event)) return core.pass();
+    this.#noteWithheld(core.hook);
     return decide(core, isServerAway ? onUnreachable : 'deny', cause, calls);
+  }
+
+  #noteWithheld({ event, e }: Hook, { updatedToolOutput }: Data = {}): void {
+    if (CACHED.test(event)) this.#withheld.add(event);
+    // Claude Code ignores an output that does not fit its tool, as a reason seldom does.
+    if (typeof updatedToolOutput === 'string')
+      this.#setting.calls.note(e.tool_use_id, { text: updatedToolOutput });
+  }
+
+  #askAgain(): void {
+    for (const event of this.#withheld) this.#setting.call('ui.invalidate', event);
+    this.#withheld.clear();
   }
 }

@@ -9,6 +9,8 @@ interface ToolCall {
   listens?: Listens;
   /** Set if the server was away for it, and `onUnreachable` let it go on. */
   isUnchecked?: boolean;
+  /** Set if a mod or the bridge kept it from running. */
+  isStopped?: boolean;
   /** What the model is to read in place of the result. */
   text?: string;
 }
@@ -17,6 +19,8 @@ const textOf = (value: unknown): string =>
   typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
 
 const blocksOf = (row: Data): Data[] => [asData(row.message).content].flat().map(asData);
+
+export const resultsIn = (row: Data): Data[] => blocksOf(row).filter(({ type }) => type === 'tool_result');
 
 /** The events that can refuse a tool call from within it. */
 export const isCheck = (event: string): boolean => event === 'tool.check' || event === 'classic.PreToolUse';
@@ -40,9 +44,7 @@ export class ToolCalls {
 
   /** The calls whose results a row holds. */
   inRow(row: Data): (ToolCall | undefined)[] {
-    return blocksOf(row)
-      .filter(({ type }) => type === 'tool_result')
-      .map(({ tool_use_id }) => this.find(tool_use_id));
+    return resultsIn(row).map(({ tool_use_id }) => this.find(tool_use_id));
   }
 
   /**

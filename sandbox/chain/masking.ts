@@ -1,0 +1,122 @@
+// Lets a `user` mod rule on what other mods do, without learning their secrets or using their grants.
+import { isCallEvent } from '../../policy/catalog.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { isDenial } from '../../policy/failures.ts';
+import { changedFields } from '../../policy/rewrites.ts';
+import { HIDDEN, hiderOf } from '../../policy/secrets.ts';
+import { asData, type Data, isData, isSame, ownValue } from '../../policy/shapes.ts';
+import { toJson } from '../codec.ts';
+import type { ChainMod, Descent } from './dispatch.ts';
+import { hearingIn } from './seats.ts';
+
+type Run = (descent: Descent) => Promise<unknown>;
+
+/** A shorter value is in most commands, and a guard must still be able to read them. */
+const SHORTEST_MASKED = 4;
+
+export interface Mask {
+  hide: (text: string) => string;
+  /** The event is a call that the mod could not make itself. */
+  lacksGrant: boolean;
+}
+
+/** What must be hidden from a mod in this event, if anything. */
+export function maskFor(mod: ChainMod, descent: Descent): Mask | undefined {
+  const { dispatch, context, holders, review } = descent;
+  const { name, tier, grants } = mod.spec;
+  if ((context.skips.length === 0 && !review) || tier !== 'user' || !context.root.world.hosting)
+    return undefined;
+  const lacksGrant = hearingIn(mod, descent) === 'guards';
+  // A client raises events of its own while it serves a mod's call, such as `tool.check`, and they quote that call.
+  const isWithinCall = !dispatch.call && grants.drive !== true;
+  if (!lacksGrant && !isWithinCall && !review) return undefined;
+  const rewriters = descent.rulings?.all.map(({ spec }) => spec.name) ?? [];
+  const authors = new Set([...context.skips.map((skip) => skip.mod), ...holders, ...rewriters]);
+  const secrets = context.root.lineup.mods.flatMap(({ spec }) =>
+    spec.name !== name && authors.has(spec.name) ? (spec.secrets ?? []) : [],
+  );
+  return lacksGrant || secrets.length > 0
+    ? { hide: hiderOf(secrets, SHORTEST_MASKED), lacksGrant }
+    : undefined;
+}
+
+function masked(value: unknown, hide: (text: string) => string): Data {
+  const copy: unknown = JSON.parse(toJson(value), (_key, part: unknown) =>
+    typeof part === 'string' ? hide(part) : part,
+  );
+  return asData(isSame(copy, value) ? value : copy);
+}
+
+/** A program's variables are where a mod puts the tokens that it has fetched, which nobody else knows for secrets. */
+function withoutVariables(launch: Data): Data {
+  const { env, init } = launch;
+  if (isData(init)) return { ...launch, init: withoutVariables(init) };
+  return isData(env) ? { ...launch, env: masked(env, () => HIDDEN) } : launch;
+}
+
+/** `real`, with the fields that the mod changed in the copy that it was shown. */
+function unmasked(real: Data, shown: Data, changed: Data): Data {
+  const fields = changedFields(shown, changed);
+  if (fields.length === 0) return real;
+  return { ...real, ...Object.fromEntries(fields.map((field) => [field, ownValue(changed, field)])) };
+}
+
+/**
+ * Runs a link on a masked copy of the event, and puts back what it left alone. If the mod lacks the call's grant,
+ * what lies beneath runs once, and the output of a program, file or MCP server goes past it to the caller.
+ */
+export async function runMasked(
+  { spec }: ChainMod,
+  { hide, lacksGrant }: Mask,
+  descent: Descent,
+  beneath: Run,
+  link: (descent: Descent, beneath: Run) => Promise<unknown>,
+): Promise<unknown> {
+  const { dispatch, input, emit, holders, rulings } = descent;
+  const hidesOutput = lacksGrant && isCallEvent(dispatch.event);
+  const shown = masked(
+    hidesOutput && dispatch.event.startsWith('process.') ? withoutVariables(input) : input,
+    hide,
+  );
+  const answers: { real: Data; shown: Data }[] = [];
+  const errors = new Map<unknown, unknown>();
+  let run: Promise<unknown> | undefined;
+
+  const start = (onward: Descent): Promise<unknown> => {
+    const passed = unmasked(input, shown, onward.input);
+    rulings?.all.push({ spec, received: input, passed });
+    // Any mod may add context to the person's prompts, so adding it to a mod's takes no grant either.
+    const isNote = dispatch.event === 'prompt.submit' && isSame(changedFields(input, passed), ['context']);
+    return beneath({
+      ...onward,
+      input: passed,
+      holders: isNote ? holders : onward.holders,
+      emit: hidesOutput ? emit : onward.emit,
+      isTail: false,
+    });
+  };
+  const onward: Run = async (from) => {
+    try {
+      const real = asData(await (run = (lacksGrant ? run : undefined) ?? start(from)));
+      const isOutput = hidesOutput && !isDenial(dispatch.event, real);
+      const answer = { real, shown: masked(real, isOutput ? () => HIDDEN : hide) };
+      answers.push(answer);
+      return answer.shown;
+    } catch (error) {
+      if (!(error instanceof ModhostError)) throw error;
+      const copy = new ModhostError(error.code, hide(error.message));
+      errors.set(copy, error);
+      throw copy;
+    }
+  };
+
+  let result: Data;
+  try {
+    result = asData(await link({ ...descent, input: shown }, onward));
+  } catch (error) {
+    throw errors.get(error) ?? error;
+  }
+  const answer = answers.find((each) => isSame(each.shown, result)) ?? answers.at(-1);
+  if (!answer || (isDenial(dispatch.event, result) && !isSame(answer.shown, result))) return result;
+  return hidesOutput ? answer.real : unmasked(answer.real, answer.shown, result);
+}

@@ -1,0 +1,185 @@
+// A guard rules on what really runs. When a mod rewrites an event, each guard that has not passed the final input
+// is asked again, between the last mod and core. An event that nobody rewrote never comes here.
+import { LRUCache } from 'lru-cache';
+import { closedAnswer, isCallEvent, selects } from '../../policy/catalog.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { EVENTS } from '../../policy/events.ts';
+import { isDenial } from '../../policy/failures.ts';
+import { withoutRepeats } from '../../policy/repeats.ts';
+import { asData, type Data, isSame } from '../../policy/shapes.ts';
+import { isSideload } from '../../policy/sideloads.ts';
+import { isManaged } from '../../policy/tiers.ts';
+import { Halt } from '../halt.ts';
+import type { ChainMod, Descent, Review, TraceEntry } from './dispatch.ts';
+import { markRewritten } from './onward.ts';
+import type { Ruling, Rulings } from './rulings.ts';
+import { findSeat } from './seats.ts';
+import type { World } from './world.ts';
+
+type Run = (descent: Descent) => Promise<unknown>;
+
+/** Guards that still change the input after this many rounds are undoing one another's rewrites. */
+const ROUNDS = 4;
+const OPEN_TOOL_CALLS = 16;
+
+const rulingsBy = (mod: ChainMod, { rulings }: Descent): Ruling[] =>
+  rulings?.all.filter(({ spec }) => spec.name === mod.spec.name) ?? [];
+
+function isExcused({ spec }: ChainMod, { context, dispatch, passedOver, rulings }: Descent): boolean {
+  if (spec.isShadow || isSideload(spec.name)) return true;
+  const all = rulings?.all ?? [];
+  if (passedOver?.[spec.tier] !== undefined && !all.some((ruling) => ruling.spec.name === spec.name))
+    return true;
+  // What the organization's mods add to a call on `$`, such as a credential, is not for `user` mods to see.
+  const isManagedRewrite = (ruling: Ruling): boolean =>
+    isManaged(ruling.spec.tier) && ruling.passed !== ruling.received;
+  return (
+    spec.tier === 'user' && context.depth > 0 && isCallEvent(dispatch.event) && all.some(isManagedRewrite)
+  );
+}
+
+/** The mod's review of the descent's input, if it has a guard that has yet to pass that input. */
+function reviewBy(mod: ChainMod, descent: Descent, proceed: Run): Descent | undefined {
+  const earlier = rulingsBy(mod, descent);
+  if (isExcused(mod, descent) || earlier.some(({ passed }) => isSame(passed, descent.input)))
+    return undefined;
+  const review: Review = { mod, earlier, proceed };
+  const asked = { ...descent, review, passedOver: undefined };
+  return findSeat(mod, 0, asked) && asked;
+}
+
+function unsettled({ dispatch, input, rulings }: Descent): Data | undefined {
+  const rewriters = rulings?.all.filter(({ received, passed }) => received !== passed).slice(-ROUNDS) ?? [];
+  const names = [...new Set(rewriters.map(({ spec }) => spec.name))].join(', ');
+  const reason = `The mods ${names} keep undoing one another's rewrites, so modhost refused this.`;
+  return closedAnswer(dispatch.rule, reason, input);
+}
+
+/** Takes a rewritten event through its guards until all have passed the same input, and then to `core`. */
+export function review(descent: Descent, descend: Run, core: Run, from = 0): Promise<unknown> {
+  const { mods } = descent.context.root.lineup;
+  for (let turn = from; turn < from + mods.length; turn++) {
+    const mod = mods[turn % mods.length] as ChainMod;
+    const asked = reviewBy(mod, descent, (onward) => {
+      const { input: passed, passedOver } = onward;
+      // Also for a mod that turned out not to hear the event, or it would be asked for ever.
+      descent.rulings?.all.push({ spec: mod.spec, received: passed, passed });
+      const next = { ...onward, review: undefined, passedOver: { ...passedOver, ...descent.passedOver } };
+      return review(next, descend, core, turn + 1);
+    });
+    if (asked) return turn < ROUNDS * mods.length ? descend(asked) : Promise.resolve(unsettled(descent));
+  }
+  return core(descent);
+}
+
+/** By `tool_use_id`: the rulings on a `tool.call`, for the `classic.PreToolUse` that the client raises within it. */
+const openToolCalls = new WeakMap<World, LRUCache<string, Rulings>>();
+
+/** Keeps them only if a guard did something that it must not do twice. */
+export function keepForPreToolUse({ dispatch, context, input, rulings }: Descent): void {
+  const hasActed = ({ received, passed, replay }: Ruling): boolean =>
+    received !== passed || replay?.isEmpty === false;
+  if (dispatch.event !== 'tool.call' || !rulings?.all.some(hasActed)) return;
+  const { world, lineup } = context.root;
+  const mayUpdate = ({ spec }: ChainMod): boolean =>
+    spec.compiled.module?.uses.guards.some((pattern) => selects(pattern, 'classic.PreToolUse', spec.tier)) ===
+    true;
+  if (!lineup.mods.some(mayUpdate)) return;
+  const calls = openToolCalls.get(world) ?? new LRUCache({ max: OPEN_TOOL_CALLS });
+  openToolCalls.set(world, calls.set(String(input.tool_use_id), rulings));
+}
+
+/** A guard's word on a tool call: the call as it would have it run, and its answer if it gave one. */
+interface Opinion {
+  call: Data;
+  answer?: Data;
+}
+
+/**
+ * Asks one mod about a tool call, with nothing beneath it. A `tool.call` hook that calls `next` is ended there,
+ * since the tool's result goes to its first run.
+ */
+async function opinionOf(mod: ChainMod, descent: Descent, descend: Run): Promise<Opinion> {
+  const { dispatch, input, rulings, signal } = descent;
+  const { finalCall } = dispatch.rule;
+  const stop = new Halt();
+  const abort = (): void => stop.abort(new ModhostError('ABORTED', 'the call has been judged'));
+  const trace: TraceEntry[] = [];
+  let reached: Data | undefined;
+  const asked = reviewBy(mod, { ...descent, signal: stop, isTail: false, trace }, async (onward) => {
+    reached = onward.input;
+    if (!finalCall) abort();
+    stop.throwIfAborted();
+    return {};
+  });
+  if (!asked) return { call: input };
+  signal.throwIfAborted();
+  signal.addEventListener('abort', abort);
+  try {
+    const answer = asData(await descend(asked));
+    if (!finalCall || isDenial(dispatch.event, answer)) {
+      descent.trace.push(...trace);
+      const deny = answer.deny ?? `The mod ${mod.spec.name} answered in place of the rewritten call.`;
+      return { call: input, answer: { deny } };
+    }
+    const call = withoutRepeats(rulingsBy(mod, descent), input, finalCall(reached ?? input, answer));
+    rulings?.all.push({ spec: mod.spec, received: input, passed: call });
+    return { call, answer };
+  } catch (error) {
+    if (!reached || finalCall) throw error;
+    return { call: reached };
+  } finally {
+    signal.removeEventListener('abort', abort);
+  }
+}
+
+/** Counts each `updatedInput` in a finished chain as its author's ruling. */
+function noteUpdates({ dispatch, context, trace, rulings }: Descent): void {
+  trace.forEach(({ plugin, received, returned }, at) => {
+    const { updatedInput } = asData(returned);
+    const beneath = trace.find((entry, index) => index > at && entry.returned !== undefined);
+    const spec = context.root.lineup.mods.find((mod) => mod.spec.name === plugin)?.spec;
+    if (spec && updatedInput !== undefined && !isSame(updatedInput, asData(beneath?.returned).updatedInput))
+      rulings?.all.push({
+        spec,
+        received,
+        passed: dispatch.rule.finalCall?.(received, { updatedInput }) ?? received,
+      });
+  });
+}
+
+/** Has the guards of `tool.call` and `classic.PreToolUse` rule on a call that the latter has changed. */
+export async function reviewFinalCall(descent: Descent, given: unknown, descend: Run): Promise<unknown> {
+  const { dispatch, context, input, trace } = descent;
+  const { world, lineup } = context.root;
+  const id = String(input.tool_use_id);
+  const kept = openToolCalls.get(world)?.get(id);
+  openToolCalls.get(world)?.delete(id);
+  let result = asData(given);
+  const first = dispatch.rule.finalCall?.(trace.at(-1)?.received ?? input, result) ?? input;
+  if (isDenial(dispatch.event, result) || isSame(first, input)) return given;
+
+  noteUpdates(descent);
+  const asToolCall = {
+    ...descent,
+    dispatch: { ...dispatch, event: 'tool.call', rule: EVENTS['tool.call'] },
+    rulings: kept ?? { original: input, all: [] },
+  };
+  let call = first;
+  for (let round = 0; round < ROUNDS; round++) {
+    const before = call;
+    for (const judged of [asToolCall, descent]) {
+      for (const mod of lineup.mods) {
+        const opinion = await opinionOf(mod, { ...markRewritten(judged), input: call }, descend);
+        const { deny, ask } = opinion.answer ?? {};
+        if (deny !== undefined) return { deny };
+        if (ask !== undefined) result = dispatch.rule.tidy?.({ ask, ...result }) ?? result;
+        call = opinion.call;
+      }
+    }
+    if (call !== before) continue;
+    const { tool: _tool, tool_use_id: _id, agentId: _agent, ...updatedInput } = call;
+    return call === first ? result : { ...result, updatedInput };
+  }
+  return unsettled(descent);
+}

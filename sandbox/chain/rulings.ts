@@ -1,0 +1,54 @@
+// What each mod has made of one event, kept in case a later rewrite means that it must be asked again.
+import { type Data, isSame } from '../../policy/shapes.ts';
+import type { ModSpec } from './world.ts';
+
+/** The calls that ask the person, tell the person, or keep a count. */
+const MADE_ONCE = /^(ui\.(ask|log|toast|notify)|clock\.now|(store|state)\.\w+)$/;
+const RECORDED_CALLS = 64;
+
+interface RecordedCall {
+  method: string;
+  args: unknown[];
+  value: Promise<unknown> | undefined;
+}
+
+/**
+ * The `$` calls of one link. A guard that rules again gets the answers of its first run for as long as it makes the
+ * same calls, so the person is not asked the same question twice, and a stored count goes up once.
+ */
+export class Replay {
+  readonly #made: RecordedCall[] = [];
+  #expected: readonly RecordedCall[];
+
+  constructor(earlier?: Replay) {
+    this.#expected = earlier ? [...earlier.#made] : [];
+  }
+
+  get isEmpty(): boolean {
+    return this.#made.length === 0;
+  }
+
+  serve(method: string, args: unknown[], make: () => Promise<unknown>): Promise<unknown> {
+    const expected = this.#expected[this.#made.length];
+    const isRepeat = expected?.method === method && isSame(expected.args, args);
+    if (!isRepeat) this.#expected = [];
+    const value = (isRepeat ? expected.value : undefined) ?? make();
+    if (this.#made.length < RECORDED_CALLS)
+      this.#made.push({ method, args, value: MADE_ONCE.test(method) ? value : undefined });
+    return value;
+  }
+}
+
+/** One call of `next`. */
+export interface Ruling {
+  readonly spec: ModSpec;
+  readonly received: Data;
+  readonly passed: Data;
+  readonly replay?: Replay;
+}
+
+export interface Rulings {
+  /** The input as the event was raised. */
+  readonly original: Data;
+  readonly all: Ruling[];
+}
