@@ -1,9 +1,8 @@
 // What the loader makes of a mod, and the sandbox runs. All of it is JSON data.
-import type { Finding, OptionField, Uses as AllUses } from '../policy/mod-facts.ts';
+import type { Finding, OptionField, Uses } from '../policy/mod-facts.ts';
 import type { Data } from '../policy/shapes.ts';
 
 export type * from '../policy/mod-facts.ts';
-export type Uses = Pick<AllUses, 'events' | 'calls' | 'env' | 'state'> & Partial<AllUses>;
 
 /** Compiles every `await` to a call of `then`, which carries the async context that re-entry follows. */
 export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'for-await': false };
@@ -42,7 +41,7 @@ export interface HooksModule {
   /** From the mod's root. */
   path: string;
   bundle: Bundle;
-  uses: AllUses;
+  uses: Uses;
   /** Every `on(...)` in the source. A hook is a guard unless the scan shows that it only watches. */
   hooks: { pattern: string; hasCatch: boolean; isGuard: boolean; file: string; line: number }[];
   /** False only if nothing that one run of a hook learns can reach a later run. */
