@@ -109,6 +109,8 @@ export const LIMITS = {
   logLineChars: 8 * KiB,
   logLinesPerSecond: 200,
   stateChars: 32 * MiB,
+  snapshotChars: 8 * MiB,
+  sessionSnapshotChars: 32 * MiB,
   stateUpdateTries: 64,
   registrationsPerMod: 512,
   registrationChars: 4 * MiB,

@@ -119,6 +119,8 @@ export interface AuditRecord {
   code?: string;
   /** The client refused the call, and not the server. */
   isClients?: true;
+  /** Why a mod lost its variables. */
+  reason?: string;
   hasRun?: boolean;
   /** Set if the node was lost while the event was at the agent: when it went there. */
   openSince?: string;

@@ -80,7 +80,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     act: (event, input) => asAnswer(() => dispatcher.ask(event, { input })),
     toClientModule: (body) => link.inSession((session) => session.call('POST', '/clients', { body })),
   });
-  const relay = new Relay({ call, link, dispatcher, names, offer, sites, calls, onUnreachable });
+  const relay = new Relay({ call, link, feed, dispatcher, names, offer, sites, calls, onUnreachable });
   return {
     call,
     options,

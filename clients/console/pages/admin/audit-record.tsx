@@ -12,7 +12,17 @@ type Part = NonNullable<AuditRecord['mods']>[number];
 
 const deedOf = ({ did, would }: Part): string => (would ? `would ${would}` : did);
 
-export function summaryOf({ kind, tool, mod, grant, subject, mods = [] }: AuditRecord): string {
+export function summaryOf({
+  kind,
+  event,
+  tool,
+  mod,
+  grant,
+  subject,
+  reason,
+  mods = [],
+}: AuditRecord): string {
+  if (event === 'state.lost') return `${mod} lost its variables: ${reason}`;
   if (kind === 'gap') return 'The client could not reach the server';
   const deeds = mods
     .filter(({ did, would }) => did !== 'passed' && would !== 'pass')
