@@ -6,6 +6,7 @@ import { compose, composes, type Composition } from './composition.ts';
 import type { ChainMod, Lineup, Root } from './dispatch.ts';
 import { judge, judgesOf, inJudgingOrder } from './judging.ts';
 import { Mod, type ModSite } from './mod.ts';
+import { regranted } from './regrants.ts';
 import type { ModSpec } from './world.ts';
 
 export interface Roster {
@@ -16,13 +17,11 @@ export interface Roster {
 const ordered = <T extends ChainMod>(mods: readonly T[]): T[] =>
   inChainOrder(mods.map((mod) => ({ mod, tier: mod.spec.tier }))).map(({ mod }) => mod);
 
-/** New grants take effect in place, but a mod that the old ones kept from starting must start again. */
-const runsAs = ({ spec, guest }: Mod, wanted: ModSpec): boolean =>
+const runsAs = ({ spec }: Mod, wanted: ModSpec): boolean =>
   spec.digest === wanted.digest &&
   spec.tier === wanted.tier &&
   spec.isShadow === wanted.isShadow &&
-  isSame(spec.options, wanted.options) &&
-  (!guest?.wasStartRefused || isSame(spec.grants, wanted.grants));
+  isSame(spec.options, wanted.options);
 
 function describeLoadError(error: unknown): string {
   const { file, line } = error instanceof TaskFailure ? error.place : {};
@@ -49,9 +48,11 @@ export class Admission {
   }
 
   async run(specs: readonly ModSpec[], isForced: boolean): Promise<Roster> {
+    const stale = regranted(this.#running.mods, specs);
     this.#mods = specs.map((spec) => {
       const running = this.#runningAs(spec.name);
-      if (!running || isForced || !runsAs(running, spec)) return new Mod(spec, this.#site);
+      if (!running || isForced || stale.includes(running) || !runsAs(running, spec))
+        return new Mod(spec, this.#site);
       Object.assign(running.spec, spec);
       return running;
     });
