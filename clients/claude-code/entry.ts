@@ -1,8 +1,8 @@
 // Writes the bridge's hooks module. Claude Code takes only literal event names and `$` calls, so each is a line.
+import { ALL_EVENTS, failsClosed } from '../../policy/catalog.ts';
 import { NOTICES_VARIABLE, PLUGIN, READ_VARIABLES } from './options.ts';
 import {
   CALLED_METHODS,
-  isGuarded,
   isStream,
   NEWER_CLASSIC,
   NEWER_SESSION_EVENTS,
@@ -14,8 +14,13 @@ import {
 /** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
 export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
 
-const hookLine = (event: string): string =>
-  `on('${event}', ${isStream(event) ? 'stream' : 'relay'})${isGuarded(event) ? '.catch(failed)' : ''};`;
+function hookLine(event: string): string {
+  const [hook, handler] = isStream(event) ? ['stream', 'streamFailed'] : ['relay', 'failed'];
+  const rule = ALL_EVENTS.get(event);
+  return `on('${event}', ${hook})${rule && failsClosed(rule) ? `.catch(${handler})` : ''};`;
+}
+
+const globLine = (pattern: string): string => `on('${pattern}', glob).catch(globFailed);`;
 
 const lines = (indent: number, all: string[]): string =>
   all.map((line) => ' '.repeat(indent) + line).join('\n');
@@ -36,7 +41,8 @@ export function entrySource(variables: readonly string[]): string {
   ];
   const patterns = [...new Set(OPTIONAL_EVENTS.map(patternOf))];
   const optional = patterns.map(
-    (pattern) => `if (late.has('${pattern}')) on('${pattern}', ${pattern.endsWith('*') ? 'glob' : 'relay'});`,
+    (pattern) =>
+      `if (late.has('${pattern}')) ${pattern.endsWith('*') ? globLine(pattern) : hookLine(pattern)}`,
   );
   const globbed = [...NEWER_SESSION_EVENTS, ...OPTIONAL_EVENTS.filter((event) => patternOf(event) !== event)];
   return `// Written by \`modhost connect\`. Run that again rather than edit this.
@@ -82,11 +88,19 @@ function failed($, e, next) {
   return bridge.failed(enter($, e, next), next.error.message);
 }
 
+function globFailed($, e, next) {
+  return GLOBBED.has(next.event) ? failed($, e, next) : next(e);
+}
+
+async function* streamFailed($, e, next) {
+  return yield* bridge.failed(enter($, e, next), next.error.message);
+}
+
 export function register(on, options) {
   bridge = new Bridge(options);
 ${lines(2, STANDING_EVENTS.map(hookLine))}
-  on('session.*', glob);
-  on('classic.*', { hook_event_name: ${JSON.stringify(['SessionStart', ...NEWER_CLASSIC])} }, classic);
+  ${globLine('session.*')}
+  on('classic.*', { hook_event_name: ${JSON.stringify(['SessionStart', ...NEWER_CLASSIC])} }, classic).catch(failed);
   on('ui.message', ($, e, next) => bridge.fromSurface(enter($, e, next)));
   on('session.start', async ($, e, next) => {
     await $.env.set('${LOADED_VARIABLE}', '1');

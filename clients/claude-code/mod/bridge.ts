@@ -3,13 +3,13 @@ import { asData, type Data } from '../../../policy/shapes.ts';
 import { follow, readStep, resultOf } from '../../sdk/steps.ts';
 import { pause } from '../../sdk/waiting.ts';
 import { type Options, PLUGIN } from '../options.ts';
-import { GUARD_EVENTS, OPTIONAL_EVENTS, patternOf } from '../tables.ts';
+import { GUARD_EVENTS, isStream, OPTIONAL_EVENTS, patternOf } from '../tables.ts';
 import { assemble, type Assembly } from './assembly.ts';
 import { FULL_BUILD, isOldBuild } from './build.ts';
 import { COMMAND, runCommand } from './command.ts';
 import { Core } from './core.ts';
 import type { Call, Hook } from './engine.ts';
-import { askPerson, refuse } from './fallback.ts';
+import { askPerson, refuse, refuseRest } from './fallback.ts';
 import { hears } from './listens.ts';
 import { isCheck } from './tool-calls.ts';
 
@@ -94,17 +94,17 @@ export class Bridge {
   }
 
   stream(hook: Hook): unknown {
-    const { link, relay } = this.#parts;
-    return this.#isWanted(hook) && !link.isDown ? relay.stream(hook) : hook.next(hook.e);
+    return this.#isWanted(hook) ? this.#parts.relay.stream(hook) : hook.next(hook.e);
   }
 
   /** The hook itself failed, or Claude Code replaced the worker under it. */
   failed(hook: Hook, message = 'it ran out of time'): unknown {
-    const { feed, calls } = this.#parts;
+    const { feed, calls, relay } = this.#parts;
     const { event, e, next } = hook;
     const isIdle = !GUARD_EVENTS.has(event) && feed.listens && !this.#isWanted(hook);
-    if (isIdle) return next(event === 'session.append' ? calls.redacted(e) : e);
-    return refuse(hook, `The modhost bridge failed, so this was not checked: ${message}`, calls);
+    if (isIdle || !relay.holdsBack(event)) return next(event === 'session.append' ? calls.redacted(e) : e);
+    const reason = `The modhost bridge failed, so this was not checked: ${message}`;
+    return isStream(event) ? refuseRest(hook, reason) : refuse(hook, reason, calls);
   }
 
   async fromSurface({ e, next }: Hook): Promise<unknown> {
