@@ -2,6 +2,41 @@
 import type { Need } from './grants.ts';
 import { asData, type Data } from './shapes.ts';
 
+/** A client lists this in `serves` if it delivers the parts. */
+export const PARTS_SERVICE = 'plugin.parts';
+
+export const MODS_ROOT = '/modhost/mods';
+
+/** Where a mod believes its folder to be. It is no path of the server's. */
+export const rootOf = (name: string): string => `${MODS_ROOT}/${name}`;
+
+/** One settings hook as its plugin wrote it, with the event and matcher that it stands under. */
+export interface SettingsHook extends Data {
+  event: string;
+  matcher?: string;
+  needs: Need[];
+  /** Whether the bridge runs it. Claude Code runs the others, from the plugin's folder. */
+  isRunByBridge: boolean;
+}
+
+/** A part that Claude Code gets only if its needs are granted and allowed: a file, or an entry of the manifest. */
+export interface GatedPart {
+  name: string;
+  needs: Need[];
+  path?: string;
+  field?: string;
+  value?: unknown;
+}
+
+/** How a plugin's parts reach Claude Code. */
+export interface Delivery {
+  /** The manifest without the gated parts. It is absent if the bridge's own running of hooks is all there is. */
+  manifest?: Data;
+  parts: GatedPart[];
+  hooks: SettingsHook[];
+  undeliverable: string[];
+}
+
 /** A plugin's parts by kind, as the loader lists them. */
 export type Provides = Readonly<Record<string, readonly unknown[] | undefined>>;
 

@@ -13,10 +13,7 @@ export interface ModVersion {
   warnings: Finding[];
 }
 
-export const MODS_ROOT = '/modhost/mods';
-
-/** Where a mod believes its folder to be. It is no path of the server's. */
-export const rootOf = (name: string): string => `${MODS_ROOT}/${name}`;
+export { MODS_ROOT, rootOf } from '../../policy/plugin-parts.ts';
 
 export async function compileVersion(files: ModFiles): Promise<ModVersion> {
   const { mod, errors, warnings } = await compileInChild(files);
