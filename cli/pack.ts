@@ -1,27 +1,36 @@
 // What `modhost push` uploads.
 import { readFile, stat } from 'node:fs/promises';
+import { basename } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
+import { describeFinding } from '../sandbox/bundle.ts';
 import { readModFolder } from '../sandbox/loader/folder.ts';
+import type { ReadMod } from '../sandbox/loader/mod-files.ts';
 import { listFiles } from '../sandbox/loader/run-bits.ts';
+import { printable } from './terminal.ts';
 
-async function packFolder(folder: string): Promise<Buffer> {
-  const tar = (await import('tar-stream')).pack();
-  for (const { path, bytes, isExecutable } of listFiles(await readModFolder(folder)))
-    tar.entry({ name: path, mode: isExecutable ? 0o755 : 0o644 }, Buffer.from(bytes));
-  tar.finalize();
-  return buffer(tar.pipe(createGzip()));
-}
-
-export async function archiveAt(path: string): Promise<Buffer> {
+/** Reads a mod's folder, zip or tar.gz. */
+export async function readMod(path: string): Promise<ReadMod> {
   const stats = await stat(path);
-  if (stats.isDirectory()) return packFolder(path);
+  if (!stats.isFile()) return readModFolder(path);
   if (stats.size > LIMITS.archiveBytes)
     throw new ModhostError('TOO_LARGE', `${path} is over ${LIMITS.archiveBytes} bytes (archiveBytes).`);
   const bytes = await readFile(path);
-  const { isArchive } = await import('../server/uploads/upload.ts');
+  const { filesFromArchive, isArchive } = await import('../server/uploads/upload.ts');
   if (!isArchive(bytes)) throw new ModhostError('MOD_INVALID', `${path} is no folder, zip or tar.gz.`);
-  return bytes;
+  return filesFromArchive(bytes, { archiveName: basename(path).replace(/\.(zip|tgz|tar\.gz)$/i, '') });
+}
+
+/** An archive is packed anew too, so that what is no part of the mod never leaves this machine. */
+export async function archiveAt(path: string): Promise<Buffer> {
+  const files = await readMod(path);
+  for (const finding of files.warnings)
+    process.stderr.write(`warning: ${printable(describeFinding(finding).replaceAll('\n', '\\n'))}\n`);
+  const tar = (await import('tar-stream')).pack();
+  for (const { path: name, bytes, isExecutable } of listFiles(files))
+    tar.entry({ name, mode: isExecutable ? 0o755 : 0o644 }, Buffer.from(bytes));
+  tar.finalize();
+  return buffer(tar.pipe(createGzip()));
 }

@@ -81,7 +81,9 @@ export function modRoutes(app: App, host: Host): void {
   ): Promise<FastifyReply> {
     const { tenant } = caller;
     const files =
-      bytes && isArchive(bytes) ? await filesFromArchive(bytes) : body.files && filesFromJson(body.files);
+      bytes && isArchive(bytes)
+        ? await filesFromArchive(bytes, { name })
+        : body.files && filesFromJson(body.files, { name });
     if (!files)
       throw new ModhostError('BAD_REQUEST', 'The body must be { "files": {…} }, a zip or a tar.gz.');
     const before = tenant.mods;
@@ -92,7 +94,7 @@ export function modRoutes(app: App, host: Host): void {
     return reply.code(201).send({
       ...describeVersion(tenant, version),
       granted,
-      warnings: warningsOf(tenant, version),
+      warnings: [...files.warnings, ...warningsOf(tenant, version)],
       isActive: now?.isEnabled === true && now.version?.digest === version.digest,
       previous: previous && summaryOf(previous),
       changedFiles: previous && changedFiles(previous, version),

@@ -1,7 +1,6 @@
 import { parseExpressionAt } from 'acorn';
 import { asData, withoutUndefined } from '../../policy/shapes.ts';
 import type { Compilation, Manifest, ModFiles } from '../bundle.ts';
-import { textOf } from './files.ts';
 import { buildHooksModule } from './hooks-module.ts';
 import { type JsonFile, readJson } from './json-file.ts';
 import { manifestErrors, manifestWarnings } from './manifest.ts';
@@ -9,6 +8,7 @@ import { namedFile, type Parts, readParts } from './parts.ts';
 import { providesOf } from './provides.ts';
 import { findingOf, Refusal } from './refusal.ts';
 import { stateErrors } from './state-types.ts';
+import { textOf } from './text.ts';
 import { bytesIn, MANIFEST_PATH, sizeProblem } from './whole-mod.ts';
 
 const USUAL_TYPES_PATH = 'types/index.d.ts';
@@ -17,7 +17,8 @@ const INLINE_PATH = 'hooks/register.js';
 function manifestOf(file: JsonFile, parts: Parts): Manifest {
   const { name, version, description, userConfig = {} } = file.value as Partial<Manifest> & { name: string };
   const mcpServers = Object.fromEntries(parts.mcpServers);
-  return { name, ...withoutUndefined({ version, description }), userConfig, mcpServers };
+  const about = { version, description: typeof description === 'string' ? description : undefined };
+  return { name, ...withoutUndefined(about), userConfig, mcpServers };
 }
 
 function typesOf(files: ModFiles, manifest: JsonFile): [path: string, text: string] {

@@ -1,22 +1,28 @@
+// Paths within a mod: where one leads, which are code, and which of those an import can name.
 import { posix } from 'node:path';
-import { LIMITS } from '../../policy/limits.ts';
-import type { ModFiles } from '../bundle.ts';
-import { Refusal } from './refusal.ts';
+import { ownValue } from '../../policy/shapes.ts';
 
-const utf8 = new TextDecoder('utf-8', { fatal: true });
+/** In the order in which an import with no suffix tries them. */
+export const SOURCE_SUFFIXES = ['.ts', '.tsx', '.jsx', '.js', '.mjs', '.cjs', '.mts', '.cts'];
 
-/** A file's text, less its byte order mark. */
-export function textOf(files: ModFiles, file: string): string {
-  const bytes = files.get(file);
-  if (!bytes) throw new Refusal({ file, message: 'the file is missing' });
-  if (bytes.length > LIMITS.sourceBytes) {
-    throw new Refusal({ file, message: `the file is over ${LIMITS.sourceBytes} bytes (sourceBytes)` });
-  }
-  try {
-    return utf8.decode(bytes);
-  } catch {
-    throw new Refusal({ file, message: 'the file is not UTF-8 text: save it as UTF-8' });
-  }
+export const isSourcePath = (path: string): boolean => SOURCE_SUFFIXES.includes(posix.extname(path));
+
+/** TypeScript has an import name the file that the compiler would write. */
+const WRITTEN_AS: Record<string, string[]> = {
+  '.js': ['.ts', '.tsx'],
+  '.jsx': ['.tsx'],
+  '.mjs': ['.mts'],
+  '.cjs': ['.cts'],
+};
+
+export function candidatesFor(path: string): string[] {
+  const suffix = posix.extname(path);
+  return [
+    path,
+    ...(ownValue(WRITTEN_AS, suffix) ?? []).map((other) => path.slice(0, -suffix.length) + other),
+    ...SOURCE_SUFFIXES.map((other) => path + other),
+    ...SOURCE_SUFFIXES.map((other) => posix.join(path, `index${other}`)),
+  ];
 }
 
 /** The path from the mod's root that `path` names from `folder`, or nothing if it leads out of the mod. */

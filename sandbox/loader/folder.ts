@@ -1,53 +1,64 @@
-import { readdir, readFile, realpath, stat } from 'node:fs/promises';
-import { isAbsolute, join, relative, sep } from 'node:path';
+import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { basename, relative, resolve, sep } from 'node:path';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
-import type { ModFiles } from '../bundle.ts';
-import { hasRunBit, type ModFile, modFilesOf } from './run-bits.ts';
-import { isLeftOut, sizeProblem } from './whole-mod.ts';
+import { finishReading, modIn, type ReadMod } from './mod-files.ts';
+import { hasRunBit } from './run-bits.ts';
+import type { Entry } from './tree.ts';
 
-function isWithin(folder: string, path: string): boolean {
-  const route = relative(folder, path);
-  return route.split(sep)[0] !== '..' && !isAbsolute(route);
+/** Paths are bytes, since a name need not be UTF-8. */
+type DiskEntry = Entry<Buffer>;
+
+/** A link may take any route, even an absolute one, to a place in the mod. */
+function targetOf(link: Buffer, folder: string): string {
+  const target = existsSync(link) ? realpathSync.native(link) : resolve(folder, readlinkSync(link));
+  return relative(folder, target);
 }
 
-async function readTree(root: string): Promise<ModFiles> {
-  const files: ModFile[] = [];
-  let byteCount = 0;
-  let folderCount = 0;
-
-  function requireRoom(count: number): void {
-    const problem = sizeProblem(count, byteCount);
-    if (problem) throw new ModhostError('LIMIT_EXCEEDED', `${root} is too large: ${problem}`);
+function childrenOf(folder: DiskEntry): Map<string, DiskEntry> {
+  const children = new Map<string, DiskEntry>();
+  for (const name of readdirSync(folder.source, 'buffer')) {
+    const path = Buffer.concat([folder.source, Buffer.from(sep), name]);
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    if (stats?.isFile() || stats?.isDirectory() || stats?.isSymbolicLink())
+      children.set(String(name).normalize(), entryAt(path, stats, folder));
   }
-
-  async function readFolder(folder: string, prefix: string, above: string[]): Promise<void> {
-    // Links can multiply folders without adding a file.
-    requireRoom(++folderCount);
-    for (const name of (await readdir(folder)).toSorted()) {
-      const path = prefix + name.normalize();
-      if (isLeftOut(path)) continue;
-      // A link may lead nowhere, as an editor's lock file does.
-      const target = await realpath(join(folder, name)).catch((error: NodeJS.ErrnoException) => {
-        if (error.code !== 'ENOENT' && error.code !== 'ELOOP') throw error;
-      });
-      if (!target || !isWithin(root, target) || above.includes(target)) continue;
-      const stats = await stat(target);
-      if (stats.isDirectory()) await readFolder(target, `${path}/`, [...above, target]);
-      if (!stats.isFile()) continue;
-      byteCount += stats.size;
-      requireRoom(files.length + 1);
-      files.push({ path, bytes: await readFile(target), isExecutable: hasRunBit(stats.mode) });
-    }
-  }
-
-  await readFolder(root, '', [root]);
-  return modFilesOf(files);
+  return children;
 }
 
-/** Reads a mod's regular files. A link is followed only to somewhere inside the mod. */
-export async function readModFolder(dir: string): Promise<ModFiles> {
+/** A folder is listed only when it is looked into, so an ignored one costs nothing. */
+function entryAt(source: Buffer, stats: Stats, parent?: DiskEntry): DiskEntry {
+  const kind = stats.isSymbolicLink() ? 'link' : stats.isDirectory() ? 'folder' : 'file';
+  let children: Map<string, DiskEntry> | undefined;
+  const entry: DiskEntry = {
+    kind,
+    parent,
+    source,
+    size: stats.size,
+    isExecutable: hasRunBit(stats.mode),
+    target: parent && kind === 'link' ? targetOf(source, String(parent.source)) : undefined,
+    children: () => (children ??= kind === 'folder' ? childrenOf(entry) : new Map<string, DiskEntry>()),
+  };
+  return entry;
+}
+
+async function readEach(paths: Buffer[]): Promise<Uint8Array[]> {
+  const contents: Uint8Array[] = [];
+  for (const path of paths) contents.push(await readFile(path));
+  return contents;
+}
+
+export async function readModFolder(dir: string): Promise<ReadMod> {
+  const tooLarge = (problem: string): ModhostError =>
+    new ModhostError('LIMIT_EXCEEDED', `${dir} is too large: ${problem}`);
   try {
-    return await readTree(await realpath(dir));
+    const root = realpathSync.native(dir, 'buffer');
+    const stats = lstatSync(root);
+    if (!stats.isDirectory()) throw new Error('it is not a folder');
+    return await finishReading(
+      modIn(entryAt(root, stats), { name: basename(resolve(dir)), tooLarge }),
+      readEach,
+    );
   } catch (error) {
     if (error instanceof ModhostError) throw error;
     throw new ModhostError('MOD_INVALID', `cannot read the mod in ${dir}: ${messageOf(error)}`);

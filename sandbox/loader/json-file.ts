@@ -3,7 +3,7 @@ import { transform } from 'esbuild';
 import { messageOf } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { Finding, ModFiles } from '../bundle.ts';
-import { textOf } from './files.ts';
+import { textOf } from './text.ts';
 import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
 
 export interface JsonFile {

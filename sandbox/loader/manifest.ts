@@ -36,12 +36,17 @@ const part = optional(anyOf('a path, an object or a list of those', inlineOrPath
 const each = (names: string, check: Fields[string]): Fields =>
   Object.fromEntries(names.split(' ').map((name) => [name, check]));
 
-const MANIFEST: Fields = {
-  name: modName,
+/** Claude Code loads a plugin that has these wrong. */
+const DESCRIPTIVE: Fields = {
   author: optional(object({ name: text })),
   keywords: optional(texts),
+  ...each('description displayName homepage repository license', optional(text)),
+};
+
+const MANIFEST: Fields = {
+  name: modName,
   userConfig: optional(object()),
-  ...each('version description displayName homepage repository license types', optional(text)),
+  ...each('version types', optional(text)),
   ...each('hooks mcpServers lspServers monitors commands agents skills outputStyles themes workflows', part),
   ...each('$schema icon dependencies settings channels experimental metadata defaultEnabled', anything),
 };
@@ -96,6 +101,19 @@ export function manifestErrors(file: JsonFile): Finding[] {
   ];
 }
 
+const RESERVED_NAME =
+  /^(claude|anthropics?)(-|$)|^cc-plugin-|^claude(code|mods)$|(^|-)(official-?(claude|anthropics?)|(claude|anthropics?)-?official)(-|$)/;
+
+/** Claude Code runs a plugin with such a name, and only its `validate` refuses it. */
+export const isReservedName = (name: string): boolean =>
+  RESERVED_NAME.test(
+    name
+      .normalize('NFKC')
+      .toLowerCase()
+      .replaceAll(/[^\p{L}\p{N}]+/gu, '-')
+      .replace(/^-/, ''),
+  );
+
 export function manifestWarnings(file: JsonFile): Finding[] {
   const manifest = asData(file.value);
   const isKebabCase = /^[a-z\d]+(-[a-z\d]+)*$/.test(String(manifest.name));
@@ -104,7 +122,8 @@ export function manifestWarnings(file: JsonFile): Finding[] {
     ...['version', 'description', 'author']
       .filter((key) => manifest[key] === undefined)
       .map((key) => file.at([key], 'not given; people who install the mod will look for it')),
-    ...unknownKeys(manifest, MANIFEST).map((key) =>
+    ...checkFields(file, [], manifest, DESCRIPTIVE),
+    ...unknownKeys(manifest, { ...MANIFEST, ...DESCRIPTIVE }).map((key) =>
       file.at([key], 'a manifest has no such field, so it is ignored'),
     ),
   ];

@@ -2,10 +2,10 @@
 import { posix } from 'node:path';
 import { asData, type Data, isData } from '../../policy/shapes.ts';
 import type { Finding, ModFiles } from '../bundle.ts';
-import { pathFrom } from './files.ts';
 import { type JsonFile, readJson } from './json-file.ts';
 import { Refusal } from './refusal.ts';
-import { isSourcePath, SOURCE_SUFFIXES } from './source-file.ts';
+import { isSourcePath, pathFrom, SOURCE_SUFFIXES } from './files.ts';
+import { HOOKS_PATH } from './whole-mod.ts';
 
 export interface Parts {
   /** The hooks module's path from the mod's root. */
@@ -35,18 +35,30 @@ export function namedFile(files: ModFiles, manifest: JsonFile, field: string, wr
   throw new Refusal(manifest.at([field], `"${written}" is not a file of the mod`));
 }
 
+/** Claude Code loads a plugin without a part that is broken. `faults` gets the cause. */
+async function unlessBroken<T>(faults: Finding[], read: () => T | Promise<T>): Promise<T[]> {
+  try {
+    return [await read()];
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    faults.push(error.finding);
+    return [];
+  }
+}
+
 async function readPart(
   files: ModFiles,
   manifest: JsonFile,
   field: string,
   usual: string,
+  faults: Finding[],
 ): Promise<JsonFile[]> {
-  const named = pathsIn(manifest, field)
-    .filter((path) => !isMcpBundle(path))
-    .map((path) => namedFile(files, manifest, field, path));
+  const paths = new Set(files.has(usual) ? [usual] : []);
+  for (const written of pathsIn(manifest, field).filter((path) => !isMcpBundle(path)))
+    for (const path of await unlessBroken(faults, () => namedFile(files, manifest, field, written)))
+      paths.add(path);
   const read: JsonFile[] = [];
-  for (const path of new Set(files.has(usual) ? [usual, ...named] : named))
-    read.push(await readJson(files, path));
+  for (const path of paths) read.push(...(await unlessBroken(faults, () => readJson(files, path))));
   return read;
 }
 
@@ -73,43 +85,63 @@ function soleEntryOf(files: ModFiles, hooksFiles: JsonFile[]): string | undefine
   return first && entryOf(files, first);
 }
 
-function serversIn(file: JsonFile, keys: string[], table: unknown): [string, Data][] {
-  if (!isData(table)) throw new Refusal(file.at(keys, 'must be an object of MCP servers by name'));
-  return Object.entries(table).map(([name, server]) => {
-    if (isData(server) && typeof (server.url ?? server.command) === 'string') return [name, server];
-    throw new Refusal(file.at([...keys, name], 'an MCP server needs a "url" or a "command"'));
+function serversIn(file: JsonFile, keys: string[], table: unknown, faults: Finding[]): [string, Data][] {
+  if (!isData(table)) faults.push(file.at(keys, 'must be an object of MCP servers by name'));
+  return Object.entries(asData(table)).flatMap(([name, server]): [string, Data][] => {
+    if (isData(server) && typeof (server.url ?? server.command) === 'string') return [[name, server]];
+    faults.push(file.at([...keys, name], 'an MCP server needs a "url" or a "command"'));
+    return [];
   });
 }
 
-function serversOfFile(file: JsonFile): [string, Data][] {
+function serversOfFile(file: JsonFile, faults: Finding[]): [string, Data][] {
   const { mcpServers } = asData(file.value);
   return mcpServers === undefined
-    ? serversIn(file, [], file.value)
-    : serversIn(file, ['mcpServers'], mcpServers);
+    ? serversIn(file, [], file.value, faults)
+    : serversIn(file, ['mcpServers'], mcpServers, faults);
 }
 
 const startsWithBom = (bytes: Uint8Array | undefined): boolean => bytes?.[0] === 0xef;
 
+const notWorking = (part: string, faults: Finding[]): Finding[] =>
+  faults.map((fault) => ({ ...fault, message: `${fault.message}. The mod loads without ${part}` }));
+
 export async function readParts(files: ModFiles, manifest: JsonFile): Promise<Parts> {
   const inline = (field: string): Data[] => declaredIn(manifest, field).filter(isData);
-  const hooksFiles = await readPart(files, manifest, 'hooks', 'hooks/hooks.json');
-  const mcpFiles = await readPart(files, manifest, 'mcpServers', '.mcp.json');
-  const lspFiles = await readPart(files, manifest, 'lspServers', '.lsp.json');
-  const monitorFiles = await readPart(files, manifest, 'monitors', 'monitors/monitors.json');
+  const faults: Record<'hooks' | 'mcp' | 'lsp' | 'monitors', Finding[]> = {
+    hooks: [],
+    mcp: [],
+    lsp: [],
+    monitors: [],
+  };
+  const hooksFiles = await readPart(files, manifest, 'hooks', HOOKS_PATH, faults.hooks);
+  // A mod may do without a further hooks file, but not without its main one.
+  const fatal = faults.hooks.find(({ file }) => file === HOOKS_PATH || hooksFiles.length === 0);
+  if (fatal) throw new Refusal(fatal);
+  const mcpFiles = await readPart(files, manifest, 'mcpServers', '.mcp.json', faults.mcp);
+  const lspFiles = await readPart(files, manifest, 'lspServers', '.lsp.json', faults.lsp);
+  const monitorFiles = await readPart(files, manifest, 'monitors', 'monitors/monitors.json', faults.monitors);
+  const mcpServers = [
+    ...mcpFiles.flatMap((file) => serversOfFile(file, faults.mcp)),
+    ...inline('mcpServers').flatMap((table) => serversIn(manifest, ['mcpServers'], table, faults.mcp)),
+  ];
   return {
     entry: soleEntryOf(files, hooksFiles),
     hooks: [...hooksFiles.map(({ value }) => asData(asData(value).hooks)), ...inline('hooks')],
-    mcpServers: [
-      ...mcpFiles.flatMap(serversOfFile),
-      ...inline('mcpServers').flatMap((table) => serversIn(manifest, ['mcpServers'], table)),
-    ],
+    mcpServers,
     mcpBundles: pathsIn(manifest, 'mcpServers').filter(isMcpBundle),
     lspServers: [...lspFiles.map(({ value }) => asData(value)), ...inline('lspServers')].flatMap((table) =>
       Object.entries(table),
     ),
     monitors: [...monitorFiles.flatMap(({ value }) => value), ...inline('monitors')],
-    warnings: hooksFiles
-      .filter(({ path }) => startsWithBom(files.get(path)))
-      .map((file) => file.at([], 'the file starts with a byte order mark, which Claude Code refuses here')),
+    warnings: [
+      ...hooksFiles
+        .filter(({ path }) => startsWithBom(files.get(path)))
+        .map((file) => file.at([], 'the file starts with a byte order mark, which Claude Code refuses here')),
+      ...notWorking('these hooks', faults.hooks),
+      ...notWorking('the MCP servers declared here', faults.mcp),
+      ...notWorking('these LSP servers', faults.lsp),
+      ...notWorking('these monitors', faults.monitors),
+    ],
   };
 }

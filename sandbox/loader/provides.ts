@@ -2,9 +2,9 @@
 import { posix } from 'node:path';
 import { asData, type Data, isData, withoutUndefined } from '../../policy/shapes.ts';
 import type { ModFiles } from '../bundle.ts';
-import { pathFrom } from './files.ts';
 import type { JsonFile } from './json-file.ts';
 import { declaredIn, type Parts } from './parts.ts';
+import { pathFrom } from './files.ts';
 
 const pick = (value: unknown, ...keys: string[]): Data =>
   withoutUndefined(Object.fromEntries(keys.map((key) => [key, asData(value)[key]])));

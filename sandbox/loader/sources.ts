@@ -2,31 +2,13 @@
 import { posix } from 'node:path';
 import type { Literal, Node } from 'estree';
 import { LIMITS } from '../../policy/limits.ts';
-import { ownValue } from '../../policy/shapes.ts';
 import type { ModFiles } from '../bundle.ts';
-import { pathFrom, textOf } from './files.ts';
+import { textOf } from './text.ts';
 import { Refusal } from './refusal.ts';
-import { compileSource, isSourcePath, SOURCE_SUFFIXES, type SourceFile } from './source-file.ts';
-
-/** TypeScript has an import name the file that the compiler would write. */
-const WRITTEN_AS: Record<string, string[]> = {
-  '.js': ['.ts', '.tsx'],
-  '.jsx': ['.tsx'],
-  '.mjs': ['.mts'],
-  '.cjs': ['.cts'],
-};
+import { compileSource, type SourceFile } from './source-file.ts';
+import { candidatesFor, isSourcePath, pathFrom, SOURCE_SUFFIXES } from './files.ts';
 
 export const isRelative = (specifier: string): boolean => /^\.\.?(\/|$)/.test(specifier);
-
-function candidatesFor(path: string): string[] {
-  const suffix = posix.extname(path);
-  return [
-    path,
-    ...(ownValue(WRITTEN_AS, suffix) ?? []).map((other) => path.slice(0, -suffix.length) + other),
-    ...SOURCE_SUFFIXES.map((other) => path + other),
-    ...SOURCE_SUFFIXES.map((other) => posix.join(path, `index${other}`)),
-  ];
-}
 
 function specifiersOf({ program }: SourceFile): Literal[] {
   return program.body.flatMap((statement) => ('source' in statement && statement.source) || []);

@@ -3,10 +3,13 @@ import type { ModFiles } from '../bundle.ts';
 
 /** A finding about the whole mod is put down to this file. */
 export const MANIFEST_PATH = '.claude-plugin/plugin.json';
+export const HOOKS_PATH = 'hooks/hooks.json';
 
-/** What tools and file managers leave in a mod's folder, and all that lies beneath it. */
-export const isLeftOut = (path: string): boolean =>
-  /(^|\/)(\._|(\.git|node_modules|__MACOSX|\.DS_Store|\.claude-plugin\/types)(\/|$))/.test(path);
+const CLUTTER =
+  /(^|\/)(\._|(\.(git|hg|svn|jj|DS_Store|Spotlight-V100|Trashes|fseventsd)|__MACOSX|(eh)?thumbs\.db|desktop\.ini|\.claude-plugin\/types)(\/|$))|:Zone\.Identifier$/i;
+
+/** What version control, file managers and Claude Code leave in a folder. It is never part of a mod. */
+export const isClutter = (path: string): boolean => CLUTTER.test(path);
 
 export function sizeProblem(fileCount: number, byteCount: number): string | undefined {
   if (fileCount > LIMITS.modFiles) return `a mod may have ${LIMITS.modFiles} files at most (modFiles)`;

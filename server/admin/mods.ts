@@ -6,6 +6,7 @@ import type { Need } from '../../policy/grants.ts';
 import { type SplitPolicy, splitPolicy } from '../../policy/secrets.ts';
 import { ownValue } from '../../policy/shapes.ts';
 import type { ModFiles } from '../../sandbox/bundle.ts';
+import { requireHooks } from '../../sandbox/loader/lost-hooks.ts';
 import { bytesIn, MANIFEST_PATH } from '../../sandbox/loader/whole-mod.ts';
 import type { Host } from '../host.ts';
 import type { Database } from '../storage/database.ts';
@@ -79,6 +80,7 @@ export async function pushMod(
   }
   const installed = tenant.mod(name);
   if (installed) requirePushable(installed);
+  requireHooks(version, installed?.version);
   await tryLoading(host.pool, tenant, version);
 
   const key = keyOf(tenant, name);

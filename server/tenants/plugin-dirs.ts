@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs';
 import { readdir, readFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { describeFinding } from '../../sandbox/bundle.ts';
 import { digestOf } from '../../sandbox/loader/digest.ts';
 import { readModFolder } from '../../sandbox/loader/folder.ts';
+import { requireHooks } from '../../sandbox/loader/lost-hooks.ts';
 import type { Log } from '../log.ts';
 import { compileVersion } from './mod-version.ts';
 import type { InstalledMod } from './tenant.ts';
@@ -62,7 +64,12 @@ export class PluginDirs {
     try {
       const files = await readModFolder(folder);
       const version = digestOf(files) === before?.digest ? before : await compileVersion(files);
-      if (version !== before) this.#log.info({ mod: version.name, folder }, 'Read a mod');
+      if (version !== before) {
+        requireHooks(version, before);
+        this.#log.info({ mod: version.name, folder }, 'Read a mod');
+        for (const problem of files.warnings.map(describeFinding))
+          this.#log.warn({ mod: version.name, folder, problem }, 'Read a mod with a warning');
+      }
       return { name: version.name, version, ...FROM_FOLDER };
     } catch (error) {
       const mod = {

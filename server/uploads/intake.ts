@@ -1,19 +1,20 @@
 // The rules for what an upload may hold, whatever its format.
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
-import type { ModFiles } from '../../sandbox/bundle.ts';
-import { type ModFile, modFilesOf } from '../../sandbox/loader/run-bits.ts';
-import { isLeftOut, MANIFEST_PATH, sizeProblem } from '../../sandbox/loader/whole-mod.ts';
+import { badEntry, type Entry } from '../../sandbox/loader/tree.ts';
+import { isClutter } from '../../sandbox/loader/whole-mod.ts';
 
-export type EntryKind = 'file' | 'folder' | 'link' | 'special';
+export type Header<Source> = Omit<Entry<Source>, 'parent' | 'children'>;
 
-const SHOWN_CHARS = 200;
+/** An upload's entries, and the way to their bytes. */
+export interface Unpacked<Source> {
+  top: Entry<Source>;
+  read: (sources: Source[]) => Promise<Uint8Array[]>;
+}
 
-const quoted = (name: string): string =>
-  JSON.stringify(name.length > SHOWN_CHARS ? `${name.slice(0, SHOWN_CHARS)}…` : name);
-
-export const badEntry = (name: string, problem: string): ModhostError =>
-  new ModhostError('MOD_INVALID', `${quoted(name)} ${problem}`);
+interface Listed<Source> extends Entry<Source> {
+  children(): Map<string, Listed<Source>>;
+}
 
 export const tooLarge = (problem: string): ModhostError =>
   new ModhostError('TOO_LARGE', `the upload is too large: ${problem}`);
@@ -25,64 +26,73 @@ export function requireEntryRoom(count: number): void {
   );
 }
 
-function pathOf(name: string): string {
+function namesIn(name: string): string[] {
   if (name.length > LIMITS.pathChars) {
     throw badEntry(name, `is longer than ${LIMITS.pathChars} characters (pathChars)`);
   }
   if (name.includes('\0') || !name.isWellFormed()) throw badEntry(name, 'is not a valid file name');
   if (/^([/\\]|[a-z]:[/\\])/i.test(name)) throw badEntry(name, 'is an absolute path');
-  const parts = name.split(/[/\\]/).filter((part) => part !== '' && part !== '.');
-  if (parts.includes('..')) throw badEntry(name, 'has a ".." in it, which could lead out of the mod');
   // macOS writes an accent apart from its letter, and source code has them as one character.
-  return parts.join('/').normalize();
+  const names = name
+    .normalize()
+    .split(/[/\\]/)
+    .filter((part) => part !== '' && part !== '.');
+  if (names.includes('..')) throw badEntry(name, 'has a ".." in it, which could lead out of the mod');
+  return names;
 }
 
-function requireTree(paths: string[]): void {
-  // With the lowest character as separator, what lies beneath a path sorts right after it.
-  const sorted = paths.map((path) => `${path.replaceAll('/', '\0')}\0`).toSorted();
-  const clash = sorted.find((path, index) => sorted[index + 1]?.startsWith(path));
-  if (clash) throw badEntry(clash.slice(0, -1).replaceAll('\0', '/'), 'is both a file and a folder');
+function listed<Source>(header: Header<Source>, parent?: Listed<Source>): Listed<Source> {
+  let children: Map<string, Listed<Source>> | undefined;
+  return { ...header, parent, children: () => (children ??= new Map<string, Listed<Source>>()) };
 }
 
-/** The folders around the mod, as a prefix of every path. */
-function wrapperOf(paths: string[]): string {
-  const [manifest] = paths
-    .filter((path) => `/${path}`.endsWith(`/${MANIFEST_PATH}`))
-    .toSorted((a, b) => a.length - b.length);
-  const wrapper = manifest?.slice(0, -MANIFEST_PATH.length) ?? '';
-  const stray = paths.find((path) => !path.startsWith(wrapper));
-  if (stray === undefined) return wrapper;
-  throw badEntry(stray, `is outside the mod in ${quoted(wrapper)}. Upload one mod's folder alone.`);
-}
-
-/** Judges each entry by its header, so that nothing is unpacked that would be refused. */
-export class Intake {
-  readonly #paths = new Set<string>();
+/** Builds an upload's tree from its headers, so that only the mod's own files need be unpacked. */
+export class Intake<Source> {
+  readonly #folder = { kind: 'folder', size: 0, isExecutable: false, source: undefined as Source } as const;
+  readonly top = listed<Source>(this.#folder);
   #entryCount = 0;
-  #byteCount = 0;
+  #folderCount = 0;
 
-  /** The path to keep an entry under, or nothing if it is no part of the mod. */
-  admit(name: string, kind: EntryKind, size: number): string | undefined {
+  /** Says whether the entry is listed. A folder is listed with the first thing in it, and clutter never is. */
+  admit(name: string, header: Header<Source>): boolean {
     requireEntryRoom(++this.#entryCount);
-    const path = pathOf(name);
-    if (kind === 'folder' || isLeftOut(path)) return undefined;
-    if (kind === 'link') throw badEntry(name, 'is a link. Put the file itself in its place.');
-    if (kind === 'special') throw badEntry(name, 'is a device, a pipe or another special file');
-    if (path === '') throw badEntry(name, 'is not a valid file name');
-    if (this.#paths.has(path)) throw badEntry(name, 'is in the upload twice');
-    this.#paths.add(path);
-    this.#byteCount += size;
-    const problem = sizeProblem(this.#paths.size, this.#byteCount);
-    if (problem) throw tooLarge(`${problem}, and ${quoted(name)} goes over`);
-    return path;
+    const names = namesIn(name);
+    if (header.kind === 'folder' || isClutter(names.join('/'))) return false;
+    const last = names.pop();
+    if (last === undefined) throw badEntry(name, 'is not a valid file name');
+    const folder = this.#folderAt(names);
+    const taken = folder.children().get(last)?.kind;
+    if (taken)
+      throw badEntry(name, taken === 'folder' ? 'is both a file and a folder' : 'is in the upload twice');
+    folder.children().set(last, listed(header, folder));
+    return true;
   }
-}
 
-/** Admitted files by their path from the mod's own root. */
-export function modIn(admitted: ModFile[]): ModFiles {
-  const paths = admitted.map(({ path }) => path).toSorted();
-  if (paths.length === 0) throw new ModhostError('MOD_INVALID', 'the upload holds no files of a mod');
-  requireTree(paths);
-  const wrapper = wrapperOf(paths);
-  return modFilesOf(admitted.map((file) => ({ ...file, path: file.path.slice(wrapper.length) })));
+  /** A hard link is another name for an earlier entry. */
+  admitHardLink(name: string, target: string): void {
+    let earlier: Listed<Source> | undefined = this.top;
+    for (const part of target.normalize().split('/'))
+      if (part !== '.') earlier = earlier?.children().get(part);
+    // tar writes a file that it is given twice as a link to itself.
+    if (earlier && name === target) return;
+    const header: Header<Source> =
+      earlier?.kind === 'file' || earlier?.kind === 'link'
+        ? earlier
+        : { ...this.#folder, kind: 'link', target: '/' };
+    this.admit(name, header);
+  }
+
+  #folderAt(names: string[]): Listed<Source> {
+    let folder = this.top;
+    for (const [at, name] of names.entries()) {
+      const known = folder.children().get(name);
+      if (known && known.kind !== 'folder')
+        throw badEntry(names.slice(0, at + 1).join('/'), `is both a ${known.kind} and a folder`);
+      if (!known) requireEntryRoom(++this.#folderCount);
+      const inner = known ?? listed(this.#folder, folder);
+      folder.children().set(name, inner);
+      folder = inner;
+    }
+    return folder;
+  }
 }

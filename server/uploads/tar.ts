@@ -3,15 +3,17 @@ import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { extract } from 'tar-stream';
 import { LIMITS } from '../../policy/limits.ts';
-import { hasRunBit, type ModFile } from '../../sandbox/loader/run-bits.ts';
-import { badEntry, type EntryKind, Intake, tooLarge } from './intake.ts';
+import { hasRunBit } from '../../sandbox/loader/run-bits.ts';
+import type { EntryKind } from '../../sandbox/loader/tree.ts';
+import { Intake, tooLarge, type Unpacked } from './intake.ts';
+
+type TarEntry = ReturnType<typeof extract> extends AsyncIterable<infer Item> ? Item : never;
 
 const BLOCK_BYTES = 512;
 const KINDS: Record<string, EntryKind> = {
   file: 'file',
   'contiguous-file': 'file',
   directory: 'folder',
-  link: 'link',
   symlink: 'link',
 };
 
@@ -22,10 +24,14 @@ function requireUnpackRoom(byteCount: number): void {
   );
 }
 
-export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<ModFile[]> {
+/** Reads the archive once through. Returns the bytes of the entries that are wanted, by their offset. */
+async function scan(
+  bytes: Buffer,
+  signal: AbortSignal,
+  isWanted: (entry: TarEntry) => boolean,
+): Promise<Map<number, Uint8Array>> {
   const tar = extract();
-  const intake = new Intake();
-  const files: ModFile[] = [];
+  const contents = new Map<number, Uint8Array>();
   let unpackedBytes = 0;
   let lastEntryEnd = 0;
 
@@ -43,18 +49,47 @@ export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<Mod
 
   async function readEntries(): Promise<void> {
     for await (const entry of tar) {
-      const { name, type, size, mode } = entry.header;
-      const kind = KINDS[type] ?? 'special';
-      lastEntryEnd = entry.offset + BLOCK_BYTES + (kind === 'folder' ? 0 : size);
-      const path = intake.admit(name, kind, size);
+      const { type, size } = entry.header;
+      lastEntryEnd = entry.offset + BLOCK_BYTES + (type === 'directory' ? 0 : size);
       requireUnpackRoom(lastEntryEnd);
-      if (path === undefined) entry.resume();
-      else if (path.includes('\uFFFD')) throw badEntry(name, 'has a name that is not UTF-8');
-      else files.push({ path, bytes: await buffer(entry), isExecutable: hasRunBit(mode) });
+      if (isWanted(entry)) contents.set(entry.offset, await buffer(entry));
+      else entry.resume();
     }
   }
 
   const unpacking = pipeline([bytes], createGunzip(), metered, tar, { signal });
   await Promise.all([unpacking, readEntries()]);
-  return files;
+  return contents;
+}
+
+/** A tar can only be read from its start. The first pass keeps what is likely to be needed, and most need no second. */
+export async function readTarGz(bytes: Buffer, signal: AbortSignal): Promise<Unpacked<number>> {
+  const intake = new Intake<number>();
+  let room = LIMITS.modBytes;
+  const kept = await scan(bytes, signal, ({ header: { name, type, size, mode, linkname }, offset }) => {
+    const target = linkname ?? '';
+    if (type === 'link') {
+      intake.admitHardLink(name, target);
+      return false;
+    }
+    const kind = KINDS[type] ?? 'special';
+    const isListed = intake.admit(name, {
+      kind,
+      size,
+      target,
+      isExecutable: hasRunBit(mode),
+      source: offset,
+    });
+    const isLikely = !/(^|\/)\.?venv\/|(^|\/)node_modules\/(?!.*\.([cm]?js|json)$)/.test(name);
+    if (!isListed || kind !== 'file' || !isLikely || size > room) return false;
+    room -= size;
+    return true;
+  });
+
+  async function read(offsets: number[]): Promise<Uint8Array[]> {
+    const missing = new Set(offsets.filter((offset) => !kept.has(offset)));
+    const late = missing.size > 0 ? await scan(bytes, signal, ({ offset }) => missing.has(offset)) : kept;
+    return offsets.map((offset) => (kept.get(offset) ?? late.get(offset)) as Uint8Array);
+  }
+  return { top: intake.top, read };
 }

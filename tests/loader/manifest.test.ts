@@ -1,5 +1,7 @@
 import t from 'tap';
+import { describeFinding } from '../../sandbox/bundle.ts';
 import { compileMod } from '../../sandbox/loader/compile.ts';
+import { isReservedName } from '../../sandbox/loader/manifest.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
 import { errorsOf, filesOf, modOf, withManifest } from './support.ts';
 
@@ -51,16 +53,53 @@ const REFUSED: [string, object, RegExp][] = [
     /one hooks module/,
   ],
   ['a missing types file', withManifest({ types: './gone.d.ts' }), /types: "\.\/gone\.d\.ts" is not a file/],
+  ['a broken hooks.json', { 'hooks/hooks.json': '{,' }, /hooks\.json:1:2: not valid JSON/],
   [
-    'an MCP server with no target',
-    { '.mcp.json': '{"mcpServers":{"a":{}}}' },
-    /\.mcp\.json:1:16: mcpServers\.a: /,
+    'a sole hooks file that is missing',
+    withManifest({ hooks: './hook.json' }, { 'hooks/hooks.json': null }),
+    /hooks: "\.\/hook\.json" is not a file/,
   ],
 ];
 
 for (const [title, files, cause] of REFUSED) {
   t.test(`refuses ${title}`, async (t) => t.match(await errorsOf(files), cause));
 }
+
+for (const [files, warning] of [
+  [{ '.lsp.json': '{"go":{},}' }, /^\.lsp\.json:1:9: not valid JSON.*without these LSP servers$/],
+  [{ '.mcp.json': '{,' }, /^\.mcp\.json.*without the MCP servers/],
+  [{ '.mcp.json': '{"mcpServers":{"a":{}}}' }, /^\.mcp\.json:1:16: mcpServers\.a: /],
+  [{ 'monitors/monitors.json': '[,' }, /^monitors.*without these monitors$/],
+  [withManifest({ lspServers: './gone.json' }), /gone\.json.*without these LSP servers$/],
+  [withManifest({ hooks: './more.json' }, { 'more.json': '{,' }), /^more\.json.*without these hooks$/],
+  [withManifest({ author: 'me' }), /author: must be/],
+  [withManifest({ repository: { url: 'x' } }), /repository: must be/],
+  [withManifest({ description: null }), /description: must be/],
+] as any) {
+  t.test(`loads with the warning ${warning}`, async (t) => {
+    const { mod, warnings } = await compileMod(filesOf(files));
+    t.equal(mod?.module?.path, 'hooks/register.tsx');
+    t.match(warnings.map(describeFinding), { length: 1, 0: warning });
+  });
+}
+
+t.test('a byte that is not UTF-8 reads as U+FFFD', async (t) => {
+  const mod = await modOf({
+    [PLUGIN]: Buffer.from('{"name":"a","description":"caf\xe9"}', 'latin1'),
+    'hooks/register.tsx': Buffer.from('// \x93hi\x94\nexport function register(on) {}', 'latin1'),
+  });
+  t.equal(mod.manifest.description, 'caf\uFFFD');
+  t.ok(mod.module);
+});
+
+t.test('reserved names', async (t) => {
+  const reserved = 'claude Claude-X claude_x claudecode anthropics-x cc-plugin-x my-official-claude'.split(
+    ' ',
+  );
+  const free = 'claudex claude2 x-claude cc-plugin official-x-claude'.split(' ');
+  t.strictSame([...reserved, ...free].filter(isReservedName), reserved);
+  t.ok(await modOf(withManifest({ name: 'claude-x' })), 'still load');
+});
 
 t.test('files with a BOM, CRLF and accents read like clean ones', async (t) => {
   const clean = filesOf(withManifest({ description: 'Garde-fou déjà prêt' }));

@@ -74,9 +74,9 @@ t.test('a push that fails leaves the running version alone', async (t) => {
     ],
     [
       'a link',
-      await tarGzOf({ ...guard('3.0.0'), link: { type: 'symlink', linkname: 'hooks' } }),
+      await tarGzOf({ ...guard('3.0.0'), link: { type: 'symlink', linkname: '../hooks' } }),
       422,
-      { message: /"link" is a link/ },
+      { message: /"link" is a link that leads out/ },
     ],
     ['a bomb', bomb, 413, { message: /modBytes.*zeros\.bin/ }],
     ['no files', {}, 400, { message: /a zip or a tar\.gz/ }],

@@ -21,6 +21,16 @@ for (const [title, files, refusal] of [
   ['a duplicate', { 'a/b': '1', './a//b': '2' }, invalid(/b" is in the upload twice/)],
   ['a duplicate by its accent', { 'caf\u00e9': '1', 'cafe\u0301': '2' }, invalid(/twice/)],
   ['a file as a folder', { a: '', 'a.b': '', 'a/b': '' }, invalid(/"a" is both a file and a folder/)],
+  [
+    'too many folders',
+    Object.fromEntries(Array.from({ length: 201 }, (_, n) => [`${n}/${'a/'.repeat(499)}f`, ''])),
+    tooLarge(/uploadEntries/),
+  ],
+  [
+    'a costly .gitignore',
+    { '.gitignore': `*${'a'.repeat(100)}b\n`.repeat(2000), ...numbered(100, 'a'.repeat(200)) },
+    tooLarge(/\.gitignore patterns/),
+  ],
   ['a long name', { ['x'.repeat(LIMITS.pathChars + 1)]: '' }, invalid(/^.{0,300}pathChars/)],
   ['too many files', numbered(LIMITS.modFiles, 'f'), tooLarge(/modFiles/)],
 ] as any) {
@@ -37,14 +47,14 @@ t.test('JSON that is no mod', async (t) => {
   t.throws(() => filesFromJson({ 'a\0b': '' }), invalid(/not a valid file name/));
   t.throws(() => filesFromJson({ a: { base64: 'not base64!' } }), invalid(/"a" is not valid base64/));
   const two = { 'a/.claude-plugin/plugin.json': '{}', 'b/.claude-plugin/plugin.json': '{}' };
-  t.throws(() => filesFromJson(two), invalid(/"b\/.*" is outside the mod in "a\/"/));
+  t.throws(() => filesFromJson(two), invalid(/"b\/" is outside the mod in "a\/"/));
   t.throws(() => filesFromJson(numbered(LIMITS.uploadEntries + 1, '.git/')), tooLarge(/uploadEntries/));
 });
 
 t.test('links and devices', async (t) => {
   for (const type of ['symlink', 'link']) {
     const tar = await tarGzOf({ ...MANIFEST, odd: { type, linkname: '/etc/passwd' } });
-    await t.rejects(filesFromArchive(tar), invalid(/"odd" is a link/), type);
+    await t.rejects(filesFromArchive(tar), invalid(/"odd" is a link that leads out/), type);
   }
   for (const type of ['character-device', 'block-device', 'fifo'])
     await t.rejects(filesFromArchive(await tarGzOf({ odd: { type } })), invalid(/"odd" is a device/), type);
@@ -85,7 +95,8 @@ async function headerOf(name, size, type = '0') {
 t.test('tar bombs', async (t) => {
   const read = (...parts) => filesFromArchive(gzipSync(Buffer.concat(parts)));
   const zeros = Buffer.alloc(2 ** 21);
-  await t.rejects(read(await headerOf('big', LIMITS.modBytes + 1)), tooLarge(/modBytes.*"big"/));
+  const big = await tarGzOf({ big: Buffer.alloc(LIMITS.modBytes + 1) });
+  await t.rejects(filesFromArchive(big), tooLarge(/modBytes.*"big"/));
   await t.rejects(read(await headerOf('.git/big', LIMITS.unpackedBytes)), tooLarge(/unpackedBytes/));
   await t.rejects(read(await headerOf('pax', zeros.length, 'x'), zeros), tooLarge(/tarHeaderBytes/));
   await t.rejects(read(await headerOf('folder', 2 ** 28, '5'), zeros), tooLarge(/tarHeaderBytes/));

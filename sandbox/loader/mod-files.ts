@@ -1,0 +1,90 @@
+// Decides which files of a tree make up a mod. A folder, its archive and its JSON all pass through here, and the
+// result passes through unchanged, so each has the same digest.
+import type { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Finding, ModFiles } from '../bundle.ts';
+import { NeededFiles } from './needed.ts';
+import { type ModFile, modFilesOf } from './run-bits.ts';
+import { type Reading, Selection } from './selection.ts';
+import type { Entry } from './tree.ts';
+import { MANIFEST_PATH } from './whole-mod.ts';
+
+/** `warnings` tell of what the files cannot show, such as one that was left out. */
+export type ReadMod = ModFiles & { readonly warnings: Finding[] };
+
+export interface Origin {
+  /** What names a mod that has no manifest: its folder's name, as in Claude Code. */
+  name: string | undefined;
+  tooLarge: (problem: string) => ModhostError;
+}
+
+const PLUGIN_PART =
+  /^([Hh]ooks?(\.json$|\/[^/]*([Hh]ook|register))|\.mcp\.json$|\.lsp\.json$|(skills\/[^/]+\/)?SKILL\.md$|(commands|agents|output-styles)\/.*\.md$)/;
+
+/** Adds all that is not ignored, a level at a time. Says whether anything was ignored. */
+function* addUnignored<Source>(selection: Selection<Source>): Reading<Source, boolean> {
+  const { places, budget } = selection;
+  let hasIgnored = false;
+  for (let folders = [places.root]; folders.length > 0;) {
+    const ruled = folders.flatMap((folder) => {
+      // Git does not follow a .gitignore that is a link.
+      const entry = folder.entry.children().get('.gitignore');
+      return entry?.kind === 'file' ? { folder, entry } : [];
+    });
+    for (const { entry } of ruled) budget.spend(10 * entry.size);
+    yield* selection.read(ruled.map(({ entry }) => entry));
+    for (const { folder, entry } of ruled) places.addRules(folder, selection.textOf(entry));
+    const found = folders.flatMap((folder) => places.within(folder));
+    const kept = found.filter((place) => !place.isIgnored);
+    hasIgnored ||= kept.length < found.length;
+    for (const place of kept) if (place.entry.kind !== 'folder') selection.add(place);
+    folders = kept.filter(({ entry }) => entry.kind === 'folder');
+  }
+  return hasIgnored;
+}
+
+/** The name goes among the files, so that it is stored, delivered and counted in the digest. */
+function addManifest(files: ModFile[], warnings: Finding[], folderName: string): void {
+  const name = folderName
+    .normalize()
+    .replaceAll(/[\s\p{C}/\\@:]+/gu, '-')
+    .slice(0, LIMITS.modNameChars);
+  files.push({
+    path: MANIFEST_PATH,
+    bytes: Buffer.from(`${JSON.stringify({ name })}\n`),
+    isExecutable: false,
+  });
+  const stray = files.some(({ path }) => path === 'plugin.json')
+    ? '. The plugin.json at the top is not read'
+    : '';
+  warnings.push({
+    file: MANIFEST_PATH,
+    message: `there is no such file, so the mod is named ${name}${stray}`,
+  });
+}
+
+export function* modIn<Source>(root: Entry<Source>, { name, tooLarge }: Origin): Reading<Source, ReadMod> {
+  const selection = new Selection(root, tooLarge);
+  if (yield* addUnignored(selection)) yield* new NeededFiles(selection).add();
+  const chosen = [...selection.files].toSorted((a, b) => (a.path < b.path ? -1 : 1));
+  yield* selection.read(chosen.map(({ entry }) => entry));
+  const files = chosen.map(({ path, entry }) => ({
+    path,
+    bytes: selection.bytesOf(entry),
+    isExecutable: entry.isExecutable,
+  }));
+  const { warnings } = selection;
+  const lacksManifest = !files.some(({ path }) => path === MANIFEST_PATH);
+  if (name && lacksManifest && files.some(({ path }) => PLUGIN_PART.test(path)))
+    addManifest(files, warnings, name);
+  return Object.defineProperty(modFilesOf(files), 'warnings', { value: warnings }) as ReadMod;
+}
+
+export async function finishReading<Source>(
+  reading: Reading<Source, ReadMod>,
+  read: (sources: Source[]) => Promise<Uint8Array[]>,
+): Promise<ReadMod> {
+  let step = reading.next();
+  while (!step.done) step = reading.next(await read(step.value.map(({ source }) => source)));
+  return step.value;
+}

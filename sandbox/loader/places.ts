@@ -1,0 +1,101 @@
+// A tree as the mod sees it: links are followed, and each path is kept or left out.
+import { ignoreRulesOf, type IgnoreRule, isIgnored } from './gitignore.ts';
+import { badEntry, type Budget, type Entry, followLinks, LOOKUP_STEPS } from './tree.ts';
+import { isClutter } from './whole-mod.ts';
+
+/** Read as if they stood at the top of the mod's .gitignore, which can take one back with `!`. */
+const USUALLY_IGNORED = `
+node_modules
+.venv
+__pycache__
+.direnv
+.tox
+.idea
+.*_cache
+.env
+.env.*
+!.env.example
+!.env.sample
+!.env.template
+**/.claude/settings.local.json
+**/.claude/worktrees
+`;
+
+/** Files by which a virtual environment and a cache, such as Cargo's `target`, make themselves known. */
+const TOOL_MARKERS = ['pyvenv.cfg', 'CACHEDIR.TAG'];
+
+export interface Place<Source> {
+  path: string;
+  parent: Place<Source> | undefined;
+  /** Never a link, unless it is one that leads out. */
+  entry: Entry<Source>;
+  isIgnored: boolean;
+  /** The rules for what is in it. */
+  rules: IgnoreRule[];
+}
+
+export const linkOut = ({ path }: Place<unknown>): Error =>
+  badEntry(
+    path,
+    'is a link that leads out of the mod. Put the file itself in its place, or remove the link.',
+  );
+
+export class Places<Source> {
+  readonly root: Place<Source>;
+  readonly #budget: Budget;
+  readonly #known = new Map<string, Place<Source> | undefined>();
+
+  constructor(entry: Entry<Source>, budget: Budget) {
+    this.#budget = budget;
+    const rules = ignoreRulesOf(USUALLY_IGNORED, 0, budget);
+    this.root = { path: '', parent: undefined, entry, isIgnored: false, rules };
+  }
+
+  /** Call it before anything in the folder is looked at. */
+  addRules(folder: Place<Source>, gitignore: string): void {
+    const depth = folder === this.root ? 0 : folder.path.split('/').length;
+    this.#budget.spend(folder.rules.length);
+    folder.rules = [...folder.rules, ...ignoreRulesOf(gitignore, depth, this.#budget)];
+  }
+
+  within(folder: Place<Source>): Place<Source>[] {
+    const names = [...folder.entry.children().keys()].toSorted();
+    return names.flatMap((name) => this.#child(folder, name) ?? []);
+  }
+
+  /** The place at a path from the root, or the link on the way to it that leads out. */
+  at(path: string): Place<Source> | undefined {
+    let place: Place<Source> | undefined = this.root;
+    for (const name of path === '.' ? [] : path.split('/')) {
+      if (!place || place.entry.kind === 'link') break;
+      place = this.#child(place, name);
+    }
+    return place;
+  }
+
+  #child(parent: Place<Source>, name: string): Place<Source> | undefined {
+    this.#budget.spend(LOOKUP_STEPS + parent.path.length);
+    const listed = parent.entry.children().get(name);
+    if (!listed) return undefined;
+    const path = parent === this.root ? name : `${parent.path}/${name}`;
+    if (!this.#known.has(path)) this.#known.set(path, this.#placeOf(parent, path, listed));
+    return this.#known.get(path);
+  }
+
+  #placeOf(parent: Place<Source>, path: string, listed: Entry<Source>): Place<Source> | undefined {
+    this.#budget.spend(20 * LOOKUP_STEPS);
+    if (isClutter(path)) return undefined;
+    // A link may lead nowhere, as an editor's lock file does, or to a folder that it is in.
+    const found = followLinks(this.root.entry, listed, this.#budget);
+    if (!found) return undefined;
+    const entry = found === 'outside' ? listed : found;
+    for (let above: Place<Source> | undefined = parent; above; above = above.parent)
+      if (above.entry === entry) return undefined;
+    const { rules } = parent;
+    const isLeftOut =
+      parent.isIgnored ||
+      isIgnored(rules, path, entry.kind !== 'file', this.#budget) ||
+      TOOL_MARKERS.some((marker) => entry.children().has(marker));
+    return { path, parent, entry, isIgnored: isLeftOut, rules };
+  }
+}
