@@ -1,7 +1,11 @@
 import { basename, dirname, join, resolve } from 'node:path';
 import { ALL_EVENTS, ALL_METHODS } from '../policy/catalog.ts';
-import { ModhostError } from '../policy/errors.ts';
+import { messageOf } from '../policy/errors.ts';
+import { describeGrants, grantsFor } from '../policy/grant-sets.ts';
+import { grantCommand, type Need } from '../policy/grants.ts';
 import type { GrantKind } from '../policy/methods.ts';
+import { KINDS_OF_TARGETS } from '../policy/needs.ts';
+import { undeliverableParts } from '../policy/plugin-parts.ts';
 import {
   type Compilation,
   type CompiledMod,
@@ -9,9 +13,12 @@ import {
   type Finding,
   type HooksModule,
 } from '../sandbox/bundle.ts';
-import { readModFolder } from '../sandbox/loader/folder.ts';
 import { compileInChild } from '../sandbox/loader/in-child.ts';
+import { lostHooks } from '../sandbox/loader/lost-hooks.ts';
+import { isReservedName } from '../sandbox/loader/manifest.ts';
 import { MANIFEST_PATH } from '../sandbox/loader/whole-mod.ts';
+import { accessOf } from '../server/tenants/access.ts';
+import { readMod } from './pack.ts';
 import { counted, printable } from './terminal.ts';
 import { labelledUses } from './uses.ts';
 
@@ -27,6 +34,10 @@ interface GrantNeed {
   isOnlyForClient: boolean;
 }
 
+interface Checked extends Compilation {
+  needs: Need[];
+}
+
 interface Review {
   grants: GrantNeed[];
   guardsWithoutCatch: HooksModule['hooks'];
@@ -40,7 +51,8 @@ function reviewOf({ uses, hooks }: HooksModule): Review {
       grant ? { grant, calls, isOnlyForClient: grant === 'fs' || grant === 'env' } : [],
     ),
     guardsWithoutCatch: hooks.filter(
-      ({ pattern, hasCatch }) => !hasCatch && ALL_EVENTS.get(pattern)?.refusal !== undefined,
+      ({ pattern, hasCatch }) =>
+        !hasCatch && uses.guards.includes(pattern) && ALL_EVENTS.get(pattern)?.refusal !== undefined,
     ),
     newerNames: [
       ...new Set([
@@ -55,14 +67,15 @@ const listed = (label: string, names: string[]): string[] =>
   names.length > 0 ? [`${label}: ${names.join(', ')}`] : [];
 
 function moduleNotes(module: HooksModule): string[] {
-  const { grants, guardsWithoutCatch, newerNames } = reviewOf(module);
+  const { guardsWithoutCatch, newerNames } = reviewOf(module);
+  const { guards } = module.uses;
   return [
+    guards.length > 0
+      ? `a guard: it may refuse or change ${guards.join(', ')}`
+      : 'a watcher: none of its hooks guards an event',
     ...Object.entries(labelledUses(module.uses)).flatMap(([label, names]) => listed(label, names)),
     ...listed('skips to tiers, as only a managed mod may', module.nextTo),
     ...listed('Client modules', Object.keys(module.clients)),
-    ...grants.flatMap(({ grant, calls: covered, isOnlyForClient }) =>
-      listed(`needs the ${grant} grant${isOnlyForClient ? ` when the client serves ${grant}` : ''}`, covered),
-    ),
     ...guardsWithoutCatch.map(
       ({ pattern, file, line }) => `guard with no .catch: ${pattern} at ${file}:${line}`,
     ),
@@ -70,11 +83,28 @@ function moduleNotes(module: HooksModule): string[] {
   ];
 }
 
-function pluginNotes({ provides }: CompiledMod): string[] {
+function needNotes({ manifest, module }: CompiledMod, needs: Need[]): string[] {
+  if (needs.length === 0) return ['needs no grant'];
+  return [
+    `needs: ${describeGrants(grantsFor(needs))}`,
+    ...(module?.uses.unknownTargets ?? []).map(
+      ({ kind, file, line }) =>
+        `needs ${KINDS_OF_TARGETS[kind]} *, since the source does not tell which at ${file}:${line}`,
+    ),
+    `grant it with modhost push --grant, or: ${grantCommand(manifest.name, needs)}`,
+  ];
+}
+
+function pluginNotes(mod: CompiledMod, needs: Need[]): string[] {
+  const { provides } = mod;
   const kinds = Object.entries(provides)
     .filter(([kind, parts]) => parts.length > 0 && kind !== 'modules' && kind !== 'mcpServers')
     .map(([kind]) => (kind === 'hooks' ? 'settings hooks' : kind));
-  return listed('left to the client, since modhost does not run them', kinds);
+  return [
+    ...listed('left to the client, since modhost does not run them', kinds),
+    ...[undeliverableParts(provides)].flat(),
+    ...needNotes(mod, needs),
+  ];
 }
 
 function jsonFinding({ file, line, column, field, message }: Finding): object {
@@ -82,7 +112,7 @@ function jsonFinding({ file, line, column, field, message }: Finding): object {
   return { path: field ?? place, message, file, line, column };
 }
 
-function jsonReport(root: string, { mod, errors, warnings }: Compilation): object {
+function jsonReport(root: string, { mod, errors, warnings, needs }: Checked): object {
   const module = mod?.module;
   const about = (file: string): object => ({
     file: join(root, file),
@@ -96,7 +126,7 @@ function jsonReport(root: string, { mod, errors, warnings }: Compilation): objec
   others.delete(MANIFEST_PATH);
   return {
     target: join(root, MANIFEST_PATH),
-    manifest: { ...about(MANIFEST_PATH), type: 'plugin', notes: mod ? pluginNotes(mod) : [] },
+    manifest: { ...about(MANIFEST_PATH), type: 'plugin', notes: mod ? pluginNotes(mod, needs) : [] },
     contents: [...others].map((file) => {
       if (file !== module?.path) return { ...about(file), type: 'hooks', notes: [], modules: [] };
       const { uses, hooks, nextTo, clients } = module;
@@ -111,12 +141,13 @@ function jsonReport(root: string, { mod, errors, warnings }: Compilation): objec
       return { ...about(file), type: 'hooks', notes: moduleNotes(module), modules: [summary] };
     }),
     provides: mod?.provides ?? null,
+    needs,
   };
 }
 
-function textReport(root: string, { mod, errors, warnings }: Compilation, success: boolean): string {
+function textReport(root: string, { mod, errors, warnings, needs }: Checked, success: boolean): string {
   const notes = mod
-    ? [...(mod.module ? moduleNotes(mod.module) : ['no hooks module']), ...pluginNotes(mod)]
+    ? [...(mod.module ? moduleNotes(mod.module) : ['no hooks module']), ...pluginNotes(mod, needs)]
     : [];
   const verdict = success ? 'Valid' : errors.length > 0 ? 'Not valid' : 'Not valid under --strict';
   return [
@@ -131,20 +162,35 @@ function textReport(root: string, { mod, errors, warnings }: Compilation, succes
 }
 
 /** Compiles as the server does, under the same limits. */
-async function compileFolder(root: string): Promise<Compilation> {
+async function check(root: string): Promise<Checked> {
   try {
-    return await compileInChild(await readModFolder(root));
+    const files = await readMod(root);
+    const { mod, errors, warnings: found } = await compileInChild(files);
+    const warnings = [...files.warnings, ...found];
+    if (!mod) return { errors, warnings, needs: [] };
+    const { name } = mod.manifest;
+    const { needs } = accessOf({}, { name, digest: '', files, compiled: mod, warnings });
+    const reserved = {
+      file: MANIFEST_PATH,
+      field: 'name',
+      message: `"${name}" is reserved for Anthropic's own plugins`,
+    };
+    return {
+      mod,
+      errors: [isReservedName(name) ? reserved : [], lostHooks(files, mod) ?? []].flat(),
+      warnings,
+      needs,
+    };
   } catch (error) {
-    if (!(error instanceof ModhostError)) throw error;
-    return { errors: [{ file: MANIFEST_PATH, message: error.message }], warnings: [] };
+    return { errors: [{ file: MANIFEST_PATH, message: messageOf(error) }], warnings: [], needs: [] };
   }
 }
 
-/** `modhost validate`. `dir` is a mod's folder or its plugin.json. Returns the exit code. */
+/** `modhost validate`. `dir` is a mod's folder, its plugin.json or its archive. Returns the exit code. */
 export async function validate(dir: string, flags: ValidateFlags): Promise<number> {
   const { strict = false, json = false } = flags;
   const root = basename(dir) === basename(MANIFEST_PATH) ? dirname(dirname(resolve(dir))) : resolve(dir);
-  const compilation = await compileFolder(root);
+  const compilation = await check(root);
   const success = compilation.errors.length === 0 && !(strict && compilation.warnings.length > 0);
   const report = json
     ? JSON.stringify({ success, strict, ...jsonReport(root, compilation) }, null, 2)

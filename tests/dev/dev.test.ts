@@ -81,8 +81,7 @@ const dev = startDev(t, mod, '--options', '{"whom":"world"}');
 
 await t.test('it shows what the mod needs, and what it adds', async (t) => {
   const text = await dev.printed(/It adds \/ci/);
-  for (const part of ['needs the process grant', 'needs the http grant', 'every grant', project])
-    t.match(text, part);
+  for (const part of ['--process', '--http', 'every grant', project]) t.match(text, part);
 });
 
 await t.test('a command runs git here and calls an API on loopback, and all is told in order', async (t) => {

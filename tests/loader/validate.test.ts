@@ -22,18 +22,28 @@ function validate(t, given, ...flags) {
 }
 
 const GUARD = {
-  'hooks/register.tsx': inHook('$.http.fetch("u"); $.fs.read("a"); $.theme.set()'),
+  'hooks/register.tsx': inHook(
+    '$.http.fetch("https://a.test"); $.process.run(e.argv); $.theme.set(); if (e.x) return { deny: "no" }',
+  ),
   'skills/a/SKILL.md': '',
 };
 
 t.test('grants, bare guards, newer names and other parts are notes that pass --strict', async (t) => {
   const { status, stdout } = validate(t, GUARD, '--strict');
   t.equal(status, 0);
-  t.match(stdout, 'needs the http grant: http.fetch');
-  t.match(stdout, 'needs the fs grant when the client serves fs: fs.read');
+  t.match(stdout, 'a guard: it may refuse or change tool.call');
+  t.match(stdout, /needs: .*http /);
+  t.match(stdout, /modhost grant sample .*--http /);
   t.match(stdout, 'guard with no .catch: tool.call at hooks/register.tsx:2');
   t.match(stdout, /newer than .*: theme\.set/);
   t.match(stdout, 'does not run them: skills');
+});
+
+t.test('a reserved name and a misplaced hooks file are errors', async (t) => {
+  const moved = { 'hooks/hooks.json': null, 'hooks.json': '{"modules":["hooks/register.tsx"]}' };
+  const { status, stdout } = validate(t, withManifest({ name: 'claude-guard' }, moved));
+  t.equal(status, 1);
+  t.match(stdout, /error: .*name: "claude-guard" is reserved.*\nerror: hooks\.json: .*misplaced/);
 });
 
 t.test('a warning fails only under --strict', async (t) => {
