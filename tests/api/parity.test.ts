@@ -7,7 +7,7 @@ t.test('the cases beyond the conformance suite', async (t) => {
   const { code, stdout } = await modhost(['test', join(ROOT, 'tests/fixtures/parity')]);
   for (const [, verdict, title] of stdout.matchAll(/^\((pass|fail)\) (.*) \[/gm))
     t.equal(verdict, 'pass', title);
-  t.match({ code, stdout }, { code: 0, stdout: ' 21 pass' });
+  t.match({ code, stdout }, { code: 0, stdout: ' 22 pass' });
 });
 
 t.test('a failed check fails the run, wherever it is made', async (t) => {

@@ -113,7 +113,10 @@ t.test('a hook has 10 s', { jobs: 20 }, async (t) => {
   t.test('with no handler, the reply does not wait for the isolate to be ended', async (t) => {
     const raise = (session) => session.callTool({ tool: 'Unguarded' }, { trace: true });
     const { step, session } = await cutAt(t, 10_000, raise);
-    t.strictSame([step.result, failuresOf(step)], [{ result: 'ran' }, ['runaway timeout skipped']]);
+    t.strictSame(
+      [step.result, failuresOf(step)],
+      [{ deny: 'The mod runaway ran out of time, so modhost refused this.' }, ['runaway timeout refused']],
+    );
     const feed = await until(async () => {
       const items = await session.feed();
       return items.some(({ text }) => text?.includes('isolate was ended')) && items;
@@ -138,7 +141,7 @@ t.test('a handler has 1 s', { jobs: 20 }, async (t) => {
   for (const inHandler of Object.keys(RUNAWAYS)) {
     t.test(inHandler, async (t) => {
       const { step } = await cutAt(t, 1000, guarded({ inHandler }));
-      t.strictSame([step.result, failuresOf(step)], [{ result: 'ran' }, ['runaway throw skipped']]);
+      t.strictSame([step.reached, failuresOf(step)], [[], ['runaway throw refused']]);
       t.match(step.failures[0].message, 'its handler failed too: it ran past its 1000 ms budget');
     });
   }

@@ -42,14 +42,15 @@ const server = await startServer(t, {
 const shared = await server.open();
 
 const TABLE = [
-  ['plain', 'throw', 'throw skipped'],
-  ['plain', 'bad result', 'throw skipped'],
-  ['plain', 'timeout', 'timeout skipped'],
+  ['plain', 'throw', 'throw refused'],
+  ['plain', 'bad result', 'throw refused'],
+  ['plain', 'timeout', 'timeout refused'],
   ['first', 'throw', 'throw refused'],
   ['first', 'timeout', 'timeout refused'],
   ['last', 'bad result', 'throw refused'],
   ['strict', 'throw', 'throw refused'],
   ['lenient', 'throw', 'throw skipped'],
+  ['lenient', 'timeout', 'timeout skipped'],
   ['lenient', 'no grant', 'refusal skipped'],
   ['plain', 'no grant', 'refusal refused'],
   ['plain', 'no grant, wrapped', 'refusal refused'],
@@ -63,7 +64,8 @@ const TABLE = [
 t.test('before next', { jobs: TABLE.length }, async (t) => {
   for (const [who, how, expected] of TABLE) {
     t.test(`${who}, ${how}: ${expected}`, async (t) => {
-      const session = how === 'memory' ? await server.open() : shared;
+      // A lost isolate, or a refusal that a mod may have kept, would bear on the other cases.
+      const session = /memory|grant/.test(how) ? await server.open() : shared;
       const step = await session.callTool({ tool: 'Bash', who, how });
       t.strictSame(failuresOf(step), [`${who} ${expected}`]);
       if (expected.endsWith('skipped')) return t.strictSame(step.result, { result: 'ran' });
@@ -74,9 +76,9 @@ t.test('before next', { jobs: TABLE.length }, async (t) => {
 });
 
 t.test('after next, nothing runs twice, and refusing withholds the result', async (t) => {
-  const kept = await shared.callTool({ tool: 'Bash', who: 'plain', how: 'throw', isAfterNext: true });
+  const kept = await shared.callTool({ tool: 'Bash', who: 'lenient', how: 'throw', isAfterNext: true });
   t.strictSame([kept.result, kept.reached.length], [{ result: 'ran' }, 1]);
-  t.strictSame(failuresOf(kept), ['plain throw kept']);
+  t.strictSame(failuresOf(kept), ['lenient throw kept']);
 
   const withheld = await shared.callTool({ tool: 'Bash', who: 'first', how: 'throw', isAfterNext: true });
   t.strictSame(withheld.result, { deny: 'The mod first failed, so modhost withheld the result.' });
@@ -87,14 +89,14 @@ t.test('an isolate that is lost after core failed is reported beside that error'
   const session = await server.open();
   const first = await session.raise('tool.call', {
     tool: 'Bash',
-    who: 'plain',
+    who: 'lenient',
     how: 'memory',
     isAfterNext: true,
   });
   const step = await session.finish(
     await session.answer(first, [{ id: first.requests[0].id, error: 'no shell' }]),
   );
-  t.strictSame([step.error.code, failuresOf(step)], ['CORE_FAILED', ['plain lost kept']]);
+  t.strictSame([step.error.code, failuresOf(step)], ['CORE_FAILED', ['lenient lost kept']]);
 });
 
 const boom = { who: 'first', how: 'throw' };
@@ -133,12 +135,15 @@ t.test('an event that cannot refuse goes on', async (t) => {
   t.strictSame([step.result, failuresOf(step)], [{ text: 'done' }, ['first throw skipped']]);
 });
 
-t.test('a guard that a missing grant kept from starting refuses when it then throws', async (t) => {
-  t.strictSame(failuresOf(await shared.callTool({ tool: 'Ruled' })), ['unready throw skipped']);
-  const session = await server.open({ cwd: '/unready' });
-  t.strictSame(failuresOf(session.opened.start), ['unready refusal skipped']);
-  t.strictSame(failuresOf(await session.callTool({ tool: 'Ruled' })), ['unready refusal refused']);
-});
+t.test(
+  'the failure of a guard that a missing grant kept from starting is put down to that grant',
+  async (t) => {
+    t.strictSame(failuresOf(await shared.callTool({ tool: 'Ruled' })), ['unready throw refused']);
+    const session = await server.open({ cwd: '/unready' });
+    t.strictSame(failuresOf(session.opened.start), ['unready refusal skipped']);
+    t.strictSame(failuresOf(await session.callTool({ tool: 'Ruled' })), ['unready refusal refused']);
+  },
+);
 
 t.test("the feed has each failure with its place in the mod's source", async (t) => {
   const session = await server.open();

@@ -39,7 +39,7 @@ t.test('a row sums up its calls by method, and says who denied', async (t) => {
 });
 
 t.test('each span lies within the one above it', async (t) => {
-  const [peeker, guard] = (await session.callTool({ tool: 'Read' }, { trace: true })).trace;
+  const [peeker, guard] = (await (await server.open()).callTool({ tool: 'Read' }, { trace: true })).trace;
   const times = [peeker.span[0], guard.span[0], ...guard.coreSpan, guard.span[1], peeker.span[1]];
   t.same(
     times,
@@ -49,7 +49,7 @@ t.test('each span lies within the one above it', async (t) => {
 });
 
 t.test("next.trace does not show a mod another's calls", async (t) => {
-  const { result } = await session.callTool({ tool: 'Peek' });
+  const { result } = await (await server.open()).callTool({ tool: 'Peek' });
   t.ok(result.result.includes('plugin'));
   t.notOk(result.result.includes('timing'));
 });

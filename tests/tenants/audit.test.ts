@@ -29,7 +29,7 @@ t.test('a decision says which version did what, and whether the tool ran', async
   for (const [tool, outcome, hasRun, part] of [
     ['Deny', 'denied', false, { did: 'denied' }],
     ['Rewrite', 'passed', true, { did: 'rewrote', changed: ['command'] }],
-    ['Throw', 'passed', true, { did: 'failed', outcome: 'skipped' }],
+    ['Throw', 'refused', false, { did: 'failed', outcome: 'refused' }],
     ['Catch', 'answered', false, { did: 'answered' }],
   ] as any) {
     await call(tool);

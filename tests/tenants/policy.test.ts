@@ -105,7 +105,8 @@ t.test('sec-default keeps events from user mods, and says which', async (t) => {
 
 t.test('onFailure', async (t) => {
   for (const [policy, outcome] of [
-    [{}, 'skipped'],
+    [{}, 'refused'],
+    [{ mods: { beta: { onFailure: 'skip' } } }, 'skipped'],
     [{ mods: { beta: { onFailure: 'deny' } } }, 'refused'],
     [{ prependPlugins: ['beta'] }, 'refused'],
     [{ prependPlugins: ['beta'], mods: { beta: { onFailure: 'skip' } } }, 'skipped'],
