@@ -106,12 +106,17 @@ export const jsonHiding = (value: unknown, hide: (text: string) => string): stri
 /** Anything shorter would be found all over ordinary text. */
 const SHORTEST_HIDDEN = 6;
 
+/** The same, in the text of a mod that was given the secret. */
+export const SHORTEST_HIDDEN_FROM_HOLDER = 3;
+
 export const HIDDEN = '[hidden]';
 
 const spellingsOf = (value: string): string[] => [
   value,
   JSON.stringify(value).slice(1, -1),
+  encodeURI(value.toWellFormed()),
   encodeURIComponent(value.toWellFormed()),
+  new URLSearchParams({ '': value }).toString().slice(1),
 ];
 
 /** Returns a function that blanks these values in a text. It stops accidents, not a mod that disguises them. */

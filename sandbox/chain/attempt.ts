@@ -3,10 +3,12 @@ import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { hideInStack, withoutQuotes } from '../../policy/quotes.ts';
+import { toJson } from '../codec.ts';
 import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
-import { type Task, TaskFailure, type TaskLimits } from '../isolate/task.ts';
+import { type Task, TaskFailure, type TaskLimits, Thrown } from '../isolate/task.ts';
 import type { LoneWork, Registration, Work } from '../messages.ts';
 import type { ChainMod, Context, Owner } from './dispatch.ts';
 import { throwIfStopped, Unwanted } from './unwanted.ts';
@@ -23,6 +25,18 @@ export interface AttemptOptions extends TaskLimits {
 
 /** What work resolves to if its mod was reloaded before it began, and the numbers of its hooks no longer hold. */
 export const RELOADED = Symbol('reloaded');
+
+/** What may go on record of an error that a mod's code threw, given the values that the code was handed. */
+export function unquoted(
+  { spec }: ChainMod,
+  { kind, message, place }: TaskFailure,
+  given?: unknown[],
+): TaskFailure {
+  const content = given && toJson(given);
+  const hide = (text: string): string =>
+    withoutQuotes(text, spec.compiled.module?.bundle.code ?? '', content);
+  return new TaskFailure(kind, hide(message), { ...place, stack: hideInStack(place.stack, hide) });
+}
 
 /** A mod that is down from the start has added nothing to `$`, so a mod that counts on it throws. */
 function absentLender(borrower: ChainMod, context: Context): ChainMod | undefined {
@@ -131,13 +145,10 @@ export async function runAsCore(
   } catch (error) {
     if (!(error instanceof TaskFailure)) throw error;
     const { name } = mod.spec;
-    owner.context.root.world.report({
-      type: 'log',
-      mod: name,
-      level: 'error',
-      text: error.message,
-      ...error.place,
-    });
+    const { world } = owner.context.root;
+    const isQuoting = world.hosting && error instanceof Thrown && 'input' in work;
+    const { message, place } = isQuoting ? unquoted(mod, error, [work.input]) : error;
+    world.report({ type: 'log', mod: name, level: 'error', text: message, ...place });
     const isOwnFault = isOwnFailure(attempt.blame(error).kind);
     throw new ModhostError(isOwnFault ? 'CALL_FAILED' : 'UNAVAILABLE', `${name}: ${error.message}`);
   } finally {

@@ -1,6 +1,6 @@
 import { blinds, remedyFor } from '../../policy/blinding.ts';
 import { closedAnswer, failsClosed, isCallEvent } from '../../policy/catalog.ts';
-import { ModhostError } from '../../policy/errors.ts';
+import { messageOf, ModhostError } from '../../policy/errors.ts';
 import {
   type FailureOutcome,
   isBoundByRefusals,
@@ -16,7 +16,7 @@ import { asData, type Data } from '../../policy/shapes.ts';
 import type { ResponseCloser } from '../../policy/withheld-content.ts';
 import { Flow } from '../flow.ts';
 import type { OwnedRequest, Serving } from '../isolate/guest.ts';
-import { TaskFailure } from '../isolate/task.ts';
+import { TaskFailure, Thrown } from '../isolate/task.ts';
 import {
   type EventWork,
   GUESTS_OWN_EVENTS,
@@ -25,7 +25,7 @@ import {
   type Registration,
   type Work,
 } from '../messages.ts';
-import { Attempt, RELOADED } from './attempt.ts';
+import { Attempt, RELOADED, unquoted } from './attempt.ts';
 import { type Descent, HANDED_OVER, type TraceEntry } from './dispatch.ts';
 import { Onward, settleInput } from './onward.ts';
 import { isGuard } from './registrations.ts';
@@ -64,6 +64,8 @@ export class Link {
   #attempt = new Attempt();
   /** What modhost did to the hooks, once their handler has taken over. */
   #refusalOfHooks: ModhostError | undefined;
+  /** The errors that came out of the mod's own code. */
+  readonly #thrown: TaskFailure[] = [];
   #isInHandler = false;
   /** The hooks have ended in `return next(e)`, so nothing that happens to them later bears on the answer. */
   #hasLeft = false;
@@ -270,6 +272,10 @@ export class Link {
         patienceMs,
         registrations,
       });
+    } catch (error) {
+      if (error instanceof Thrown && error.message !== this.#attempt.task?.refusal?.message)
+        this.#thrown.push(error);
+      throw error;
     } finally {
       this.#entry.ms += this.#attempt.task?.clock.spentMs ?? 0;
     }
@@ -368,15 +374,29 @@ export class Link {
   #report(cause: TaskFailure, outcome: FailureOutcome): void {
     const { dispatch, context } = this.#descent;
     const { failures, world } = context.root;
-    const failure = { mod: this.#seat.mod.spec.name, kind: cause.kind, message: cause.message, outcome };
+    const { message, place } = world.hosting ? this.#unquoted(cause) : cause;
+    const failure = { mod: this.#seat.mod.spec.name, kind: cause.kind, message, outcome };
     if (failures.length < FAILURES_PER_DISPATCH || context.depth === 0) failures.push(failure);
     world.report({
       type: 'failure',
       event: dispatch.event,
       isBadResult: cause instanceof BadResult,
       ...failure,
-      ...cause.place,
+      ...place,
     });
+  }
+
+  /** A failure as it may go on record: without what its errors quote of the event, or of what `next` gave. */
+  #unquoted({ message, place }: TaskFailure): Pick<TaskFailure, 'message' | 'place'> {
+    const { input, emit } = this.#descent;
+    const answers = this.#calls.map(({ value, error }) => (error === undefined ? value : messageOf(error)));
+    const given = emit && answers.length > 0 ? undefined : [input, ...answers];
+    for (const error of this.#thrown) {
+      const shown = unquoted(this.#seat.mod, error, given);
+      message = message.replaceAll(error.message, () => shown.message);
+      if (place === error.place) place = shown.place;
+    }
+    return { message, place };
   }
 
   /** `isReturned` says that the link will only return what this call gives. */

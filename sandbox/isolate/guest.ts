@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isRefusal, messageOf, ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
+import { hideInStack, withoutQuotedText } from '../../policy/quotes.ts';
+import { HIDDEN } from '../../policy/secrets.ts';
 import { asData } from '../../policy/shapes.ts';
 import { timerDelay } from '../../policy/timers.ts';
 import type { Bundle } from '../bundle.ts';
@@ -22,7 +24,7 @@ import { Isolate, type Prelude } from './isolate.ts';
 import { meter } from './meter.ts';
 import { Refusals } from './refusals.ts';
 import { takeModIsolate } from './spares.ts';
-import { type Place, Task, TaskFailure, type TaskLimits } from './task.ts';
+import { type Place, Task, TaskFailure, type TaskLimits, Thrown } from './task.ts';
 import { TurnQueue } from './turns.ts';
 
 export type OwnedRequest = Exclude<GuestRequest, { type: 'pull' | 'timer' }> & { scope: Scope };
@@ -50,6 +52,10 @@ export interface GuestHost<Owner> {
   onStuck(): void;
 }
 
+/** The log line of an error that no hook was waiting for. The mod did not choose to log what that quotes. */
+const STRAY_ERROR = /^(Unhandled rejection|Uncaught): /;
+const REMEMBERED_ERRORS = 8;
+
 const MAX_OPEN_REQUESTS = LIMITS.queuedCalls + LIMITS.timersPerMod;
 
 /** One isolate with the tasks that it is running and the requests that it has made. */
@@ -63,6 +69,8 @@ export class Guest<Owner> {
   readonly #turns: TurnQueue;
   readonly #tasks = new BusyMap<number, Task<Owner>>();
   readonly #requests = new BusyMap<number, Serving>();
+  /** The latest errors of core's that `next` was rejected with. */
+  #coreErrors: string[] = [];
 
   /** `key` names the bundle's contents. */
   constructor(prelude: Prelude, bundle: Bundle, key: string, host: GuestHost<Owner>) {
@@ -154,7 +162,15 @@ export class Guest<Owner> {
   }
 
   #log(level: string, text: string, stack: string | undefined): void {
-    if (this.isAlive) this.#host.onLog(level, text, this.placeOf(stack));
+    if (!this.isAlive) return;
+    const place = this.placeOf(stack);
+    if (!STRAY_ERROR.test(text)) return this.#host.onLog(level, text, place);
+    const hide = (message: string): string =>
+      withoutQuotedText(
+        this.#coreErrors.reduce((rest, error) => rest.replaceAll(error, HIDDEN), message),
+        this.#bundle.code,
+      );
+    return this.#host.onLog(level, hide(text), { ...place, stack: hideInStack(place.stack, hide) });
   }
 
   #receive(read: () => GuestMessage): void {
@@ -175,7 +191,7 @@ export class Guest<Owner> {
         return task?.finish(task.given?.value);
       case 'fail': {
         const kind = message.isRefusal ? 'refusal' : 'throw';
-        return task?.fail(new TaskFailure(kind, message.message, this.placeOf(message.stack)));
+        return task?.fail(new Thrown(kind, message.message, this.placeOf(message.stack)));
       }
       case 'matched':
         if (task) task.matched = message.hooks;
@@ -218,7 +234,7 @@ export class Guest<Owner> {
     task.clock.beginWait();
     const fail = (error: unknown): void => {
       const wasRefused = error instanceof ModhostError && isRefusal(error);
-      task.fail(new TaskFailure(wasRefused ? 'refusal' : 'throw', messageOf(error)));
+      task.fail(new Thrown(wasRefused ? 'refusal' : 'throw', messageOf(error)));
     };
     reply.then(
       (value) => (turn ? void turn.then(() => task.finish(value)) : task.finish(value)),
@@ -281,6 +297,11 @@ export class Guest<Owner> {
     } catch (error) {
       const wasRefused = error instanceof ModhostError && isRefusal(error);
       if (wasRefused && task) task.wasRefused = true;
+      if (error instanceof ModhostError && error.code === 'CORE_FAILED' && error.message !== '')
+        this.#coreErrors = [error.message.slice(0, LIMITS.logLineChars), ...this.#coreErrors].slice(
+          0,
+          REMEMBERED_ERRORS,
+        );
       if (isWanted())
         this.tell({ type: 'reply', id, error: { message: messageOf(error), isRefusal: wasRefused } }, task);
     }

@@ -21,6 +21,9 @@ export class TaskFailure extends Error {
   }
 }
 
+/** An error that came out of a mod's code, so its message may quote anything that the code was given. */
+export class Thrown extends TaskFailure {}
+
 export interface TaskLimits {
   budgetMs: number;
   /** On the clock of `performance.now()`. */

@@ -77,6 +77,6 @@ export function recordRefusal(
   const refusal = { method: clipped(method, tenant) as string, code, need, isClients };
   countRefusal(tenant, mod, refusal);
   // A client shows its own refusals.
-  const shown = tenant.hideSecrets(text);
+  const shown = tenant.hideSecrets(text, mod);
   if (!isClients && roster.noteRefusal(mod, refusal, shown)) feed.add('notice', { mod, text: shown });
 }

@@ -74,8 +74,8 @@ function endingOf(
   };
 }
 
-const hidden = <T extends { message: string }>({ tenant }: Session, problems: T[]): T[] =>
-  problems.map((problem) => ({ ...problem, message: tenant.hideSecrets(problem.message) }));
+const hidden = <T extends { message: string; mod?: string }>({ tenant }: Session, problems: T[]): T[] =>
+  problems.map((problem) => ({ ...problem, message: tenant.hideSecrets(problem.message, problem.mod) }));
 
 /** For an event that no hook matches, which need not visit the worker. */
 async function passUnheard(

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import type { Policy } from '../../policy/document.ts';
+import { optionsOf, type Policy, policyOf } from '../../policy/document.ts';
 import { within } from '../../policy/grant-sets.ts';
 import type { Grants } from '../../policy/grants.ts';
 import { DEFAULT_QUOTAS, type Quotas } from '../../policy/quotas.ts';
@@ -8,10 +8,11 @@ import {
   hiderOf,
   type IsSensitive,
   revealPolicy,
+  SHORTEST_HIDDEN_FROM_HOLDER,
   type SplitPolicy,
   splitPolicy,
 } from '../../policy/secrets.ts';
-import { ownValue } from '../../policy/shapes.ts';
+import { isData, ownValue } from '../../policy/shapes.ts';
 import { Usage } from '../audit/usage.ts';
 import { Allowance } from './allowance.ts';
 import type { ModVersion } from './mod-version.ts';
@@ -70,7 +71,8 @@ export class Tenant extends EventEmitter<{ change: [] }> {
   shownPolicy: Policy = {};
   policyRevision = 0;
   missingSecrets: string[] = [];
-  hideSecrets: (text: string) => string = String;
+  #hide: (text: string) => string = String;
+  readonly #hideByMod = new Map<string, (text: string) => string>();
 
   constructor(id: string, name: string, stored: Stored) {
     super();
@@ -85,6 +87,23 @@ export class Tenant extends EventEmitter<{ change: [] }> {
     const fields = this.mod(mod)?.version?.compiled.manifest.userConfig ?? {};
     return ownValue(fields, option)?.sensitive === true;
   };
+
+  /** Blanks the tenant's secrets in a text. If it is a mod's text, that mod's short ones are blanked too. */
+  readonly hideSecrets = (text: string, mod?: string): string => {
+    if (mod === undefined || !this.mod(mod)) return this.#hide(text);
+    const hideOwn = this.#hideByMod.get(mod) ?? hiderOf(this.secretsOf(mod), SHORTEST_HIDDEN_FROM_HOLDER);
+    this.#hideByMod.set(mod, hideOwn);
+    return hideOwn(this.#hide(text));
+  };
+
+  /** A mod's variables, and those of its options that are sensitive or name a secret. */
+  secretsOf(mod: string): string[] {
+    const written = optionsOf(this.written.document, mod);
+    const options = Object.entries(optionsOf(this.policy, mod)).filter(([key]) => isData(written[key]));
+    return [...Object.entries(policyOf(this.policy, mod).env ?? {}), ...options]
+      .flatMap(([, value]) => value)
+      .filter((value) => typeof value === 'string');
+  }
 
   mod(name: string): InstalledMod | undefined {
     return this.mods.find((mod) => mod.name === name);
@@ -108,7 +127,8 @@ export class Tenant extends EventEmitter<{ change: [] }> {
     this.policyRevision = local.policy
       ? parseInt(hash('sha256', JSON.stringify(this.written.document)).slice(0, 7), 16)
       : stored.policyRevision;
-    this.hideSecrets = hiderOf([...Object.values(this.written.inline), ...stored.secrets.values()]);
+    this.#hide = hiderOf([...Object.values(this.written.inline), ...stored.secrets.values()]);
+    this.#hideByMod.clear();
     this.allowance.quotas = { ...DEFAULT_QUOTAS, ...stored.quotas };
     this.emit('change');
   }
