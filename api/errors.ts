@@ -40,3 +40,10 @@ export function handleError(error: FastifyError, request: FastifyRequest, reply:
     message: `The server failed. Its log has the cause, under the request id ${request.id}.`,
   });
 }
+
+export function noSuchRoute({ method, url }: FastifyRequest): never {
+  throw new ModhostError(
+    'NOT_FOUND',
+    `There is no route ${method} ${url.split('?', 1)[0]}. See /openapi.json.`,
+  );
+}

@@ -1,7 +1,11 @@
 // A refusal must be in the form that its hook takes, so the start of a hook's body is read whatever went wrong.
+import { promisify } from 'node:util';
+import { brotliDecompress, gunzip, inflate, zstdDecompress } from 'node:zlib';
 import type { FastifyRequest } from 'fastify';
+import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
-import { type Data, isData } from '../policy/shapes.ts';
+import { type Data, isData, ownValue } from '../policy/shapes.ts';
+import { UNREADABLE } from '../server/hooks/replies.ts';
 import { readBody, type Received } from './body.ts';
 import { parseJsonBody } from './json-body.ts';
 
@@ -21,17 +25,46 @@ function receive(request: FastifyRequest, room: number): Promise<Received> {
   return body;
 }
 
+const DECODERS: Record<string, (bytes: Buffer, options: { maxOutputLength: number }) => Promise<Buffer>> = {
+  gzip: promisify(gunzip),
+  deflate: promisify(inflate),
+  br: promisify(brotliDecompress),
+  zstd: promisify(zstdDecompress),
+};
+
+const encodingOf = ({ headers }: FastifyRequest): string | undefined =>
+  headers['content-encoding']?.toLowerCase().replace(/^identity$/, '') || undefined;
+
+async function decoded(request: FastifyRequest, bytes: Buffer): Promise<Buffer> {
+  const encoding = encodingOf(request);
+  if (encoding === undefined) return bytes;
+  const plain = await ownValue(DECODERS, encoding)?.(bytes, { maxOutputLength: LIMITS.requestBytes }).catch(
+    () => {},
+  );
+  if (!plain) {
+    const expected = `${Object.keys(DECODERS).join(', ')}, of at most ${LIMITS.requestBytes} bytes once decoded`;
+    throw new ModhostError(
+      'BAD_REQUEST',
+      `The body does not decode. Its Content-Encoding may be ${expected}.`,
+    );
+  }
+  request.reservation?.grow(plain.length);
+  return plain;
+}
+
 export async function parseHookBody(request: FastifyRequest): Promise<unknown> {
   const { bytes, problem } = await receive(request, LIMITS.requestBytes);
   if (problem) throw problem;
+  // Another node gets the body as it came, with its headers.
   request.bytes = bytes;
-  return parseJsonBody(bytes, request.reservation);
+  return parseJsonBody(await decoded(request, bytes), request.reservation);
 }
 
 /** The body, or if it was never parsed, the fields that say which hook and tool it is about. */
 export async function knownOf(request: FastifyRequest): Promise<Data> {
   if (isData(request.body)) return request.body;
   const { bytes } = await receive(request, LIMITS.hookHeadBytes);
+  if (encodingOf(request)) return { hook_event_name: UNREADABLE };
   const head = bytes.toString('utf8', 0, LIMITS.hookHeadBytes);
   // A quote inside a JSON string is escaped, so text that a tool read cannot pass for a field.
   const find = (key: string): string | undefined =>

@@ -1,3 +1,4 @@
+import { lookup } from 'node:dns/promises';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
@@ -10,13 +11,10 @@ import {
   readAllow,
 } from '../clients/claude-code/options.ts';
 import { type Defaults, pluginFiles } from '../clients/claude-code/plugin.ts';
-import {
-  hookSettings,
-  managedSettings,
-  managedSettingsFile,
-  TOKEN_VARIABLE,
-} from '../clients/claude-code/settings.ts';
+import { hookSettings, TOKEN_VARIABLE, type Transport } from '../clients/claude-code/hook-settings.ts';
+import { managedSettings, managedSettingsFile } from '../clients/claude-code/settings.ts';
 import packageJson from '../package.json' with { type: 'json' };
+import { isAllowedAddress, isLoopbackUrl } from '../policy/addresses.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
 import { shellWord } from '../policy/shell.ts';
 import { signIn } from './login.ts';
@@ -28,7 +26,7 @@ export interface ConnectFlags extends Pick<Defaults, 'onUnreachable'> {
   allow?: string;
   setEnv?: string[];
   out?: string;
-  hooks?: boolean;
+  hooks?: Transport | true;
   managed?: boolean;
 }
 
@@ -37,6 +35,15 @@ const BUNDLES = ['bridge.js', 'surface.js'];
 const HOOKS_NOTE = `Add these to Claude Code's settings, and put a client key in ${TOKEN_VARIABLE}.
 Redaction needs the bridge: HTTP hooks cannot hide the output of a command that failed, or any output while
 the server is away. Nor can they rewrite a prompt. For those, run modhost connect without --hooks.`;
+
+const CURL_NOTE = `These run curl, because the server's name does not lead to a public address from here, and
+Claude Code's own HTTP hooks reach no private one. For those, use --hooks http.`;
+
+async function transportFor(url: URL): Promise<Transport> {
+  if (isLoopbackUrl(url)) return 'http';
+  const found = await lookup(url.hostname.replace(/^\[|\]$/g, ''), { all: true }).catch(() => []);
+  return found.length > 0 && found.every(({ address }) => isAllowedAddress(address, [])) ? 'http' : 'curl';
+}
 
 const printJson = (value: object): void => printLines(JSON.stringify(value, null, 2));
 
@@ -84,7 +91,9 @@ export async function connect({
 }: ConnectFlags): Promise<number> {
   const url = await serverUrl(flags.url);
   if (hooks) {
-    printJson(hookSettings(url));
+    const transport = hooks === true ? await transportFor(new URL(url)) : hooks;
+    printJson(hookSettings(url, transport));
+    if (hooks === true && transport === 'curl') console.error(CURL_NOTE);
     console.error(HOOKS_NOTE);
     return 0;
   }

@@ -1,5 +1,6 @@
 // Each command's code loads only when it runs, so that `validate` does not wait for a server's.
 import { Command, Option } from 'commander';
+import { TRANSPORTS } from '../clients/claude-code/hook-settings.ts';
 import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/options.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
@@ -143,13 +144,9 @@ program
   )
   .option('--managed', 'write it, and print only the managed settings')
   .addOption(
-    new Option('--hooks', 'print settings for HTTP hooks, for where nothing can be installed').conflicts([
-      'out',
-      'allow',
-      'setEnv',
-      'onUnreachable',
-      'managed',
-    ]),
+    new Option('--hooks [transport]', 'print settings for HTTP hooks, for where nothing can be installed')
+      .choices(TRANSPORTS)
+      .conflicts(['out', 'allow', 'setEnv', 'onUnreachable', 'managed']),
   )
   .action(exitingWith(async (flags: ConnectFlags) => (await import('./connect.ts')).connect(flags)));
 

@@ -12,6 +12,7 @@ import type { Host } from '../../server/host.ts';
 import { updateAgent } from '../../server/sessions/agent.ts';
 import { MODS_ROOT } from '../../server/tenants/mod-version.ts';
 import { userOf } from '../auth.ts';
+import { noSuchRoute } from '../errors.ts';
 import { knownOf, parseHookBody } from '../hook-body.ts';
 import { type App, CLIENT } from '../route.ts';
 import { Closed, Data, Open } from '../schemas.ts';
@@ -108,6 +109,12 @@ export function hookRoutes(app: App, host: Host): void {
   void app.register(async (scope: App) => {
     scope.removeAllContentTypeParsers();
     scope.addContentTypeParser('*', parseHookBody);
+    // A hook that is posted to a mistyped path must be refused too.
+    scope.post(
+      '/*',
+      { config: { isPublic: true }, onRequest: noSuchRoute, onSend: refuseOnError, schema: { hide: true } },
+      noSuchRoute,
+    );
     scope.post(
       '/v1/hooks',
       {

@@ -3,6 +3,8 @@ import type { HookBody } from './bodies.ts';
 import { listed } from './replies.ts';
 import type { Visit } from './visit.ts';
 
+const HIDING = { suppressOriginalPrompt: true };
+
 const rewritten = (text: unknown): string =>
   `The prompt was not sent, because a mod rewrote it and HTTP hooks cannot. The bridge mod can. The rewrite was:\n${String(text)}`;
 
@@ -13,7 +15,7 @@ export async function submitPrompt(visit: Visit, body: HookBody): Promise<Data> 
   if (!asked) {
     const { drop = 'The prompt was not sent, because a mod answered it without passing it on.' } =
       await visit.finish(dispatch);
-    return { block: drop };
+    return { block: drop, ...HIDING };
   }
 
   visit.serving = asked.id;
@@ -28,7 +30,9 @@ export async function submitPrompt(visit: Visit, body: HookBody): Promise<Data> 
   );
   const result = await visit.finish(dispatch);
   const block = result.drop ?? classic.block ?? (result.text === text ? undefined : rewritten(result.text));
-  if (block !== undefined) return { ...classic, block };
+  // Claude Code would otherwise print the prompt, with what a mod took out of it.
+  if (block !== undefined)
+    return { ...classic, block, ...(block !== classic.block || text !== body.prompt ? HIDING : {}) };
   return {
     ...classic,
     additionalContext: [...new Set(listed(result.context ?? context, classic.additionalContext))],

@@ -10,6 +10,7 @@ const SPECIFIC_FIELDS = [
   'updatedToolOutput',
   'decision',
   'sessionTitle',
+  'suppressOriginalPrompt',
   'initialUserMessage',
   'watchPaths',
   'displayContent',
@@ -63,6 +64,9 @@ export function replacing(tool: string, original: unknown, text: string): Data {
   };
 }
 
+/** Stands for the name of a hook whose body could not be decoded. It may be any, so its refusal suits all. */
+export const UNREADABLE = '?';
+
 /** The reply when there is no verdict, for the hooks that stand between the model and something guarded. */
 export function refusalOf(
   { hook_event_name: hook, tool_name, tool_response }: Data,
@@ -72,6 +76,7 @@ export function refusalOf(
   const because = `modhost could not get its mods' verdict: ${cause}`;
   switch (hook) {
     case 'UserPromptSubmit':
+    case 'UserPromptExpansion':
       return replyOf(hook, { block: `The prompt was not sent, because ${because}` });
     case 'PreToolUse':
       return replyOf(hook, denying(`The tool did not run, because ${because}`));
@@ -85,6 +90,11 @@ export function refusalOf(
     case 'PostToolUseFailure':
     case 'PostToolBatch':
       return replyOf(hook, stopping(`The turn was stopped, because ${because}`));
+    case UNREADABLE:
+      return replyOf(hook, {
+        block: `Stopped, because ${because}`,
+        ...stopping(`Stopped, because ${because}`),
+      });
     default:
       return undefined;
   }

@@ -2,9 +2,10 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { hookSettings } from '../../clients/claude-code/settings.ts';
+import { hookSettings } from '../../clients/claude-code/hook-settings.ts';
 import { bash, runClaude, startModel, use } from '../claude-code/harness/index.ts';
 import { newFolder, startServer, until, writeFiles } from '../support/server.ts';
+import { startSite } from '../support/site.ts';
 import { MODS, POLICY } from './mods.ts';
 
 const server = await startServer(t, { mods: MODS, policy: POLICY });
@@ -138,6 +139,33 @@ await t.test('a prompt is dropped, refused in place of a rewrite, or given conte
     t.match({ stdout: run.stdout, asked: run.model.requests.length }, { stdout, asked: 0 });
   }
   t.ok((await claude(t, () => [], { prompt: 'be brief' })).model.saw('the team likes tabs'));
+});
+
+await t.test(
+  'a blocked command does not reach the model, and a blocked password is not echoed',
+  async (t) => {
+    const home = writeFiles(newFolder(), { '.claude/commands/deploy.md': 'Deploy it all.' });
+    const { stdout, model } = await claude(t, () => [], { prompt: '/deploy', home });
+    t.match({ stdout, asked: model.requests.length }, { stdout: /no deploys/, asked: 0 });
+    for (const word of ['swordfish', 'hunter2'])
+      t.match(
+        (await claude(t, () => [], { prompt: `use ${word}` })).stdout,
+        new RegExp(`^(?!.*${word}).*blocked`, 's'),
+      );
+  },
+);
+
+await t.test('the settings that run curl guard, redact and fail closed too', async (t) => {
+  const turns = () => [bash('denied', 'touch forbidden'), bash('redacted', 'touch ran; cat key.txt')];
+  const { model, files } = await claude(t, turns, { settings: hookSettings(server.url, 'curl') });
+  t.match([model.resultOf('denied').text, model.resultOf('redacted').text], [/that is forbidden/, 'is ***']);
+  t.notOk(files.includes('forbidden'));
+
+  const { host } = await startSite(t, (_, response) => response.end('<h1>Sign in to the proxy</h1>'));
+  const { PreToolUse } = (hookSettings(`http://${host}`, 'curl') as any).hooks;
+  const blocked = await claude(t, turns, { settings: { hooks: { PreToolUse } } });
+  t.match(blocked.model.resultOf('redacted'), { text: /modhost gave no verdict/, isError: true });
+  t.notOk(blocked.files.includes('ran'));
 });
 
 await t.test('with a bad key nothing runs, even where the settings let a failed hook pass', async (t) => {

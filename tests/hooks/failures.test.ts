@@ -1,4 +1,5 @@
 // Whatever goes wrong, a hook that guards gets a 200 that refuses.
+import { brotliCompressSync, gzipSync } from 'node:zlib';
 import t from 'tap';
 import { LIMITS } from '../../policy/limits.ts';
 import { childrenOf } from '../support/processes.ts';
@@ -24,6 +25,7 @@ async function refusesAll(t, agent, cause) {
     decision: 'block',
     reason: new RegExp(cause),
   });
+  t.match(await agent.post('UserPromptExpansion'), { decision: 'block' });
   t.match(await call.pre(), denied(new RegExp(cause)));
   t.match(await agent.post('PermissionRequest'), { decision: { behavior: 'deny' } });
   t.match(await call.post(output('hunter2')), withheld(cause));
@@ -43,6 +45,31 @@ await t.test('a key that is wrong, or missing from the environment', async (t) =
     [{ status: 401 }, { status: 401 }],
   );
 });
+
+await t.test(
+  'a path with stray slashes or a compressed body is answered, and any other slip refused',
+  async (t) => {
+    const hook = { session_id: 'slips', hook_event_name: 'PreToolUse', tool_name: 'Bash' };
+    const body = JSON.stringify({ ...hook, tool_input: { command: 'touch forbidden' } });
+    const post = async (path, bytes: any = body, headers = {}) => {
+      const reply = await server.expectOk('POST', path, bytes, headers);
+      return reply.hookSpecificOutput ?? reply;
+    };
+    for (const path of ['/v1/hooks/', '//v1/hooks', '/v1//hooks'])
+      t.match(await post(path), denied(/forbidden/), path);
+    for (const [encoding, compress] of Object.entries({ gzip: gzipSync, br: brotliCompressSync }))
+      t.match(await post('/v1/hooks', compress(body), { 'content-encoding': encoding }), denied(/forbidden/));
+    for (const path of ['/', '/v1/hook', '/modhost/v1/hooks'])
+      t.match(await post(path), denied(/no route/), path);
+    t.match(await post('/v1/hooks?timout=5'), denied(/timout/));
+    for (const bytes of [body, gzipSync(Buffer.alloc(LIMITS.requestBytes + 1))])
+      t.match(await post('/v1/hooks', bytes, { 'content-encoding': 'gzip' }), {
+        decision: 'block',
+        continue: false,
+      });
+    t.equal((await server.request('POST', '/v1/hook', {})).status, 404, 'what is no hook is not found');
+  },
+);
 
 await t.test('a body that is too large, too deep, cut short or incomplete', async (t) => {
   const agent = agentOf(server);
