@@ -18,10 +18,12 @@ export const findInitdb = (): string | undefined =>
 const FINDERS: Record<string, () => string | undefined> = {
   bubblewrap: () => onPath('bwrap'),
   chromium: findChromium,
+  curl: () => onPath('curl'),
   openssl: () => onPath('openssl'),
   git: () => onPath('git'),
   iproute2: () => onPath('ip'),
   postgresql: findInitdb,
+  prometheus: () => onPath('promtool'),
   python3: () => onPath('python3'),
   tmux: () => onPath('tmux'),
 };
