@@ -6,6 +6,7 @@ import type { Grants } from './grants.ts';
 import type { GuardSettings } from './guard.ts';
 import {
   anyOf,
+  asData,
   type Check,
   closed,
   type Data,
@@ -79,10 +80,18 @@ const orSecret = (check: Check): Check =>
 
 const eventName = is('the name of an event', (value) => ALL_EVENTS.has(value as string));
 
+/** A value that stands anywhere but under `options` would never reach its mod. */
+const pluginConfig: Check = (config, path) => {
+  const stray = Object.keys(asData(config)).find((key) => key !== 'options' && key !== 'mcpServers');
+  return stray === undefined
+    ? object({ options: optional(object()) })(config, path)
+    : `${path} has the key "${stray}". A mod's values go under "options".`;
+};
+
 const FIELDS: Fields = {
   prependPlugins: names,
   appendPlugins: names,
-  pluginConfigs: optional(recordOf(object({ options: optional(object()) }))),
+  pluginConfigs: optional(recordOf(pluginConfig)),
   allowManagedHooksOnly: optional(flag),
   allowManagedModsOnly: optional(flag),
   allowModsToOverrideDenyRules: optional(flag),

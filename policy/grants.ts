@@ -27,6 +27,9 @@ export interface Need {
 
 const FILE_READS = new Set(['fs.read', 'fs.list', 'fs.exists', 'fs.stat', 'fs.ancestors']);
 
+/** A command line or an assignment in a program's place may hold a secret, so it is never named as a target. */
+const COMMAND_LINE = /[="'`;|&<>\n]|:\/\/|\s-|^[^/]*\s/;
+
 /** A URL's host as an `http` grant spells it: with its port, unless that is 80 or 443. */
 export function hostOf(url: URL): string {
   const host = url.hostname.replace(/\.$/, '');
@@ -42,8 +45,11 @@ function targetOf(kind: GrantKind, method: string, input: Data): unknown {
     case 'mcp':
       // `$.mcp.connect` hands back a manifest's server under a longer name, which the same grant covers.
       return typeof input.server === 'string' ? input.server.replace(/^plugin:[^:]+:/, '') : undefined;
-    case 'process':
-      return Array.isArray(input.argv) && !ALL_METHODS.get(method)?.isNewer ? input.argv[0] : undefined;
+    case 'process': {
+      const [program]: unknown[] =
+        Array.isArray(input.argv) && !ALL_METHODS.get(method)?.isNewer ? input.argv : [];
+      return typeof program === 'string' && !COMMAND_LINE.test(program) ? program : undefined;
+    }
     case 'http': {
       const url = typeof input.url === 'string' && !asData(input.init).socketPath && URL.parse(input.url);
       return url ? hostOf(url) : undefined;

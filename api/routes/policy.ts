@@ -1,6 +1,7 @@
 // The policy, and the secrets that it names.
 import { Type } from 'typebox';
 import { LIMITS } from '../../policy/limits.ts';
+import { repeatedKeyProblem } from '../../policy/repeated-keys.ts';
 import { putPolicy } from '../../server/admin/policy.ts';
 import { deleteSecret, listSecrets, putSecret } from '../../server/admin/secrets.ts';
 import type { Host } from '../../server/host.ts';
@@ -51,6 +52,8 @@ export function policyRoutes(app: App, host: Host): void {
     async ({ caller, body, bytes, headers }, reply) => {
       // A file that failed to be read must not take every guard away.
       if (!bytes?.length) throw new ModhostError('BAD_REQUEST', 'The body is empty. An empty policy is {}.');
+      const repeat = repeatedKeyProblem(bytes.toString());
+      if (repeat) throw new ModhostError('BAD_CONFIG', `policy ${repeat}.`);
       const report = await putPolicy(host, caller, body, (revision) =>
         isAmong(headers['if-match'] ?? '*', revision),
       );

@@ -30,6 +30,7 @@ async function list({ api, flags }: Context<object>): Promise<Report> {
       TIER: (mod) => mod.tier,
       STATE: stateOf,
       SOURCE: (mod) => mod.source,
+      ROLE: (mod) => mod.role,
       'MISSING GRANTS': (mod) => mod.missingGrants.map(describeNeed).join(', '),
     },
     'No mod is installed. Add one with modhost push.',

@@ -8,10 +8,15 @@ export const shortDigest = (digest = ''): string => digest.replace(/^\w+:/, '').
 export const labelOf = ({ version, digest }: Version): string =>
   version === undefined ? shortDigest(digest) : `${version} (${shortDigest(digest)})`;
 
-export const listedUses = ({ uses, needs }: Version & Pick<Mod, 'needs'>): Record<string, string> => ({
+export const listedUses = ({
+  uses,
+  role,
+  needs,
+}: Version & Pick<Mod, 'role' | 'needs'>): Record<string, string | undefined> => ({
   ...Object.fromEntries(
     Object.entries(labelledUses(uses)).map(([label, names]) => [label, names.join(', ')]),
   ),
+  role,
   needs: describeGrants(grantsFor(needs)),
 });
 

@@ -33,6 +33,8 @@ export interface Mod extends Version {
   userConfig: Record<string, OptionField>;
   grants: Grants;
   withheld: Grants;
+  /** A guard may deny, answer or change an event, and a watcher only hears it. Absent with no active version. */
+  role?: 'guard' | 'watcher';
   /** What its source says that it needs. A target of `*` says that the source does not tell which. */
   needs: Need[];
   /** The needs that are neither granted nor withheld. */
@@ -59,7 +61,7 @@ export interface WholeMod extends Mod {
 }
 
 export interface Pushed
-  extends Version, Pick<Mod, 'name' | 'needs' | 'missingGrants' | 'grantCommand' | 'problems'> {
+  extends Version, Pick<Mod, 'name' | 'role' | 'needs' | 'missingGrants' | 'grantCommand' | 'problems'> {
   /** What this push granted. */
   granted: Need[];
   warnings: Finding[];

@@ -11,7 +11,7 @@ import { listFiles, type ModFile } from '../../sandbox/loader/run-bits.ts';
 import { recentRefusals } from '../audit/refusals.ts';
 import type { Database } from '../storage/database.ts';
 import { fromOptionalColumn, fromOptionalTimeColumn, fromTimeColumn, toColumn } from '../storage/text.ts';
-import { accessOf } from '../tenants/access.ts';
+import { accessOf, roleOf } from '../tenants/access.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 
@@ -58,6 +58,7 @@ export function describeVersion(tenant: Tenant, version: ModVersion, refusals: R
   return {
     name,
     ...summaryOf(version),
+    role: roleOf(tenant.policy, { name, version }),
     needs,
     missingGrants: missing,
     grantCommand: missing.length > 0 ? grantCommand(name, missing) : undefined,

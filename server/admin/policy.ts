@@ -9,6 +9,7 @@ import type { ModVersion } from '../tenants/mod-version.ts';
 import { policyWarnings } from '../tenants/policy-warnings.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import { type Actor, changeTenant, type Office } from './change.ts';
+import { requireRunnable } from './stoppage.ts';
 
 export interface PolicyReport {
   revision: number;
@@ -99,6 +100,7 @@ export async function putPolicy(
   const written = splitPolicy(policy, tenant.written.inline, tenant.isSensitive);
   const revealed = revealPolicy(written, tenant.stored.secrets).policy;
   requireLoadable(tenant, revealed);
+  requireRunnable(tenant, revealed);
 
   const details = { revision: 0, changed: changesBetween(tenant.policy, revealed) };
   await changeTenant(office, actor, { event: 'policy.put', details }, (db, { id, policy_revision }) => {

@@ -3,6 +3,7 @@ import { LIMITS } from '../../policy/limits.ts';
 import type { Database } from '../storage/database.ts';
 import { fromTimeColumn } from '../storage/text.ts';
 import { type Actor, changeTenant, type Office } from './change.ts';
+import { requireUnneeded } from './stoppage.ts';
 
 export async function putSecret(office: Office, actor: Actor, name: string, value: string): Promise<void> {
   const { id: tenant, stored } = actor.tenant;
@@ -19,6 +20,7 @@ export async function putSecret(office: Office, actor: Actor, name: string, valu
 }
 
 export async function deleteSecret(office: Office, actor: Actor, name: string): Promise<void> {
+  requireUnneeded(actor.tenant, name);
   await changeTenant(office, actor, { event: 'secret.delete', subject: name }, (db) =>
     db
       .deleteFrom('secrets')

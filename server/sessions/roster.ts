@@ -14,7 +14,7 @@ import { type Data, isSame } from '../../policy/shapes.ts';
 import { isSideload, ownNameOf } from '../../policy/sideloads.ts';
 import { inChainOrder, isManaged, type ModTier } from '../../policy/tiers.ts';
 import type { ModOrder, ModReport } from '../../sandbox/worker/protocol.ts';
-import { accessOf } from '../tenants/access.ts';
+import { accessOf, roleOf } from '../tenants/access.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 import { sideloadBan } from './sideloads.ts';
@@ -333,17 +333,20 @@ export class Roster {
 
   #seats(): Seat[] {
     const tenant = this.#tenant;
-    const clientsBan = (tier: ModTier): string | undefined =>
-      this.#terms.disableAllHooks && tier === 'user' ? 'disableAllHooks' : undefined;
+    const clientsBan = this.#terms.disableAllHooks ? 'disableAllHooks' : undefined;
     const installed = seatMods(
       tenant.policy,
       tenant.mods.map(({ name }) => name),
     ).map(({ name, tier }): Seat => {
       const mod = tenant.mod(name);
-      const ban = mod?.isEnabled === false ? 'an admin' : (banOn(tenant.policy, tier) ?? clientsBan(tier));
+      const isOptional = clientsBan && tier === 'user' && mod && roleOf(tenant.policy, mod) === 'watcher';
+      const ban =
+        mod?.isEnabled === false
+          ? 'an admin'
+          : (banOn(tenant.policy, tier) ?? (isOptional ? clientsBan : undefined));
       return { ...mod, name, tier, ban };
     });
-    const ban = sideloadBan(tenant) ?? clientsBan('user');
+    const ban = sideloadBan(tenant) ?? clientsBan;
     return [
       ...installed,
       ...this.#sideloads.map((version): Seat => ({ name: version.name, tier: 'user', version, ban })),

@@ -52,3 +52,16 @@ export function accessOf(
   ];
   return { needs, missing, problems: problems.flat() };
 }
+
+/** A guard may deny, answer or change an event, and a watcher only hears it. A settings hook counts as a guard. */
+export function roleOf(
+  policy: Policy,
+  { name, version }: { name: string; version?: ModVersion },
+): 'guard' | 'watcher' {
+  // Nobody can tell what a mod that no longer compiles would do.
+  if (!version) return 'guard';
+  const { module, provides } = version.compiled;
+  const { onFailure } = policyOf(policy, name);
+  const hasGuard = module && (module.uses.guards.length > 0 || onFailure === 'deny');
+  return hasGuard || (provides.hooks ?? []).length > 0 ? 'guard' : 'watcher';
+}

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { type Policy, readPolicy } from '../../policy/document.ts';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { repeatedKeyProblem } from '../../policy/repeated-keys.ts';
 import { describeFinding } from '../../sandbox/bundle.ts';
 import type { Log } from '../log.ts';
 
@@ -9,8 +10,12 @@ export async function parsePolicyFile(name: string, bytes: Uint8Array): Promise<
   const { readJson } = await import('../../sandbox/loader/json-file.ts');
   const { findingOf } = await import('../../sandbox/loader/refusal.ts');
   try {
-    return (await readJson(new Map([[name, bytes]]), name)).value;
+    const { value } = await readJson(new Map([[name, bytes]]), name);
+    const repeat = repeatedKeyProblem(new TextDecoder().decode(bytes));
+    if (repeat === undefined) return value;
+    throw new ModhostError('BAD_CONFIG', `${name} ${repeat}.`);
   } catch (error) {
+    if (error instanceof ModhostError) throw error;
     const finding = findingOf(error, name);
     // The word at fault may be a secret that lacks its quotes.
     const message = finding.message.replace(/ ?["'].{4,}["']/s, ' text');

@@ -1,4 +1,4 @@
-import { managedMods, modNameOf } from '../../policy/document.ts';
+import { managedMods, modNameOf, optionsOf } from '../../policy/document.ts';
 import type { Tenant } from './tenant.ts';
 
 /** What the policy in force names, and the tenant does not have. */
@@ -8,11 +8,17 @@ export function policyWarnings(tenant: Tenant): string[] {
     .map(modNameOf)
     .filter((name) => !managed.includes(name));
   const isAbsent = (name: string): boolean => !tenant.mod(name)?.version;
+  const undeclared = tenant.mods.flatMap(({ name, version }) =>
+    Object.keys(optionsOf(tenant.policy, name))
+      .filter((key) => version && !Object.hasOwn(version.compiled.manifest.userConfig, key))
+      .map((key) => `${name} declares no option named ${key}.`),
+  );
   return [
     ...managed
       .filter(isAbsent)
       .map((name) => `The managed mod ${name} is not installed, so no session can open.`),
     ...others.filter(isAbsent).map((name) => `No mod named ${name} is installed.`),
+    ...undeclared,
     ...tenant.missingSecrets.map((name) => `The secret ${name} is not set.`),
   ];
 }

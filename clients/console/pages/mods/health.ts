@@ -17,7 +17,7 @@ const total = (steps: Step[], figure: 'calls' | 'failures'): number =>
 const recent = (steps: Step[]): Step[] => steps.slice(-Math.ceil(steps.length * RECENT_SHARE));
 
 const isGuard = ({ uses }: Mod): boolean =>
-  uses?.events.some((event) => event.includes('*') || ALL_EVENTS.get(event)?.refusal) ?? false;
+  uses?.guards.some((event) => event.includes('*') || ALL_EVENTS.get(event)?.refusal) ?? false;
 
 /** A guard that has stopped firing fails no call, so silence while other mods are called is told apart. */
 export function healthOf(mod: Mod, usage: Usage): Health {

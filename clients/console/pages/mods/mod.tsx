@@ -108,7 +108,7 @@ export function ModPage({ id: name }: { id: string }): VNode {
         title={
           <>
             {name} <span class="muted">{mod.version}</span> <Badge word={mod.tier} />{' '}
-            {mod.shadow && <Badge word="shadow" />}
+            {mod.role && <Badge word={mod.role} />} {mod.shadow && <Badge word="shadow" />}
           </>
         }
         about={mod.description}

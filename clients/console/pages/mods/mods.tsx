@@ -19,9 +19,9 @@ import { healthOf } from './health.ts';
 import { UploadButton } from './upload.tsx';
 
 const TIERS = {
-  prepend: 'Run first, in this order. If one fails, the event is refused.',
-  user: 'Run next. If one fails by its own fault, it is skipped.',
-  append: 'Run last, just above core. If one fails, the event is refused.',
+  prepend: 'Run first, in this order.',
+  user: 'Run next.',
+  append: 'Run last, just above core.',
 };
 
 function Name({ mod }: { mod: Mod }): VNode {
@@ -32,6 +32,7 @@ function Name({ mod }: { mod: Mod }): VNode {
           <strong>{mod.name}</strong>
         </a>
         <span class="muted">{mod.version}</span>
+        {mod.role && <Badge word={mod.role} />}
         {mod.shadow && <Badge word="shadow" />}
         {mod.missingGrants.length > 0 && <Badge word="lacks grants" tone="warn" />}
         {mod.refusals.length > 0 && <Badge word="calls refused" tone="warn" />}
@@ -139,7 +140,7 @@ export function ModsPage(): VNode {
     <div class="page">
       <PageHeader
         title="Mods"
-        about="The chain, in the order that an event passes through it."
+        about="The chain, in the order that an event passes through it. A guard that fails refuses the event, and a watcher is skipped."
         actions={
           <>
             <PeriodChoice value={period} onChange={setPeriod} />

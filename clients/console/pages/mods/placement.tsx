@@ -12,7 +12,7 @@ const TIERS: [string, string][] = [
 ];
 
 const FAILURE_RULES: [string, string][] = [
-  ['', 'As its tier says'],
+  ['', 'Refuse for a guard, skip a watcher'],
   ['deny', 'Refuse the event'],
   ['skip', 'Skip the hook'],
 ];
