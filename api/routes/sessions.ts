@@ -201,14 +201,28 @@ export function sessionRoutes(app: App, host: Host): void {
     '/v1/sessions/:id/reload',
     {
       config: CLIENT,
-      schema: { summary: "Reload a session's mods", params: SessionParams, response: { 200: SessionView } },
+      schema: {
+        summary: "Reload a session's mods",
+        params: SessionParams,
+        querystring: Closed({
+          mod: Type.Optional(
+            Type.String({
+              description:
+                'Only this mod, and only if it may have kept something of a need that it was refused',
+            }),
+          ),
+        }),
+        response: { 200: SessionView },
+      },
     },
     async (request) => {
       const session = await sessionOf(host, request);
       session.activeAt = Date.now();
       session.tenant.allowance.requireEvent();
       if (session.tenant === host.tenant) await host.localFiles.read();
-      await session.runner.reload(true);
+      const { mod } = request.query;
+      if (mod !== undefined) session.roster.retry(mod);
+      await session.runner.reload(mod === undefined);
       return describe(session) as never;
     },
   );
