@@ -21,11 +21,14 @@ export const bundleModule = (path) =>
  * Runs a function, given as itself or as source, in a fresh isolate as strict code, and resolves to a copy
  * of its result. It is handed what prelude.ts returns, and `thrown`, which names the error of an attempt.
  */
-export async function inIsolate(experiment, { randomSeed = 'ab'.repeat(32), hasTimers = true } = {}) {
+export async function inIsolate(
+  experiment,
+  { randomSeed = 'ab'.repeat(32), hasTimers = true, region = {} } = {},
+) {
   const isolate = new ivm.Isolate({ memoryLimit: 128 });
   try {
     const context = await isolate.createContext();
-    const inside = await context.eval(`${PRELUDE}(${JSON.stringify({ randomSeed, hasTimers })})`, {
+    const inside = await context.eval(`${PRELUDE}(${JSON.stringify({ randomSeed, hasTimers, region })})`, {
       reference: true,
     });
     return await context.evalClosure(

@@ -2,10 +2,11 @@
 import { boot as supplyBase64 } from '../../sandbox/guest/base64.ts';
 import { installEnvironment } from '../../sandbox/guest/environment/install.ts';
 import { inspect } from '../../sandbox/guest/environment/inspect.ts';
+import { setRegion } from '../../sandbox/guest/environment/region.ts';
 import * as stateHelpers from '../../sandbox/guest/state-helpers.ts';
 import { expect } from '../../sandbox/testkit/guest/expect/index.ts';
 
-export function boot({ randomSeed, hasTimers }) {
+export function boot({ randomSeed, hasTimers, region }) {
   const logs = [];
   const errors = [];
   const timers = [];
@@ -18,5 +19,6 @@ export function boot({ randomSeed, hasTimers }) {
     log: (level, text) => logs.push([level, text]),
     reportError: (error) => errors.push(error),
   });
+  setRegion(region);
   return { logs, errors, timers, originals, inspect, expect, ...stateHelpers };
 }

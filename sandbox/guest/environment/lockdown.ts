@@ -2,6 +2,7 @@
 import { allowOverrides, defineOwn, freezeDeep } from './freeze.ts';
 import { defineLazy } from './lazy.ts';
 import { PERMITTED_GLOBALS } from './permitted-globals.ts';
+import { localizeBuiltIns, localizeIntl, localizeTemporal } from './region.ts';
 import { tameArrayBuffer } from './tame-array-buffer.ts';
 import { tameCodeGeneration } from './tame-code-generation.ts';
 
@@ -54,18 +55,23 @@ const sampleIterators = (): object[] => [
   Iterator.from({ next: () => ({ done: true, value: undefined }) }),
 ];
 
-function sampleSegments(): object[] {
+function prepareIntl(namespace: object): object[] {
+  localizeIntl(namespace);
   const segments = new Intl.Segmenter().segment('');
   return [segments, segments[Symbol.iterator]()];
 }
 
-/** Large namespaces that few mods touch. Each is frozen when it is first asked for. */
-const FROZEN_ON_USE: Record<string, () => object[]> = { Intl: sampleSegments, Temporal: () => [] };
+/** Large namespaces that few mods touch. Each is prepared when it is first asked for, and frozen with what that returns. */
+const FROZEN_ON_USE: Record<string, (namespace: object) => object[]> = {
+  Intl: prepareIntl,
+  Temporal: (namespace) => (localizeTemporal(namespace), []),
+};
 
 export function lockDown(): void {
   const hidden = [...tameCodeGeneration(), ...sampleIterators(), Object.getPrototypeOf(realm) as object];
   tameArrayBuffer();
   tameProtoSetter();
+  localizeBuiltIns();
   // Before anything is frozen: every function leads to `Object.prototype`.
   const overridable = allowCommonOverrides();
   // Freezing `Error` also keeps out `prepareStackTrace`, which would be handed the prelude's frames.
@@ -81,9 +87,9 @@ export function lockDown(): void {
 }
 
 function freezeOnUse(name: string): void {
-  const namespace = realm[name];
+  const namespace = realm[name] as object;
   defineLazy([name], () => {
-    freezeDeep(namespace, ...FROZEN_ON_USE[name]!());
+    freezeDeep(namespace, ...FROZEN_ON_USE[name]!(namespace));
     return { [name]: namespace };
   });
 }
