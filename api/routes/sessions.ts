@@ -2,6 +2,7 @@ import { Type } from 'typebox';
 import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isServed } from '../../policy/grants.ts';
+import { PARTS_SERVICE } from '../../policy/plugin-parts.ts';
 import { overQuota } from '../../policy/quotas.ts';
 import type { Data } from '../../policy/shapes.ts';
 import type { Host } from '../../server/host.ts';
@@ -67,7 +68,9 @@ function termsOf(body: NewSession, caller: Caller): NewTerms {
     );
   if (locale !== undefined && !isKnown(locale))
     throw new ModhostError('BAD_INPUT', 'body.locale must be a BCP 47 tag such as de-CH');
-  const stray = serves.find((name) => !ALL_METHODS.keys().some((method) => isServed([name], method)));
+  const stray = serves.find(
+    (name) => name !== PARTS_SERVICE && !ALL_METHODS.keys().some((method) => isServed([name], method)),
+  );
   if (stray !== undefined)
     throw new ModhostError('BAD_INPUT', `body.serves names "${stray}", which is no namespace or method of $`);
   const user = userOf(caller, body.user);

@@ -73,13 +73,22 @@ export class Dispatcher {
 
   /**
    * Why a remote mod's own tool call may not run, if it may not. Claude Code keeps the checks of that call from
-   * the bridge if it is made from a check or outside any hook, so the guards are asked here.
+   * the bridge if it is made from a check or outside any hook, so the guards are asked here. `beneath` gives
+   * what the remote mods' settings hooks say.
    */
-  async objection({ id: within, input }: ServerRequest, signal: AbortSignal): Promise<unknown> {
+  async objection(
+    { id: within, input }: ServerRequest,
+    signal: AbortSignal,
+    beneath: () => unknown = () => ({}),
+  ): Promise<unknown> {
     const jobs = this.#setting.link.session?.jobs;
     if ([...this.#hearingChecks].some((dispatch) => jobs?.of(dispatch).includes(within))) return undefined;
     const { tool, tool_use_id, ...args } = input;
-    const { deny, ask, updatedInput } = await this.ask('classic.PreToolUse', { input, within }, signal);
+    const { deny, ask, updatedInput } = await this.ask(
+      'classic.PreToolUse',
+      { input, within, core: { result: await beneath() } },
+      signal,
+    );
     const core = { result: { decision: 'allow' } };
     const check = await this.ask(
       'tool.check',
