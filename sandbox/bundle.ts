@@ -13,6 +13,9 @@ export const LOWER_ASYNC = { 'async-await': false, 'async-generator': false, 'fo
  */
 export const TAIL_MARK = 'modhost:tail';
 
+/** The loader adds this as the last argument of an `on(...)` whose hook only watches, if a guard has the same pattern. */
+export const WATCHER_MARK = 'modhost:watcher';
+
 /** A mod's files by their POSIX path from its root. */
 export type ModFiles = ReadonlyMap<string, Uint8Array>;
 

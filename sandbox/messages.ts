@@ -112,6 +112,8 @@ export interface Registration {
   /** With `undefined` in place of each RegExp. */
   matcher?: Data;
   hasCatch: boolean;
+  /** It only watches, though another hook of its mod on the same pattern is a guard. */
+  isWatcher?: boolean;
   hasRegExp: boolean;
 }
 

@@ -2,6 +2,7 @@
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { type Data, isData } from '../../policy/shapes.ts';
+import { WATCHER_MARK } from '../bundle.ts';
 import type { Registration } from '../messages.ts';
 import { isAsyncGenerator } from './async-generators.ts';
 import { send } from './port.ts';
@@ -13,6 +14,7 @@ export interface Hook {
   pattern: string;
   matcher: Data | undefined;
   hasRegExp: boolean;
+  isWatcher: boolean;
   run: HookFunction;
   handler?: HookFunction;
 }
@@ -59,6 +61,8 @@ export class Registry {
   }
 
   readonly on = (pattern: unknown, ...rest: unknown[]): { catch(handler: unknown): void } => {
+    const isWatcher = rest.at(-1) === WATCHER_MARK;
+    if (isWatcher) rest.pop();
     const [matcher, run] = rest.length > 1 ? rest : [undefined, rest[0]];
     if (typeof pattern !== 'string') throw new TypeError('on: the pattern must be a string');
     this.#checkTiming(pattern);
@@ -78,6 +82,7 @@ export class Registry {
       pattern,
       matcher: copy,
       hasRegExp,
+      isWatcher,
       run: checked(pattern, run),
     };
     announce(hook);
@@ -109,8 +114,9 @@ function checked(pattern: string, run: unknown): HookFunction {
   return run as HookFunction;
 }
 
-function announce({ index, pattern, matcher, hasRegExp, handler }: Hook): void {
+function announce({ index, pattern, matcher, hasRegExp, isWatcher, handler }: Hook): void {
   const registration: Registration = { pattern, hasRegExp, hasCatch: handler !== undefined };
+  if (isWatcher) registration.isWatcher = true;
   if (matcher) registration.matcher = copyMatcher(matcher, () => undefined) as Data;
   send({ type: 'hook', index, registration });
 }
