@@ -1,4 +1,5 @@
 import { parseExpressionAt } from 'acorn';
+import { deliveryOf } from '../../policy/delivery.ts';
 import { asData, withoutUndefined } from '../../policy/shapes.ts';
 import type { Compilation, Manifest, ModFiles } from '../bundle.ts';
 import { buildHooksModule } from './hooks-module.ts';
@@ -40,7 +41,9 @@ export async function compileMod(files: ModFiles, { isForTest = false } = {}): P
     manifestWarnings(file).forEach((warning) => warnings.push(warning));
     const parts = await readParts(files, file);
     warnings.push(...parts.warnings);
-    const mod = { manifest: manifestOf(file, parts), provides: providesOf(files, file, parts) };
+    const provides = providesOf(files, file, parts);
+    const delivery = deliveryOf({ ...parts, manifest: asData(file.value), files, provides });
+    const mod = { manifest: manifestOf(file, parts), provides, ...(delivery && { delivery }) };
     const types = isForTest ? undefined : typesOf(files, file);
     if (parts.entry === undefined) return { mod, errors: [], warnings };
 
