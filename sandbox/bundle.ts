@@ -1,5 +1,6 @@
 // What the loader makes of a mod, and the sandbox runs. All of it is JSON data.
 import type { Finding, OptionField, Uses } from '../policy/mod-facts.ts';
+import type { Delivery } from '../policy/plugin-parts.ts';
 import type { Data } from '../policy/shapes.ts';
 
 export type * from '../policy/mod-facts.ts';
@@ -72,6 +73,8 @@ export interface CompiledMod {
   module?: HooksModule;
   /** The parts that the plugin ships, as `plugin.register` lists them. */
   provides: Record<string, unknown[]>;
+  /** How those parts reach Claude Code. Absent when the plugin is a hooks module alone. */
+  delivery?: Delivery;
 }
 
 export interface Compilation {
