@@ -105,7 +105,7 @@ export class Roster {
           withheld: this.withheldFrom(name),
           retries: this.#retries.get(name),
           envNames: Object.keys(env),
-          secrets: this.#secretsAmong(name, env, options),
+          secrets: this.#tenant.secretsOf(name),
           onFailure,
           isShadow,
           wasActive,
@@ -238,7 +238,7 @@ export class Roster {
         digest: ownNameOf(digest),
         tier,
         status,
-        reason: reason ? hideSecrets(reason) : problem && `Its new version did not load: ${problem}`,
+        reason: reason ? hideSecrets(reason, name) : problem && `Its new version did not load: ${problem}`,
         warning: missedEvents(
           hooks.map(({ pattern }) => pattern),
           tier,
@@ -312,16 +312,6 @@ export class Roster {
     const uses = this.withDigest(digest)?.compiled.module?.uses;
     const { onFailure, shadow: isShadow } = policyOf(this.#tenant.policy, name);
     return uses && guardedPatterns({ name, onFailure, isShadow }, uses);
-  }
-
-  /** Its variables, and those of its options that are sensitive or hold a secret. */
-  #secretsAmong(mod: string, env: Data, options: Data): string[] {
-    const { isSensitive, stored } = this.#tenant;
-    const named = new Set<unknown>(stored.secrets.values());
-    const given = Object.entries(options).filter(([key, value]) => isSensitive(mod, key) || named.has(value));
-    return [...Object.values(env), ...given.flatMap(([, value]) => value)].filter(
-      (value) => typeof value === 'string',
-    );
   }
 
   /** A pushed mod that no longer compiles may be a guard, and nobody can tell what it hooks. */

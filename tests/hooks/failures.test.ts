@@ -107,7 +107,8 @@ await t.test("a slow mod is refused within the hook's timeout, and stopped", asy
 await t.test('a tenant over its quota, or without its managed mod', async (t) => {
   await refusesAll(t, agentOf(await newTenant(server, { quotas: { sessions: 0 } })), 'sessions quota');
 
-  const admin = await newTenant(server, { policy: POLICY });
+  // Only a policy file can name a managed mod that is not there.
+  const admin = adminAt((await startServer(t, { policy: POLICY })).url);
   const agent = agentOf(admin);
   await refusesAll(t, agent, 'managed mod guard');
   await admin.push('guard', MODS.guard);

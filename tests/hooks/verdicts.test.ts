@@ -136,7 +136,11 @@ await t.test('prompts', async (t) => {
   const submit = (prompt) => agent.post('UserPromptSubmit', { prompt });
   t.strictSame(await submit('hello'), {});
   t.strictSame(await submit('be brief'), { additionalContext: 'the team likes tabs\n\nand short lines' });
-  t.strictSame(await submit('rude'), { decision: 'block', reason: 'mind your manners' });
+  t.strictSame(await submit('rude'), {
+    decision: 'block',
+    reason: 'mind your manners',
+    suppressOriginalPrompt: true,
+  });
   t.strictSame(await submit('classic-block'), { decision: 'block', reason: 'by the classic hook' });
   t.match(await submit('use hunter2'), { decision: 'block', reason: /rewrote it[^]*\nuse \*\*\*$/ });
   t.match(await submit('kept back'), { decision: 'block', reason: /without passing it on/ });

@@ -16,7 +16,7 @@ import { Problems } from '../../parts/problems.tsx';
 import { Notice } from '../../parts/states.tsx';
 
 const SOURCES = ['Archive', 'Folder'] as const;
-const NOT_OF_THE_MOD = /(^|\/)(node_modules|\.git)\//;
+const NOT_OF_THE_MOD = /(^|\/)(node_modules|\.git|\.venv|__pycache__)\//;
 
 function base64Of(file: File): Promise<string> {
   return new Promise((resolve, reject) => {
@@ -35,7 +35,7 @@ async function folderBody(all: File[]): Promise<unknown> {
       `A mod may have ${counted(LIMITS.modFiles, 'file')}, of ${bytes(LIMITS.modBytes)} in all.`,
     );
   const entries = await Promise.all(
-    kept.map(async (file) => [pathOf(file), { base64: await base64Of(file) }]),
+    kept.map(async (file) => [file.webkitRelativePath, { base64: await base64Of(file) }]),
   );
   return { files: Object.fromEntries(entries) };
 }
