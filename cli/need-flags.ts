@@ -9,6 +9,9 @@ import { GRANT_KINDS } from '../policy/methods.ts';
 import { withoutUndefined } from '../policy/shapes.ts';
 import { repeatable } from './admin/flags.ts';
 
+/** The manual writes these where a name goes. */
+const PLACEHOLDERS: unknown[] = ['HOST', 'PROGRAM', 'SERVER'];
+
 export const withNeedFlags = (command: Command): Command =>
   command
     .option('--http <host>', 'such as api.example.com or *.example.com; repeatable', repeatable)
@@ -20,11 +23,15 @@ export const withNeedFlags = (command: Command): Command =>
     .option('--model', 'call a model')
     .option('--drive', 'call tools, submit prompts and spawn agents');
 
-export function needsNamedBy(flags: Grants): Need[] {
+export function needsNamedBy(flags: Grants & { revoke?: boolean }): Need[] {
   const named = withoutUndefined(pick(flags, ...GRANT_KINDS));
   const problem = checkGrants(named, '');
   if (problem !== undefined)
     throw new ModhostError('BAD_INPUT', problem.replace(/^\.(\w+)(\[\d+\])?/, '--$1'));
+  const placeholder = flags.revoke
+    ? undefined
+    : [flags.http, flags.process, flags.mcp].flat().find((target) => PLACEHOLDERS.includes(target));
+  if (placeholder) throw new ModhostError('BAD_INPUT', `Put the real name in the place of ${placeholder}.`);
   return needsIn(named);
 }
 

@@ -41,13 +41,13 @@ t.test('push, mods and rollback', async (t) => {
   const second = await text(['push', fileOf('guard.zip', zipOf(guard('2.0.0', fetching)))]);
   t.match(second, /Since 1\.0\.0 \(\w+\):\n +hooks +\+turn\.start\n +calls +\+fs\.read \+http\.fetch\n/);
   t.match(second, /changed +\.claude-plugin\/plugin\.json, hooks\/register\.tsx\n +removed +old\.md\n/);
-  t.match(second, '\n  modhost grant guard --fs read --http HOST\n');
+  t.match(second, ": modhost grant guard --fs read --http '*'\n");
 
   const third = await text(['push --no-activate', fileOf('guard.tgz', await tarGzOf(guard('3.0.0')))]);
   t.equal(await use(session, 'Version'), '2.0.0');
   t.match(
     await text('mods'),
-    /^NAME +VERSION .*\nguard +2\.0\.0 +\w{12} +user +active +pushed +fs read, http\n$/,
+    /^NAME +VERSION .*\nguard +2\.0\.0 +\w{12} +user +limited +pushed +guard +fs read, http \*\n\nguard: It has no grant/,
   );
   await text(/modhost (mods activate .*)/.exec(third)![1]);
   t.equal(await use(session, 'Version'), '3.0.0', 'the printed command activates it');
