@@ -16,8 +16,9 @@ import {
 import { compileInChild } from '../sandbox/loader/in-child.ts';
 import { lostHooks } from '../sandbox/loader/lost-hooks.ts';
 import { isReservedName } from '../sandbox/loader/manifest.ts';
+import { isUndeclaredState } from '../sandbox/loader/state-types.ts';
 import { MANIFEST_PATH } from '../sandbox/loader/whole-mod.ts';
-import { accessOf } from '../server/tenants/access.ts';
+import { accessOf, roleOf } from '../server/tenants/access.ts';
 import { readMod } from './pack.ts';
 import { counted, printable } from './terminal.ts';
 import { labelledUses } from './uses.ts';
@@ -36,6 +37,7 @@ interface GrantNeed {
 
 interface Checked extends Compilation {
   needs: Need[];
+  role?: 'guard' | 'watcher';
 }
 
 interface Review {
@@ -68,11 +70,7 @@ const listed = (label: string, names: string[]): string[] =>
 
 function moduleNotes(module: HooksModule): string[] {
   const { guardsWithoutCatch, newerNames } = reviewOf(module);
-  const { guards } = module.uses;
   return [
-    guards.length > 0
-      ? `a guard: it may refuse or change ${guards.join(', ')}`
-      : 'a watcher: none of its hooks guards an event',
     ...Object.entries(labelledUses(module.uses)).flatMap(([label, names]) => listed(label, names)),
     ...listed('skips to tiers, as only a managed mod may', module.nextTo),
     ...listed('Client modules', Object.keys(module.clients)),
@@ -95,6 +93,15 @@ function needNotes({ manifest, module }: CompiledMod, needs: Need[]): string[] {
   ];
 }
 
+function roleNote({ module, provides }: CompiledMod, role: Checked['role']): string {
+  if (role === 'watcher') return 'a watcher: no hook of its own denies, answers or changes an event';
+  const guarded = [
+    ...(module?.uses.guards ?? []),
+    ...(provides.hooks?.length ? ['what its settings hooks hear'] : []),
+  ];
+  return `a guard: it may deny, answer or change ${guarded.join(', ')}`;
+}
+
 function pluginNotes(mod: CompiledMod, needs: Need[]): string[] {
   const { provides } = mod;
   const kinds = Object.entries(provides)
@@ -112,7 +119,7 @@ function jsonFinding({ file, line, column, field, message }: Finding): object {
   return { path: field ?? place, message, file, line, column };
 }
 
-function jsonReport(root: string, { mod, errors, warnings, needs }: Checked): object {
+function jsonReport(root: string, { mod, errors, warnings, needs, role }: Checked): object {
   const module = mod?.module;
   const about = (file: string): object => ({
     file: join(root, file),
@@ -141,13 +148,18 @@ function jsonReport(root: string, { mod, errors, warnings, needs }: Checked): ob
       return { ...about(file), type: 'hooks', notes: moduleNotes(module), modules: [summary] };
     }),
     provides: mod?.provides ?? null,
+    role,
     needs,
   };
 }
 
-function textReport(root: string, { mod, errors, warnings, needs }: Checked, success: boolean): string {
+function textReport(root: string, { mod, errors, warnings, needs, role }: Checked, success: boolean): string {
   const notes = mod
-    ? [...(mod.module ? moduleNotes(mod.module) : ['no hooks module']), ...pluginNotes(mod, needs)]
+    ? [
+        roleNote(mod, role),
+        ...(mod.module ? moduleNotes(mod.module) : ['no hooks module']),
+        ...pluginNotes(mod, needs),
+      ]
     : [];
   const verdict = success ? 'Valid' : errors.length > 0 ? 'Not valid' : 'Not valid under --strict';
   return [
@@ -166,10 +178,12 @@ async function check(root: string): Promise<Checked> {
   try {
     const files = await readMod(root);
     const { mod, errors, warnings: found } = await compileInChild(files);
-    const warnings = [...files.warnings, ...found];
+    const warnings = [...files.warnings, ...found.filter((finding) => !isUndeclaredState(finding))];
     if (!mod) return { errors, warnings, needs: [] };
     const { name } = mod.manifest;
-    const { needs } = accessOf({}, { name, digest: '', files, compiled: mod, warnings });
+    const version = { name, digest: '', files, compiled: mod, warnings };
+    const { needs } = accessOf({}, version);
+    const role = roleOf({}, { name, version });
     const reserved = {
       file: MANIFEST_PATH,
       field: 'name',
@@ -177,9 +191,14 @@ async function check(root: string): Promise<Checked> {
     };
     return {
       mod,
-      errors: [isReservedName(name) ? reserved : [], lostHooks(files, mod) ?? []].flat(),
+      errors: [
+        isReservedName(name) ? reserved : [],
+        lostHooks(files, mod) ?? [],
+        found.filter(isUndeclaredState),
+      ].flat(),
       warnings,
       needs,
+      role,
     };
   } catch (error) {
     return { errors: [{ file: MANIFEST_PATH, message: messageOf(error) }], warnings: [], needs: [] };

@@ -28,6 +28,7 @@ const VERSION = {
   version: Optional(Text()),
   digest: Optional(Text()),
   uses: Optional(Data),
+  role: Optional(Text({ enum: ['guard', 'watcher'] })),
   needs: List(Need),
   missingGrants: List(Need),
   grantCommand: Optional(Text()),

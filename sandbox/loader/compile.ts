@@ -8,7 +8,7 @@ import { manifestErrors, manifestWarnings } from './manifest.ts';
 import { namedFile, type Parts, readParts } from './parts.ts';
 import { providesOf } from './provides.ts';
 import { findingOf, Refusal } from './refusal.ts';
-import { stateErrors } from './state-types.ts';
+import { isUndeclaredState, stateErrors } from './state-types.ts';
 import { textOf } from './text.ts';
 import { bytesIn, MANIFEST_PATH, sizeProblem } from './whole-mod.ts';
 
@@ -50,9 +50,11 @@ export async function compileMod(files: ModFiles, { isForTest = false } = {}): P
     current = parts.entry;
     const built = await buildHooksModule(files, parts.entry);
     warnings.push(...built.warnings);
-    const errors = types
+    const found = types
       ? [...built.builtinOnly, ...stateErrors(built.state, mod.manifest.name, ...types)]
       : [];
+    warnings.push(...found.filter(isUndeclaredState));
+    const errors = found.filter((finding) => !isUndeclaredState(finding));
     return errors.length > 0
       ? { errors, warnings }
       : { mod: { ...mod, module: built.module }, errors, warnings };

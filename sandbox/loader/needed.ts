@@ -7,11 +7,13 @@ import type { Place } from './places.ts';
 import type { Reading, Selection } from './selection.ts';
 import { candidatesFor, isSourcePath, pathFrom } from './files.ts';
 import { LOOKUP_STEPS, quoted } from './tree.ts';
-import { HOOKS_PATH, MANIFEST_PATH } from './whole-mod.ts';
+import { HOOKS_PATH, MANIFEST_PATH, sizeProblem } from './whole-mod.ts';
 
 /** Where Claude Code looks, whatever git ignores. */
 const CONFIG_FILES = [MANIFEST_PATH, HOOKS_PATH, '.mcp.json', '.lsp.json', 'monitors/monitors.json'];
 const PART_FOLDERS = ['bin', 'skills', 'commands', 'agents', 'output-styles', 'themes', 'workflows'];
+const PART_FILE =
+  /^(skills\/[^/]+\/SKILL\.md|(commands|agents|output-styles)\/.*\.md|themes\/.*\.json|workflows\/.*\.js)$/;
 const NAMES_PATHS = /^(bin\/|(skills|commands|agents)\/.*\.md$)|\.test\.tsx?$/;
 
 const SECRET =
@@ -60,7 +62,8 @@ export class NeededFiles<Source> {
     const { places } = selection;
     for (const path of CONFIG_FILES) this.#need(places.at(path), 'config');
     for (const folder of PART_FOLDERS.flatMap((path) => places.at(path) ?? [])) {
-      if (folder.isIgnored || folder.path === 'bin') this.#addFolder(folder, MANIFEST_PATH);
+      const isWhole = folder.isIgnored || folder.path === 'bin';
+      this.#addFolder(folder, MANIFEST_PATH, isWhole ? undefined : PART_FILE);
     }
     for (const file of selection.files)
       if (NAMES_PATHS.test(file.path)) this.#need(file, file.path.startsWith('bin/') ? 'script' : 'module');
@@ -105,7 +108,7 @@ export class NeededFiles<Source> {
   #placesOf(from: Place<Source>, { path }: Mention): Place<Source>[] {
     const { places, budget } = this.#selection;
     return [...new Set([posix.dirname(from.path), '.'])].flatMap((folder) => {
-      budget.spend(10 * LOOKUP_STEPS + from.path.length);
+      budget.spend(40 * LOOKUP_STEPS + from.path.length);
       const whole = pathFrom(folder, path);
       if (whole === undefined) return [];
       const found = (path.startsWith('.') ? candidatesFor(whole) : [whole]).flatMap(
@@ -149,7 +152,7 @@ export class NeededFiles<Source> {
   }
 
   /** A folder comes whole or not at all, less its secrets and the folders of tools. */
-  #addFolder(top: Place<Source>, namedBy: string): void {
+  #addFolder(top: Place<Source>, namedBy: string, only?: RegExp): void {
     const found = [top];
     for (const place of found) {
       if (found.length > 2 * LIMITS.modFiles) break;
@@ -158,8 +161,9 @@ export class NeededFiles<Source> {
         if (!inner.isIgnored || !(isForTools || isSecret(inner) || isInVirtualEnv(inner))) found.push(inner);
       }
     }
-    const files = found.filter(({ entry }) => entry.kind !== 'folder');
-    const problem = this.#selection.problemWith(files);
+    const files = found.filter(({ path, entry }) => entry.kind !== 'folder' && (only?.test(path) ?? true));
+    const problem =
+      found.length > 2 * LIMITS.modFiles ? sizeProblem(found.length, 0) : this.#selection.problemWith(files);
     if (problem) this.#leaveOut(top, namedBy, problem);
     else for (const file of files) this.#selection.add(file);
   }

@@ -23,6 +23,9 @@ function declaredKeys(types: string, plugin: string): Set<string> {
   return keys;
 }
 
+/** Claude Code runs a mod whose state is not declared, and only its `validate` refuses it. */
+export const isUndeclaredState = ({ message }: Finding): boolean => message.startsWith('the state key "');
+
 export function stateErrors(uses: StateUse[], name: string, typesPath: string, types: string): Finding[] {
   const declared = declaredKeys(types, name);
   const errors = new Map<string, Finding>();

@@ -18,7 +18,7 @@ export interface Entry<Source = unknown> {
 const SHOWN_CHARS = 200;
 /** As many as Linux follows. */
 const LINK_HOPS = 40;
-/** About half a second of work. A step is about one comparison of two characters. */
+/** About a second of work. A step is about one comparison of two characters. */
 const STEPS = 100_000_000;
 export const LOOKUP_STEPS = 20;
 

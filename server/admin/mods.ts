@@ -17,6 +17,7 @@ import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 import { COMPILER, filesToColumn } from '../tenants/versions.ts';
 import { type Actor, changeTenant, recordChange } from './change.ts';
 import { requireUnderCeiling, requireWritablePolicy } from './policy.ts';
+import { requireRemovable } from './stoppage.ts';
 import { tryLoading } from './trial.ts';
 
 export function installedMod(tenant: Tenant, name: string): InstalledMod {
@@ -175,6 +176,7 @@ export async function patchMod(
 export async function deleteMod(host: Host, actor: Actor, name: string): Promise<void> {
   const { tenant } = actor;
   requirePushable(installedMod(tenant, name));
+  requireRemovable(tenant, name);
   await changeTenant(host, actor, { event: 'mod.delete', subject: name }, (db) =>
     db
       .deleteFrom('mods')

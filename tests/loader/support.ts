@@ -1,6 +1,7 @@
 import { runInNewContext } from 'node:vm';
 import { describeFinding } from '../../sandbox/bundle.ts';
 import { compileMod } from '../../sandbox/loader/compile.ts';
+import { isUndeclaredState } from '../../sandbox/loader/state-types.ts';
 
 export const MANIFEST = {
   name: 'sample',
@@ -40,8 +41,11 @@ export async function modOf(given) {
 
 export const moduleOf = async (given) => (await modOf(given)).module!;
 
-export const errorsOf = async (given) =>
-  (await compileMod(filesOf(given))).errors.map(describeFinding).join('\n');
+/** What `validate` refuses in the source. */
+export async function errorsOf(given) {
+  const { errors, warnings } = await compileMod(filesOf(given));
+  return [...errors, ...warnings.filter(isUndeclaredState)].map(describeFinding).join('\n');
+}
 
 /** Runs a bundle in a new realm and gives its exports. */
 export const run = (bundle, { globals = {}, imports = {}, root = '/mods/sample' } = {}) =>

@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import t from 'tap';
 import { printable } from '../../cli/terminal.ts';
-import { filesOf, inHook, withManifest } from './support.ts';
+import { filesOf, inHook, modOf, withManifest } from './support.ts';
 
 const SCRIPT = `
   import { validate } from ${JSON.stringify(import.meta.resolve('../../cli/validate.ts'))};
@@ -31,12 +31,18 @@ const GUARD = {
 t.test('grants, bare guards, newer names and other parts are notes that pass --strict', async (t) => {
   const { status, stdout } = validate(t, GUARD, '--strict');
   t.equal(status, 0);
-  t.match(stdout, 'a guard: it may refuse or change tool.call');
+  t.match(stdout, 'a guard: it may deny, answer or change tool.call');
   t.match(stdout, /needs: .*http /);
   t.match(stdout, /modhost grant sample .*--http /);
   t.match(stdout, 'guard with no .catch: tool.call at hooks/register.tsx:2');
   t.match(stdout, /newer than .*: theme\.set/);
   t.match(stdout, 'does not run them: skills');
+});
+
+t.test('state that is not declared fails validate, although the mod loads', async (t) => {
+  const source = inHook("await $.state.set({ plugin: 'sample', key: 'n' }, 1)");
+  t.match(validate(t, source), { status: 1, stdout: /error: .*"n" is not declared/ });
+  t.same((await modOf(source)).module?.uses.state.writes, [{ plugin: 'sample', key: 'n' }]);
 });
 
 t.test('a reserved name and a misplaced hooks file are errors', async (t) => {

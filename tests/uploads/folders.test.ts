@@ -125,6 +125,10 @@ const CASES: Record<string, Case> = {
     kept: { 'skills/a/SKILL.md': '' },
     leftOut: { '.gitignore': '*', 'notes.md': '' },
   },
+  'skills and commands that a build writes': {
+    kept: { '.gitignore': 'SKILL.md\n*.gen.md\ncache', 'skills/a/SKILL.md': '', 'commands/b.gen.md': '' },
+    leftOut: { 'skills/a/cache/notes.md': '' },
+  },
   'a secret that the mod names': {
     kept: using('$.fs.read(`${$.plugin.root}/.env`)'),
     leftOut: { '.env': 'KEY=1' },
