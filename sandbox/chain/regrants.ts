@@ -9,7 +9,11 @@ interface Holder {
 }
 
 /** What a mod's refusals depend on. */
-export const accessOf = ({ grants, withheld, retries }: Holder['spec']): unknown[] => [grants, withheld, retries];
+export const accessOf = ({ grants, withheld, retries }: Holder['spec']): unknown[] => [
+  grants,
+  withheld,
+  retries,
+];
 
 /**
  * The mods that must start again, with fresh variables, because what they were refused may now be theirs. New grants
