@@ -1,6 +1,7 @@
-import type { Bundle, Finding, HooksModule, ModFiles } from '../bundle.ts';
+import type { Bundle, Finding, HooksModule, Manifest, ModFiles } from '../bundle.ts';
 import { failingBundle, linkMod, MissingExport } from './link.ts';
 import type { Rewrite } from './rewrite.ts';
+import { classify } from './scan/classify.ts';
 import { clientsIn, requireComponent } from './scan/clients.ts';
 import { scanHooks } from './scan/hooks.ts';
 import { scanStateLibrary } from './scan/state.ts';
@@ -16,7 +17,11 @@ export interface BuiltModule {
 }
 
 /** Scans and bundles a hooks module and its Client modules. Throws a Refusal at the first fault. */
-export async function buildHooksModule(files: ModFiles, path: string): Promise<BuiltModule> {
+export async function buildHooksModule(
+  files: ModFiles,
+  path: string,
+  userConfig: Manifest['userConfig'] = {},
+): Promise<BuiltModule> {
   const sources = new Sources(files, ['claude-code']);
   const warnings: Finding[] = [];
 
@@ -46,13 +51,14 @@ export async function buildHooksModule(files: ModFiles, path: string): Promise<B
     requireComponent(client);
     clients[clientPath] = await link(client, []);
   }
+  const { keepsState, ...reach } = classify(entry, tally, userConfig);
   const bundle = await link(entry, [...rewrites, ...tally.tailMarks]);
   const module = {
     path,
     bundle,
-    uses: tally.uses(),
+    uses: { ...tally.uses(), ...reach },
     hooks: tally.hooks,
-    keepsState: true,
+    keepsState,
     onlyCallsNext: tally.onlyCallsNext,
     nextTo: [...tally.nextTo].toSorted(),
     clients,

@@ -33,6 +33,7 @@ const plainName = (access: MemberExpression | undefined): string | undefined =>
 
 function noteCall(tally: Tally, file: SourceFile, method: string, call: Call): void {
   for (const name of [method, ...(ownValue(ALSO_LISTED, method) ?? [])]) tally.calls.add(name);
+  tally.dollarCalls.set(call, { file, method });
   const [first] = call.arguments;
   const access = method.endsWith('.get') ? 'reads' : 'writes';
   if (method === 'state.get' || method === 'state.set') {

@@ -155,16 +155,15 @@ class Registrations {
       this.#unmatched.set(pattern, `${file.path}:${line}`);
     }
     const catching = catchOf(file, pattern, call);
-    this.tally.hooks.push({
-      pattern,
-      hasCatch: catching !== undefined,
-      isGuard: true,
-      file: file.path,
-      line,
-    });
+    const entry = { pattern, hasCatch: catching !== undefined, isGuard: true, file: file.path, line };
+    this.tally.hooks.push(entry);
     const hook = scanHook(this.tally, file, pattern, call.arguments.at(-1) as Node);
     this.tally.onlyCallsNext &&= onlyCallsNext(hook);
-    for (const handler of catching?.arguments ?? []) scanHook(this.tally, file, pattern, handler);
+    const handlers = (catching?.arguments ?? []).map((handler) =>
+      scanHook(this.tally, file, pattern, handler),
+    );
+    const registration = { entry, file, call, functions: [hook, ...handlers] };
+    for (const made of [call, catching ?? call]) this.tally.registrations.set(made, registration);
     return catching ?? call;
   }
 }

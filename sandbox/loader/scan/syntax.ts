@@ -1,4 +1,5 @@
 // Small questions about syntax that several parts of the scan ask.
+import type { Variable } from 'eslint-scope';
 import type { Identifier, MemberExpression, Node, Property, SimpleCallExpression } from 'estree';
 import type { SourceFile } from '../source-file.ts';
 
@@ -61,3 +62,22 @@ export function constValue(file: SourceFile, name: Identifier): Node | undefined
   if (definition?.type !== 'Variable' || definition.parent.kind !== 'const') return undefined;
   return definition.node.id.type === 'Identifier' ? (definition.node.init ?? undefined) : undefined;
 }
+
+const reassigned = new WeakMap<object, boolean>();
+
+/** Whether the variable that a name refers to gets a value anywhere but in its one declaration. */
+export function isReassigned(file: SourceFile, name: Identifier): boolean {
+  const variable = file.variableOf(name);
+  if (!variable) return true;
+  const { defs, references } = variable;
+  if (!reassigned.has(variable))
+    reassigned.set(
+      variable,
+      defs.length > 1 || references.some((it) => it.isWrite() && !it.init && !isConstant(defs)),
+    );
+  return reassigned.get(variable) as boolean;
+}
+
+/** The variable of a `for…of` is written on each turn, even if it is a `const`. */
+const isConstant = ([definition]: Variable['defs']): boolean =>
+  definition?.type === 'Variable' && definition.parent.kind === 'const';

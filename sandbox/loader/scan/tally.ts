@@ -1,6 +1,9 @@
 import type { Node } from 'estree';
 import type { Finding, HooksModule, StateName } from '../../bundle.ts';
 import type { Rewrite } from '../rewrite.ts';
+import type { SourceFile } from '../source-file.ts';
+import type { ModFunction } from './bindings.ts';
+import type { Call } from './syntax.ts';
 
 export interface StateUse extends StateName {
   access: 'reads' | 'writes';
@@ -8,11 +11,23 @@ export interface StateUse extends StateName {
   at(message: string): Finding;
 }
 
+/** One `on(...)` in the source. */
+export interface Registration {
+  entry: HooksModule['hooks'][number];
+  file: SourceFile;
+  call: Call;
+  /** Its hook, and its handler if it has one. */
+  functions: ModFunction[];
+}
+
 const sorted = (names: Iterable<string>): string[] => [...new Set(names)].toSorted();
 
 /** What the scan of one module has found so far. */
 export class Tally {
   readonly hooks: HooksModule['hooks'] = [];
+  /** By the call of `on`, and by that of `.catch` too. */
+  readonly registrations = new Map<Call, Registration>();
+  readonly dollarCalls = new Map<Call, { file: SourceFile; method: string }>();
   readonly calls = new Set<string>();
   readonly nextTo = new Set<string>();
   readonly env = { reads: new Set<string>(), writes: new Set<string>() };
@@ -31,22 +46,13 @@ export class Tally {
     return true;
   }
 
-  uses(): HooksModule['uses'] {
+  uses(): Omit<HooksModule['uses'], 'targets' | 'unknownTargets'> {
     return {
       events: [...new Set(this.hooks.map(({ pattern }) => pattern))],
       guards: [...new Set(this.hooks.flatMap(({ pattern, isGuard }) => (isGuard ? pattern : [])))],
       calls: sorted(this.calls),
       env: { reads: sorted(this.env.reads), writes: sorted(this.env.writes) },
       state: { reads: this.#stateNames('reads'), writes: this.#stateNames('writes') },
-      targets: {
-        programs: ['*'],
-        hosts: ['*'],
-        paths: ['*'],
-        servers: ['*'],
-        variables: ['*'],
-        files: ['read', 'write'],
-      },
-      unknownTargets: [],
     };
   }
 

@@ -1,0 +1,75 @@
+// Tells a mod's guards from its watchers, and finds its targets and whether it keeps state.
+// The work is bounded in steps, not in time, so that a mod gets the same answer on every machine.
+import type { OptionField, Uses } from '../../bundle.ts';
+import type { SourceFile } from '../source-file.ts';
+import { Expressions } from './flow/expressions.ts';
+import { Frame } from './flow/frame.ts';
+import { ANY, Cell, OutOfSteps, type Value } from './flow/heap.ts';
+import { Machine } from './flow/machine.ts';
+import { NamedValues } from './flow/text.ts';
+import { passesThrough } from './passing.ts';
+import { type Precision, Simulation } from './simulation.ts';
+import type { Tally } from './tally.ts';
+import { hasTargets, TargetList } from './targets.ts';
+
+/** When one runs out of steps, the next is tried, which needs fewer. */
+const FOR_TARGETS: Precision[] = [
+  { callDepth: 4, followsText: true, steps: 1_500_000 },
+  { callDepth: 2, followsText: true, steps: 1_500_000 },
+  { callDepth: 1, followsText: true, steps: 1_500_000 },
+];
+const FOR_WATCHERS: Precision[] = [
+  { callDepth: 2, followsText: false, steps: 500_000 },
+  { callDepth: 0, followsText: false, steps: 1_500_000 },
+];
+const FOR_STATE: Precision = { callDepth: 1, followsText: false, steps: 300_000 };
+const STEPS_IN_PLACE = 500_000;
+
+/** Evaluates the arguments of each call on `$` alone, with every variable unknown. */
+function targetsInPlace(entry: SourceFile, { dollarCalls }: Tally): TargetList {
+  const machine = new Machine(0, true, entry.program);
+  const targets = new TargetList(machine, new NamedValues());
+  const unknown = (): Value => [machine.make('opaque')];
+  const world = { machine, global: unknown, closure: unknown, intercept: () => undefined };
+  for (const [call, { file, method }] of dollarCalls) {
+    if (!hasTargets(method)) continue;
+    const frame = new Frame(file, file.program, 'later');
+    frame.cell = () => Object.assign(new Cell(), { atoms: new Set(ANY) });
+    machine.refill(STEPS_IN_PLACE / dollarCalls.size);
+    const lists = withinSteps(() => new Expressions(world, frame).lists(call.arguments));
+    machine.refill(Infinity);
+    for (const args of lists ?? [{ items: [], rest: ANY }]) targets.note(file, call, method, args);
+  }
+  return targets;
+}
+
+function withinSteps<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch (error) {
+    if (error instanceof OutOfSteps || error instanceof RangeError) return undefined;
+    throw error;
+  }
+}
+
+/** Also clears `isGuard` on the tally's hooks that only watch. */
+export function classify(
+  entry: SourceFile,
+  tally: Tally,
+  userConfig: Record<string, OptionField>,
+): Pick<Uses, 'targets' | 'unknownTargets'> & { keepsState: boolean } {
+  const passing = [...new Set(tally.registrations.values())].filter(({ functions }) =>
+    functions.every(passesThrough),
+  );
+  const precisions = [
+    ...([...tally.calls].some(hasTargets) ? FOR_TARGETS : []),
+    ...(passing.length > 0 ? FOR_WATCHERS : [FOR_STATE]),
+  ];
+  const simulation = precisions
+    .values()
+    .map((precision) => withinSteps(() => new Simulation(entry, tally, precision).run(entry, userConfig)))
+    .find((finished) => finished !== undefined);
+  for (const registration of passing) registration.entry.isGuard = !simulation?.isPassive(registration);
+  const targets = simulation?.followsText ? simulation.targets : targetsInPlace(entry, tally);
+  return { ...targets.summary(), keepsState: simulation?.keepsState ?? true };
+}

@@ -1,0 +1,64 @@
+// Strings of which only a part is known. Private-use characters stand for the other parts, so the language's own
+// string methods work on them. A folder is spelt with two segments, so that code which takes its parent shows.
+
+/** Any primitive value. In a string it stands for all that follows. */
+export const UNKNOWN = '\uE000';
+/** Starts a path whose first part was the empty string, as in `${home ?? ''}/x`. */
+export const NO_BASE = '\uE001';
+/** Where `undefined` or `null` was put in a string. */
+export const UNSET = '\uE002';
+/** Starts an option's value that has lost its leading `~`. */
+export const AFTER_TILDE = '\uE003';
+
+export const PROJECT_PARENT = '/\uE004';
+export const PROJECT = `${PROJECT_PARENT}/\uE005`;
+export const HOME = '/\uE006/\uE007';
+export const PLUGIN_ROOT = '/\uE008/\uE009';
+
+const FIRST_NAMED = 0xe010;
+const LAST_NAMED = 0xf8ff;
+const LONGEST = 400;
+const MARK = /[\uE000-\uF8FF]/;
+const MARKS = /[\uE000-\uF8FF]/g;
+const NAMED = /([\uE010-\uF8FF])\/\1/g;
+
+export const isExact = (text: string): boolean => !MARK.test(text);
+
+/** The part before the first mark. */
+export const exactStart = (text: string): string => text.split(MARK, 1)[0] ?? '';
+
+export const marksOf = (text: string): string => text.match(MARKS)?.join('') ?? '';
+
+/** Cuts a string after its first unknown part, and at a length that no target has. */
+export function bounded(text: string): string {
+  const end = Math.min(text.includes(UNKNOWN) ? text.indexOf(UNKNOWN) : Infinity, LONGEST);
+  return end < text.length ? text.slice(0, end) + UNKNOWN : text;
+}
+
+/** A string from the source, whose own private-use characters must not pass for marks. */
+export const fromSource = (text: string): string => bounded(text.replace(MARK, UNKNOWN));
+
+export const joined = (left: string, right: string): string =>
+  bounded((left === '' && right.startsWith('/') ? NO_BASE : left) + right);
+
+/** The marks for values that have a name: environment variables and options. */
+export class NamedValues {
+  readonly #names: string[] = [];
+
+  /** `name` is how a target spells the value. */
+  markFor(name: string): string {
+    const known = this.#names.indexOf(name);
+    const code = FIRST_NAMED + (known < 0 ? this.#names.push(name) - 1 : known);
+    return code > LAST_NAMED ? UNKNOWN : String.fromCharCode(code, 0x2f, code);
+  }
+
+  /** Spells out each whole mark that `accepts` allows at its offset. */
+  spell(text: string, accepts: (name: string, offset: number) => boolean): string {
+    return text.replace(NAMED, (mark: string, _half, offset: number) => {
+      const name = this.#names[mark.charCodeAt(0) - FIRST_NAMED] ?? '';
+      return accepts(name, offset) ? name : UNKNOWN;
+    });
+  }
+}
+
+export const startsWithNamed = (text: string): boolean => text.search(NAMED) === 0;

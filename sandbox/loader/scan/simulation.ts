@@ -1,0 +1,154 @@
+// Plays the engine's part for the abstract interpreter: calls `register` and each hook, and answers the calls on `$`.
+// What it sees tells what the calls reach, which hooks throw or change what they are lent, and whether state is kept.
+import type { Node } from 'estree';
+import { ownValue } from '../../../policy/shapes.ts';
+import type { OptionField } from '../../bundle.ts';
+import type { SourceFile } from '../source-file.ts';
+import {
+  allOf,
+  ANY,
+  Cell,
+  type HeapObject,
+  isObject,
+  listOf,
+  type Phase,
+  type Sequence,
+  type Value,
+} from './flow/heap.ts';
+import { Interpreter } from './flow/interpreter.ts';
+import { Machine } from './flow/machine.ts';
+import { fromSource, HOME, NamedValues, PLUGIN_ROOT, PROJECT } from './flow/text.ts';
+import { type Call, literalText } from './syntax.ts';
+import type { Registration, Tally } from './tally.ts';
+import { TargetList } from './targets.ts';
+
+export interface Precision {
+  /** How many call sites tell one context of a function from another. */
+  callDepth: number;
+  followsText: boolean;
+  steps: number;
+}
+
+const STATE_WRITES = ['state.set', 'store.set', 'store.delete', 'env.set'];
+
+export class Simulation {
+  readonly targets: TargetList;
+  readonly #tally: Tally;
+  readonly #machine: Machine;
+  readonly #interpreter: Interpreter;
+  readonly #names = new NamedValues();
+  readonly #runs = new Map<Registration, { lent: HeapObject[]; thrown: Cell }[]>();
+
+  constructor(entry: SourceFile, tally: Tally, { callDepth, followsText, steps }: Precision) {
+    this.#tally = tally;
+    this.#machine = new Machine(steps, followsText, entry.program);
+    this.#interpreter = new Interpreter(this.#machine, callDepth, (call) => this.#intercept(call));
+    this.targets = new TargetList(this.#machine, this.#names);
+  }
+
+  get followsText(): boolean {
+    return this.#machine.followsText;
+  }
+
+  get keepsState(): boolean {
+    const { calls } = this.#tally;
+    const readsItsWrites = calls.has('fs.write') && calls.has('fs.read');
+    return this.#machine.keepsState || readsItsWrites || STATE_WRITES.some((method) => calls.has(method));
+  }
+
+  /** Its hook and handler throw nothing of their own, and write to no input, chunk or result. */
+  isPassive(registration: Registration): boolean {
+    const runs = this.#runs.get(registration);
+    return (
+      runs?.every(({ lent, thrown }) => thrown.atoms.size === 0 && !lent.some((it) => it.isChanged)) ?? false
+    );
+  }
+
+  run(entry: SourceFile, userConfig: Record<string, OptionField>): this {
+    const machine = this.#machine;
+    const exports = this.#interpreter.load(entry);
+    this.#schedule('load', () => {
+      machine.call(machine.get(exports, 'register'), listOf(ANY, [this.#options(userConfig)]));
+    });
+    machine.settle();
+    return this;
+  }
+
+  #schedule(phase: Phase, work: () => void): Cell {
+    const machine = this.#machine;
+    const { node } = machine.site;
+    const site = { context: { calls: [], made: new Map() }, node, thrown: new Cell() };
+    machine.schedule({ phase, run: () => machine.at(site, work) });
+    return site.thrown;
+  }
+
+  #options(userConfig: Record<string, OptionField>): HeapObject {
+    const machine = this.#machine;
+    const valueOf = (key: string): Value => {
+      const field = ownValue(userConfig, key);
+      const given = /^\w+$/.test(key) ? [this.#names.markFor(`\${options.${key}}`)] : ANY;
+      const defaults = [field?.default].flat().map((it) => (typeof it === 'string' ? fromSource(it) : it));
+      const values = [...given, ...defaults.filter((it) => typeof it === 'string' || typeof it === 'number')];
+      if (field?.type === 'boolean') return [true, false];
+      if (field?.multiple) return [machine.make('array', key, values), ...given];
+      return values;
+    };
+    const options = machine.make('object', 'options');
+    for (const key of Object.keys(userConfig)) machine.define(options, key, valueOf(key));
+    options.lookUp = valueOf;
+    return options;
+  }
+
+  #intercept(call: Node): ((args: Sequence) => Value) | undefined {
+    const registration = this.#tally.registrations.get(call as Call);
+    if (registration) return (args) => this.#register(registration, args.items.at(-1) ?? []);
+    const use = this.#tally.dollarCalls.get(call as Call);
+    return use && ((args) => this.#answer(use.file, call as Call, use.method, args));
+  }
+
+  #register(registration: Registration, hook: Value): Value {
+    const machine = this.#machine;
+    // A hook that is added by a hook can see that one's variables.
+    if (machine.task.phase !== 'load') machine.keepsState = true;
+    const hooks = machine.make('object', 'hooks', hook).rest;
+    machine.once('run', () => {
+      const { pattern } = registration.entry;
+      const [fields, result] = [machine.make('opaque', 'fields'), machine.make('opaque', 'result')];
+      const input = machine.make('object', 'input', [fields]);
+      if (pattern === 'session.start' || pattern.startsWith('classic.'))
+        machine.define(input, 'cwd', [PROJECT]);
+      const next = machine.make('opaque', 'next');
+      next.call = (args) => (machine.escape(allOf(args)), [result]);
+      const plugin = machine.record('plugin', { root: [PLUGIN_ROOT], name: ANY });
+      const dollar = machine.record('$', { plugin: [plugin] });
+      machine.define(next, 'to', [next]);
+      machine.define(result, 'plugin', pattern === 'engine.create' ? [plugin] : [result]);
+      const thrown = this.#schedule(pattern === 'session.start' ? 'start' : 'later', () => {
+        const answer = machine.awaited(machine.call(machine.read(hooks), listOf([dollar], [input], [next])));
+        machine.escape(answer);
+      });
+      const lent = [input, fields, result];
+      for (const object of [...lent, next]) object.isFromLoad = false;
+      this.#runs.set(registration, [...(this.#runs.get(registration) ?? []), { lent, thrown }]);
+    });
+    return ANY;
+  }
+
+  #answer(file: SourceFile, call: Call, method: string, args: Sequence): Value {
+    const machine = this.#machine;
+    this.targets.note(file, call, method, args);
+    if (method === 'session.cwd' || method === 'session.root') return [PROJECT];
+    if (method === 'env.get') {
+      const name = literalText(call.arguments[0]) ?? '';
+      if (name === 'HOME' || name === 'USERPROFILE') return [HOME, undefined];
+      if (name === 'PWD' || name === 'CLAUDE_PROJECT_DIR') return [PROJECT, undefined];
+      if (name === 'CLAUDE_PLUGIN_ROOT') return [PLUGIN_ROOT, undefined];
+      return /^\w+$/.test(name) ? [this.#names.markFor(`$${name}`)] : ANY;
+    }
+    if (method === 'clock.after' || method === 'clock.every') machine.noteTimer();
+    machine.escape(allOf(args).filter(isObject));
+    const answer = machine.make('opaque', 'answer');
+    if (method === 'mcp.connect') machine.define(answer, 'server', args.items[0] ?? ANY);
+    return [answer];
+  }
+}
