@@ -48,7 +48,7 @@ export async function compileMod(files: ModFiles, { isForTest = false } = {}): P
     if (parts.entry === undefined) return { mod, errors: [], warnings };
 
     current = parts.entry;
-    const built = await buildHooksModule(files, parts.entry);
+    const built = await buildHooksModule(files, parts.entry, mod.manifest.userConfig);
     warnings.push(...built.warnings);
     const found = types
       ? [...built.builtinOnly, ...stateErrors(built.state, mod.manifest.name, ...types)]
