@@ -32,11 +32,18 @@ t.test('grants, bare guards, newer names and other parts are notes that pass --s
   const { status, stdout } = validate(t, GUARD, '--strict');
   t.equal(status, 0);
   t.match(stdout, 'a guard: it may deny, answer or change tool.call');
-  t.match(stdout, /needs: .*http /);
-  t.match(stdout, /modhost grant sample .*--http /);
+  t.match(stdout, /needs: .*http a\.test/);
+  t.match(stdout, 'needs process *, since the source does not tell which at hooks/register.tsx:');
+  t.match(stdout, /modhost grant sample .*--http a\.test/);
   t.match(stdout, 'guard with no .catch: tool.call at hooks/register.tsx:2');
   t.match(stdout, /newer than .*: theme\.set/);
   t.match(stdout, 'does not run them: skills');
+});
+
+t.test('a mod that only watches is called a watcher, and needs no .catch', async (t) => {
+  const { stdout } = validate(t, "export function register(on) { on('tool.call', ($, e, next) => next(e)) }");
+  t.match(stdout, /a watcher[^]*needs no grant/);
+  t.notMatch(stdout, 'no .catch');
 });
 
 t.test('state that is not declared fails validate, although the mod loads', async (t) => {
