@@ -8,7 +8,6 @@ import Fastify, {
   LogController,
 } from 'fastify';
 import packageJson from '../package.json' with { type: 'json' };
-import { ModhostError } from '../policy/errors.ts';
 import { LIMITS } from '../policy/limits.ts';
 import { HeldElsewhere } from '../server/cluster/cluster.ts';
 import type { Host } from '../server/host.ts';
@@ -16,7 +15,7 @@ import { isArchive } from '../server/uploads/upload.ts';
 import { requireKeys } from './auth.ts';
 import { readBody, tooLarge } from './body.ts';
 import type { Certificate } from './certificate.ts';
-import { describeInvalid, handleError } from './errors.ts';
+import { describeInvalid, handleError, noSuchRoute } from './errors.ts';
 import { forwarder } from './forward.ts';
 import { parseJsonBody } from './json-body.ts';
 import { countMemory } from './memory.ts';
@@ -32,6 +31,7 @@ import { hookRoutes } from './routes/hooks.ts';
 import { keyRoutes } from './routes/keys.ts';
 import { metricsRoutes } from './routes/metrics.ts';
 import { modRoutes } from './routes/mods.ts';
+import { pluginRoutes } from './routes/plugins.ts';
 import { policyRoutes } from './routes/policy.ts';
 import { partRoutes } from './routes/parts.ts';
 import { sessionRoutes } from './routes/sessions.ts';
@@ -57,6 +57,7 @@ const ROUTES = [
   dispatchRoutes,
   feedRoutes,
   partRoutes,
+  pluginRoutes,
   hookRoutes,
   tenantRoutes,
   keyRoutes,
@@ -110,7 +111,7 @@ export async function buildApp(options: AppOptions): Promise<App> {
     requestTimeout: LIMITS.requestMs,
     // An open feed would otherwise hold up a shutdown for ever.
     forceCloseConnections: true,
-    routerOptions: { maxParamLength: 4096 },
+    routerOptions: { maxParamLength: 4096, ignoreTrailingSlash: true, ignoreDuplicateSlashes: true },
     schemaErrorFormatter: describeInvalid,
     frameworkErrors: (error, request, reply) => void handleError(error, request, reply),
   }).withTypeProvider<TypeBoxTypeProvider>();
@@ -132,12 +133,7 @@ export async function buildApp(options: AppOptions): Promise<App> {
       ? forward.to(error.peer, request, reply)
       : handleError(error, request, reply),
   );
-  app.setNotFoundHandler(({ method, url }) => {
-    throw new ModhostError(
-      'NOT_FOUND',
-      `There is no route ${method} ${url.split('?', 1)[0]}. See /openapi.json.`,
-    );
-  });
+  app.setNotFoundHandler(noSuchRoute);
 
   // Any content type is read as JSON, so that a bare `curl -d` works. No cookie is a credential, so a
   // form on another site gains nothing by it.

@@ -5,7 +5,7 @@ import { grantsFor, needsIn } from './grant-sets.ts';
 import { hostOf, type Need } from './grants.ts';
 import type { GrantKind } from './methods.ts';
 import type { Targets, Uses } from './mod-facts.ts';
-import { needsOfParts } from './plugin-parts.ts';
+import { type Delivery, needsOfParts } from './plugin-parts.ts';
 import { type Data, ownValue } from './shapes.ts';
 
 export interface ModFacts {
@@ -14,6 +14,7 @@ export interface ModFacts {
   root: string;
   uses: Uses | undefined;
   provides: Record<string, unknown[]>;
+  delivery?: Delivery;
   /** With the manifest's defaults filled in, and secrets left as references. */
   options: Data;
   /** The variables that the tenant gives it, which need no grant. */
@@ -70,7 +71,7 @@ function needsOfModule(uses: Uses, mod: ModFacts): Need[] {
 
 /** A target of `*` says that the source does not tell which. */
 export function needsOf(mod: ModFacts): Need[] {
-  const needs = [...(mod.uses ? needsOfModule(mod.uses, mod) : []), ...needsOfParts(mod.name, mod.provides)];
+  const needs = [...(mod.uses ? needsOfModule(mod.uses, mod) : []), ...needsOfParts(mod.delivery)];
   // A target that no grant can spell is covered by `*` alone.
   const spelt = needs.map((need) => (checkGrants(grantsFor([need]), '') ? { ...need, target: '*' } : need));
   return needsIn(grantsFor(spelt));

@@ -1,6 +1,6 @@
 // What a plugin ships beside its hooks module: which parts need a grant, and which cannot reach Claude Code.
-import type { Need } from './grants.ts';
-import { asData, type Data } from './shapes.ts';
+import type { Grants, Need } from './grants.ts';
+import type { Data } from './shapes.ts';
 
 /** A client lists this in `serves` if it delivers the parts. */
 export const PARTS_SERVICE = 'plugin.parts';
@@ -37,56 +37,39 @@ export interface Delivery {
   undeliverable: string[];
 }
 
-/** A plugin's parts by kind, as the loader lists them. */
-export type Provides = Readonly<Record<string, readonly unknown[] | undefined>>;
-
-const entriesOf = (provides: Provides, kind: string): Data[] => (provides[kind] ?? []).map(asData);
-
-/** The program that a shell line is given to. A grant of it covers whatever the line starts. */
-export const SHELL = 'sh';
-
-/** A program of the plugin's own is named from its root, as in `./bin/check`. One built from a variable is `*`. */
-function programNeed(command: unknown): Need {
-  const target = String(command).replace(/^\$\{CLAUDE_PLUGIN_ROOT\}\//, './');
-  return { kind: 'process', target: target.includes('${') ? '*' : target };
-}
-
-/** What a settings hook needs. With `args`, no shell reads its command. */
-export function needOfHook({ type, command, args, url }: Data): Need | undefined {
-  if (type === 'command') return programNeed(args === undefined ? SHELL : command);
-  if (type !== 'http') return undefined;
-  return { kind: 'http', target: hostIn(url) };
-}
-
-function hostIn(url: unknown): string {
-  const host = /^\w+:\/\/([^/]+)/.exec(String(url))?.[1]?.toLowerCase();
-  return host === undefined || host.includes('$') ? '*' : host.replace(/:(80|443)$/, '');
-}
-
-/** What an entry of `provides.mcpServers` needs. */
-export function needOfServer({ type, target }: Data): Need {
-  if (type === 'stdio') return programNeed(target);
-  return type === 'mcpb' ? { kind: 'process', target: '*' } : { kind: 'http', target: hostIn(target) };
+/** A mod of a session, as the client that delivers its parts is told of it. */
+export interface PluginView extends Partial<Delivery> {
+  name: string;
+  digest: string;
+  grants: Grants;
+  withheld: Grants;
+  /** Without those that are secret. */
+  options: Data;
+  /** Whether a hook that fails refuses its event. */
+  isStrict: boolean;
 }
 
 /** The grants that a plugin's parts need in order to run on the person's machine. */
-export function needsOfParts(_mod: string, provides: Provides): Need[] {
-  const needs = [
-    ...entriesOf(provides, 'hooks').flatMap((hook) => needOfHook(hook) ?? []),
-    ...entriesOf(provides, 'mcpServers').map(needOfServer),
-    ...entriesOf(provides, 'lspServers').map(({ command }) => programNeed(command)),
-    ...entriesOf(provides, 'monitors').map(() => programNeed(SHELL)),
-    ...(provides.bin ?? []).map((name) => programNeed(`./bin/${String(name)}`)),
-  ];
-  return [...new Map(needs.map((need) => [`${need.kind} ${need.target}`, need])).values()];
-}
+export const needsOfParts = ({ parts = [], hooks = [] }: Partial<Delivery> = {}): Need[] =>
+  [...parts, ...hooks].flatMap(({ needs }) => needs);
 
-/** One sentence for each part that the bridge cannot hand to Claude Code. */
-export function undeliverableParts(provides: Provides): string[] {
-  const isSetup = ({ event }: Data): boolean => event === 'Setup';
-  return entriesOf(provides, 'hooks').some(isSetup)
-    ? ['Its Setup hook does not run: Claude Code raises that event before the bridge has connected.']
-    : [];
+/** One sentence for each thing that does not reach Claude Code. `secrets` names the options that hold one. */
+export function undeliverableParts(
+  delivery: Delivery | undefined,
+  secrets: readonly string[] = [],
+): string[] {
+  if (!delivery) return [];
+  // A command can read any option from its environment. Other parts name the ones that they use.
+  const runsCommands = delivery.hooks.some(({ type }) => type === 'command');
+  const written = JSON.stringify(delivery.parts);
+  const missed = secrets.filter((key) => runsCommands || written.includes(`user_config.${key}}`));
+  return [
+    ...delivery.undeliverable,
+    ...missed.map(
+      (key) =>
+        `Its option ${key} is a secret and stays on the server, so its settings hooks and servers lack it.`,
+    ),
+  ];
 }
 
 const KIND_NAMES: Record<string, string> = {
@@ -104,5 +87,5 @@ const KIND_NAMES: Record<string, string> = {
 };
 
 /** The kinds of part that a plugin ships beside its hooks module, in words. Only the bridge delivers them. */
-export const kindsOfParts = (provides: Provides): string[] =>
+export const kindsOfParts = (provides: Readonly<Record<string, readonly unknown[]>>): string[] =>
   Object.entries(KIND_NAMES).flatMap(([kind, name]) => (provides[kind]?.length ? [name] : []));

@@ -9,10 +9,17 @@ import { Answers, Closed, Data, Name, Nothing, Raising, SessionParams, Step, Sur
 
 const DispatchParams = Closed({ id: Name, dispatch: Name });
 
-/** The feed may be behind. This tells a client what the mods hook as of the event that it has just raised. */
-function listensNews({ roster }: Session, known: string): object {
+/**
+ * The feed may be behind. This tells a client what the mods hook as of the event that it has just raised. The tag
+ * also changes with the mods' versions and the policy, which decide their settings hooks.
+ */
+function listensNews({ roster, tenant }: Session, known: string): object {
   const listens = roster.listens();
-  const listensTag = hash('sha256', JSON.stringify(listens), 'base64url');
+  const listensTag = hash(
+    'sha256',
+    JSON.stringify([listens, [...roster.lineup], tenant.policyRevision]),
+    'base64url',
+  );
   return listensTag === known ? { listensTag } : { listensTag, listens };
 }
 

@@ -4,6 +4,7 @@ import { CLASSIC_EVENTS } from '../../policy/classic-events.ts';
 import { type EventRule, EVENTS } from '../../policy/events.ts';
 import { NEWER_EVENTS } from '../../policy/newer-names.ts';
 import { isControlEvent, nounOf } from '../../policy/patterns.ts';
+import { PARTS_SERVICE } from '../../policy/plugin-parts.ts';
 
 /** The server raises these itself, or the bridge does, from a drawn control or module. */
 const NOT_HOOKED = ['session.start', 'engine.create', 'ui.resolve', 'ui.message', 'ui.fault'];
@@ -57,7 +58,8 @@ export const SERVED_METHODS = [...ALL_METHODS]
   .filter(([name, { servedBy, isNewer }]) =>
     isNewer ? NEWER_FILE_METHODS.includes(name) : servedBy.includes('client'),
   )
-  .map(([name]) => name);
+  .map(([name]) => name)
+  .concat(PARTS_SERVICE);
 
 /** Those, and what it calls to show what remote mods show and to offer what they register. */
 export const CALLED_METHODS = [...ALL_METHODS]
@@ -71,6 +73,7 @@ export const CALLED_METHODS = [...ALL_METHODS]
     'http.stream',
     'ui.resolve',
     'settings.read',
+    'session.id',
     'session.root',
     'session.cwd',
     'session.surfaces',

@@ -5,6 +5,7 @@ import { grantCommand, isGranted, type Need } from '../../policy/grants.ts';
 import { needsOf } from '../../policy/needs.ts';
 import { undeliverableParts } from '../../policy/plugin-parts.ts';
 import { isSideload } from '../../policy/sideloads.ts';
+import { optionsForClient } from './client-options.ts';
 import { type ModVersion, rootOf } from './mod-version.ts';
 
 export interface Access {
@@ -18,21 +19,23 @@ export interface Access {
 /** `policy` holds its secrets as references. `isRelevant` leaves out needs that one kind of client never has. */
 export function accessOf(
   policy: Policy,
-  { name, compiled }: ModVersion,
+  version: ModVersion,
   isRelevant: (need: Need) => boolean = () => true,
 ): Access {
+  const { name, compiled } = version;
   const { grants = {}, withheld = {}, env = {} } = policyOf(policy, name);
   const fields = Object.entries(compiled.manifest.userConfig);
   const options = {
     ...Object.fromEntries(fields.map(([key, field]) => [key, field.default])),
     ...optionsOf(policy, name),
   };
-  const { module, provides } = compiled;
+  const { module, provides, delivery } = compiled;
   const facts = {
     name,
     root: rootOf(name),
     uses: module?.uses,
     provides,
+    delivery,
     options,
     envNames: Object.keys(env),
   };
@@ -48,7 +51,7 @@ export function accessOf(
   const problems = [
     lacking ? `It has no grant for ${lacking}. ${remedy}` : [],
     kept ? `An admin has withheld ${kept}.` : [],
-    undeliverableParts(provides),
+    undeliverableParts(delivery, optionsForClient(policy, version).secrets),
   ];
   return { needs, missing, problems: problems.flat() };
 }

@@ -1,17 +1,22 @@
 // Makes the parts of the bridge, and joins them.
 import type { Options } from '../options.ts';
+import { requireOfBuild } from './build.ts';
 import { Consent } from './consent.ts';
+import { assembleDelivery, getterOf } from './delivery.ts';
 import { Dispatcher } from './dispatcher.ts';
 import { Display } from './display.ts';
 import type { Call } from './engine.ts';
 import { Feed } from './feed.ts';
 import { Laptop } from './laptop.ts';
 import { Link } from './link.ts';
+import { ModFiles } from './mod-files.ts';
 import { Names } from './names.ts';
 import { Notices } from './notices.ts';
 import { Offer } from './offer.ts';
+import type { Plugins } from './plugins.ts';
 import { Relay } from './relay.ts';
 import { RemoteCalls } from './remote-calls.ts';
+import type { SettingsHooks } from './settings-hooks.ts';
 import { Sites } from './sites.ts';
 import { ToolCalls } from './tool-calls.ts';
 
@@ -34,6 +39,9 @@ export interface Assembly {
   feed: Feed;
   sites: Sites;
   relay: Relay;
+  files: ModFiles;
+  plugins: Plugins;
+  settingsHooks: SettingsHooks;
   /** What the mods show in answer to a command or a press is on the screen by the time that it ends. */
   asAnswer: <T>(act: () => Promise<T>) => Promise<T>;
 }
@@ -44,7 +52,11 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
   const calls = new ToolCalls();
   const notices = new Notices(call);
   const consent = new Consent(call, options, notices);
-  const laptop = new Laptop(call, consent);
+  const files = new ModFiles(
+    call,
+    getterOf(() => link),
+  );
+  const laptop = new Laptop(call, consent, files);
   const display = new Display(call, names, laptop);
   const offer = new Offer(call, names, laptop);
   const remoteCalls = new RemoteCalls(call, laptop, names);
@@ -53,7 +65,11 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     call,
     options,
     async serve(_, { request, signal }) {
-      const deny = request.event === 'tool.call' ? await dispatcher.objection(request, signal) : undefined;
+      await requireOfBuild(call, request, feed.listens);
+      const check = { event: 'classic.PreToolUse', e: request.input, next: () => ({}) };
+      const beneath = (): unknown => delivery.settingsHooks.run(check);
+      const deny =
+        request.event === 'tool.call' ? await dispatcher.objection(request, signal, beneath) : undefined;
       return deny === undefined ? remoteCalls.serve(request, signal) : { deny };
     },
     onOpened: async (session) => link.start && feed.refresh(session),
@@ -68,6 +84,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
   });
   const feed = new Feed({ call, link, display, offer, laptop, notices, onListens });
   const dispatcher = new Dispatcher({ call, link, feed, calls });
+  const delivery = assembleDelivery({ call, options, link, feed, offer, files, names, consent, notices });
 
   const asAnswer: Assembly['asAnswer'] = (act) =>
     display.asAnswer(async () => {
@@ -95,5 +112,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     sites,
     relay,
     asAnswer,
+    files,
+    ...delivery,
   };
 }

@@ -27,6 +27,8 @@ export class Bridge {
   #late: Set<string> | undefined;
   /** The events that the person has been told are not relayed. */
   readonly #told = new Set<string>();
+  /** For each tool call that is running, the agent that made it, which `classic.PreToolUse` does not say. */
+  readonly #agents = new Map<unknown, unknown>();
   #following: Promise<void> | undefined;
   #engine: Call | undefined;
 
@@ -56,6 +58,7 @@ export class Bridge {
     this.#late = new Set((await isOldBuild(call)) ? [] : ['classic.SessionStart', ...wanted]);
     this.#noteMissed();
     this.#following = feed.follow();
+    await this.#parts.plugins.start();
     return this.#late;
   }
 
@@ -63,15 +66,19 @@ export class Bridge {
   async beforeStart(hook: Hook): Promise<unknown> {
     const { call, relay } = this.#parts;
     if (!(await isOldBuild(call))) return hook.next(hook.e);
-    return this.#late ? this.relay(hook) : relay.run(hook, undefined);
+    return this.#late ? this.relay(hook) : relay.run(this.#prepared(hook), undefined);
   }
 
-  relay(given: Hook): unknown {
+  relay(hook: Hook): unknown {
+    const { consent, plugins } = this.#parts;
+    if (consent.isOwnQuestion(hook)) return hook.next(hook.e);
+    if (hook.event === 'plugin.register') return plugins.judge(hook, (passed) => this.#relay(passed));
+    return this.#relay(this.#prepared(hook));
+  }
+
+  #relay(hook: Hook): unknown {
     const { options, names, calls, consent, remoteCalls, link, relay, asAnswer } = this.#parts;
-    const { event } = given;
-    const hook = this.#prepared(given);
-    const { e, next } = hook;
-    if (consent.isOwnQuestion(hook)) return next(e);
+    const { event, e, next } = hook;
     const cause = remoteCalls.causeOf(hook);
     if (cause?.isSame || (hook.origin === PLUGIN && event === 'ui.close')) return next(e);
     if (event === 'command.run' && e.command === COMMAND.name)
@@ -101,8 +108,10 @@ export class Bridge {
   failed(hook: Hook, message = 'it ran out of time'): unknown {
     const { feed, calls, relay } = this.#parts;
     const { event, e, next } = hook;
-    const isIdle = !GUARD_EVENTS.has(event) && feed.listens && !this.#isWanted(hook);
-    if (isIdle || !relay.holdsBack(event)) return next(event === 'session.append' ? calls.redacted(e) : e);
+    const hasCommands = this.#parts.settingsHooks.guards(event);
+    const isIdle = !hasCommands && !GUARD_EVENTS.has(event) && feed.listens && !this.#isWanted(hook);
+    if (isIdle || !(hasCommands || relay.holdsBack(event)))
+      return next(event === 'session.append' ? calls.redacted(e) : e);
     const reason = `The modhost bridge failed, so this was not checked: ${message}`;
     return isStream(event) ? refuseRest(hook, reason) : refuse(hook, reason, calls);
   }
@@ -112,17 +121,29 @@ export class Bridge {
     return next(e);
   }
 
+  /** Adds what the bridge does beneath the remote mods' hooks modules. */
   #prepared(hook: Hook): Hook {
-    if (hook.event === 'session.append') return { ...hook, e: this.#parts.calls.redacted(hook.e) };
-    return hook.event === 'tool.call' ? { ...hook, next: (e) => this.#runTool({ ...hook, e }) } : hook;
+    const { calls, settingsHooks } = this.#parts;
+    const { event } = hook;
+    if (event === 'session.append') return { ...hook, e: calls.redacted(hook.e) };
+    if (event === 'tool.call') return { ...hook, next: (e) => this.#runTool({ ...hook, e }) };
+    if (!event.startsWith('classic.')) return hook;
+    return { ...hook, next: (e) => settingsHooks.run({ ...hook, e }, this.#agents.get(e.tool_use_id)) };
   }
 
   /** Raises `tool.run` beneath the remote mods' `tool.call` hooks. Its input is pinned. */
   async #runTool(toolCall: Hook): Promise<unknown> {
     const { e, next } = toolCall;
     let own: Data | undefined;
-    const hook = { ...toolCall, event: 'tool.run', next: async () => (own = asData(await next(e))) };
-    const result = await this.relay(hook);
+    const run = async (): Promise<Data> => {
+      this.#agents.set(e.tool_use_id, e.agentId);
+      try {
+        return (own = asData(await next(await this.#parts.files.inToolCall(e))));
+      } finally {
+        this.#agents.delete(e.tool_use_id);
+      }
+    };
+    const result = await this.relay({ ...toolCall, event: 'tool.run', next: run });
     return own && result !== own ? this.#parts.calls.settle(e.tool_use_id, own, asData(result)) : result;
   }
 

@@ -5,7 +5,6 @@ import { messageOf } from '../../sdk/errors.ts';
 import type { ModView } from '../../sdk/types.ts';
 import { ALL_GRANTED } from '../options.ts';
 import type { Assembly } from './assembly.ts';
-import type { Consent } from './consent.ts';
 
 export const COMMAND = {
   name: 'modhost',
@@ -15,10 +14,10 @@ export const COMMAND = {
 
 function linesOf(
   { name, version, tier, status, reason, problems = [] }: ModView,
-  consent: Consent,
+  { consent, plugins }: Assembly,
 ): string[] {
   const refused = [...consent.refusals.values()].filter(({ mod }) => mod === name).map(({ text }) => text);
-  const all = [...problems, ...refused];
+  const all = [...problems, ...refused, ...(plugins.problems.get(name) ?? [])];
   const state = stateOf({ status, problems: all });
   const heading = [`  ${name}`, version, `(${tier}): ${state}${reason ? `. ${reason}` : ''}`];
   return [heading.filter(Boolean).join(' '), ...all.map((problem) => `    ${problem}`)];
@@ -26,8 +25,9 @@ function linesOf(
 
 export async function runCommand(
   args: string,
-  { link, feed, consent, options }: Assembly,
+  assembly: Assembly,
 ): Promise<{ text: string; exitCode?: number }> {
+  const { link, feed, consent, options } = assembly;
   if (args !== '' && args !== 'reload') return { text: 'Usage: /modhost [reload]', exitCode: 1 };
   const allowed = consent.allow === ALL_GRANTED ? 'what the server grants' : describeGrants(consent.allow);
   const terms = [
@@ -40,7 +40,7 @@ export async function runCommand(
       await feed.refresh(session);
       return session.id;
     });
-    const mods = feed.mods.flatMap((mod) => linesOf(mod, consent));
+    const mods = feed.mods.flatMap((mod) => linesOf(mod, assembly));
     const heading = mods.length === 0 ? 'No mods.' : args === 'reload' ? 'Reloaded mods:' : 'Mods:';
     return { text: [`Connected to ${options.url}, session ${id}`, ...terms, heading, ...mods].join('\n') };
   } catch (error) {

@@ -2,12 +2,15 @@
 import { isGranted, type Need, needOf } from '../../../policy/grants.ts';
 import { LIMITS } from '../../../policy/limits.ts';
 import { pick } from '../../../policy/method-inputs.ts';
+import { absolutePath, pathWithin } from '../../../policy/paths.ts';
+import { rootOf } from '../../../policy/plugin-parts.ts';
 import { asData, type Data, withoutUndefined } from '../../../policy/shapes.ts';
 import { Refusal } from '../../sdk/errors.ts';
 import type { ModView } from '../../sdk/types.ts';
 import { isLocalhost, isVariableName } from '../options.ts';
 import type { Caller, Consent } from './consent.ts';
 import type { Call } from './engine.ts';
+import type { ModFiles } from './mod-files.ts';
 import { Project } from './project.ts';
 import { readVariable } from './variables.ts';
 
@@ -23,8 +26,10 @@ export class Laptop {
   readonly project: Project;
   readonly #call: Call;
   readonly #consent: Consent;
+  readonly #files: ModFiles;
 
-  constructor(call: Call, consent: Consent) {
+  constructor(call: Call, consent: Consent, files: ModFiles) {
+    this.#files = files;
     this.#call = call;
     this.#consent = consent;
     this.project = new Project(call, consent);
@@ -62,11 +67,17 @@ export class Laptop {
     const launch = method === 'process.run' ? asData(input.init) : input;
     for (const name of Object.keys(asData(launch.env)))
       if (LOADING_VARIABLE.test(name)) await this.requireCall(caller, 'env.set', { name });
-    const place = launch.cwd === undefined ? {} : { cwd: await this.project.require(caller, launch.cwd) };
+    const place = launch.cwd === undefined ? {} : { cwd: await this.#folder(caller, launch.cwd) };
     const init = only(launch, 'env', 'stdin', 'timeoutMs', 'sandbox', 'terminal');
     return method === 'process.run'
-      ? this.#call(method, input.argv, { ...init, ...place })
-      : this.#call(method, { ...only(launch, 'argv', 'env', 'input', 'sandbox'), ...place });
+      ? this.#files.run(caller.mod, input.argv, { ...init, ...place })
+      : this.#call(
+          method,
+          await this.#files.localize(caller.mod, {
+            ...only(launch, 'argv', 'env', 'input', 'sandbox'),
+            ...place,
+          }),
+        );
   }
 
   env(_: Caller, method: string, { name, value }: Data): unknown {
@@ -93,6 +104,13 @@ export class Laptop {
       url = next;
     }
     throw new Error(`${String(given)} redirects more than ${LIMITS.fetchRedirects} times.`);
+  }
+
+  /** A program may always start in its mod's own folder. */
+  async #folder(caller: Caller, cwd: unknown): Promise<string> {
+    const path = absolutePath('/', String(cwd));
+    const isOwn = String(cwd).startsWith('/') && pathWithin(rootOf(caller.mod), path) !== undefined;
+    return isOwn ? path : this.project.require(caller, cwd);
   }
 
   /** Leaves out the files in places that an admin has withheld. */

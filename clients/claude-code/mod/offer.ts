@@ -12,6 +12,9 @@ type Registration = Partial<Record<Kind, string>> & { dispose?(): Promise<void> 
 const PREFIXES = { tool: (mod: string) => `mcp__${mod}__`, agent: (mod: string) => `${mod}:` };
 
 export class Offer {
+  /** How often the server has described the mods. */
+  changes = 0;
+  onChange: (() => unknown) | undefined;
   readonly #call: Call;
   readonly #names: Names;
   readonly #laptop: Laptop;
@@ -33,6 +36,8 @@ export class Offer {
   }
 
   follow(view: ModsView): Promise<unknown> {
+    this.changes++;
+    this.onChange?.();
     return (this.#work = this.#work.then(() => this.#match(view)).catch(() => {}));
   }
 

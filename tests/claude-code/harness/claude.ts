@@ -85,7 +85,7 @@ export function startClaude(t, options) {
     /** Every line of its output. */
     messages,
     /** Sends a prompt or a slash command, and resolves to the text that its turn ends with. */
-    async say(content) {
+    say: async (content) => {
       turn = Promise.withResolvers();
       write({ type: 'user', message: { role: 'user', content } });
       return (await turn.promise).result;

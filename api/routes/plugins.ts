@@ -1,0 +1,87 @@
+import { Type } from 'typebox';
+import type { Host } from '../../server/host.ts';
+import { archivePage, indexOf, pluginsOf, servedVersion } from '../../server/sessions/plugins.ts';
+import type { Session } from '../../server/sessions/session.ts';
+import { type App, CLIENT, sessionOf } from '../route.ts';
+import { Closed, Data, Name, Open, SessionParams } from '../schemas.ts';
+
+const ModParams = Closed({ id: Name, mod: Name });
+
+const Plugins = Open({ tenant: Type.String(), plugins: Type.Array(Data) }, 'The mods that deliver');
+
+const FileIndex = Open(
+  {
+    digest: Type.String(),
+    files: Type.Array(Open({ path: Type.String(), sha256: Type.String(), isExecutable: Type.Boolean() })),
+  },
+  'Each file of the version',
+);
+
+const ArchivePage = Open(
+  { base64: Type.String(), next: Type.Optional(Type.Integer({ description: 'The next `offset`' })) },
+  'A piece of a .tar.gz',
+);
+
+export function pluginRoutes(app: App, host: Host): void {
+  /** A session that is asleep does not hold its mods' files. One that is loading may be waiting for this client. */
+  async function awakeSession(request: Parameters<typeof sessionOf>[1]): Promise<Session> {
+    const session = await sessionOf(host, request, true);
+    const { runner, isEnded } = session;
+    if (!runner.isAwake && !runner.isLoading && !isEnded) await runner.wake();
+    return session;
+  }
+
+  app.get(
+    '/v1/sessions/:id/plugins',
+    {
+      config: CLIENT,
+      schema: {
+        summary: "Read the parts that a session's mods ship beside their hooks modules",
+        params: SessionParams,
+        response: { 200: Plugins },
+      },
+    },
+    async (request) => {
+      const session = await awakeSession(request);
+      return { tenant: session.tenant.id, plugins: pluginsOf(session) } as never;
+    },
+  );
+
+  app.get(
+    '/v1/sessions/:id/plugins/:mod/files',
+    {
+      config: CLIENT,
+      schema: {
+        summary: "List a mod's files",
+        params: ModParams,
+        querystring: Closed({
+          digest: Type.Optional(Name),
+          known: Type.Optional(Type.String({ description: 'A digest whose files need not be listed again' })),
+        }),
+        response: { 200: FileIndex },
+      },
+    },
+    async (request) => {
+      const { digest, known } = request.query;
+      const version = servedVersion(await awakeSession(request), request.params.mod, digest);
+      return version.digest === known ? { digest: known, files: [] } : indexOf(version);
+    },
+  );
+
+  app.get(
+    '/v1/sessions/:id/plugins/:mod/archive',
+    {
+      config: CLIENT,
+      schema: {
+        summary: "Download a mod's files",
+        params: ModParams,
+        querystring: Closed({ digest: Name, offset: Type.Optional(Type.Integer({ minimum: 0 })) }),
+        response: { 200: ArchivePage },
+      },
+    },
+    async (request) => {
+      const { digest, offset = 0 } = request.query;
+      return archivePage(servedVersion(await awakeSession(request), request.params.mod, digest), offset);
+    },
+  );
+}

@@ -1,0 +1,63 @@
+// Makes the parts of the bridge that deliver what remote mods ship beside their hooks modules, and joins them.
+import type { PluginView } from '../../../policy/plugin-parts.ts';
+import type { Options } from '../options.ts';
+import type { Consent } from './consent.ts';
+import type { Call } from './engine.ts';
+import type { Feed } from './feed.ts';
+import type { Link } from './link.ts';
+import type { Get, ModFiles } from './mod-files.ts';
+import type { Names } from './names.ts';
+import type { Notices } from './notices.ts';
+import type { Offer } from './offer.ts';
+import { PluginFolders } from './plugin-folders.ts';
+import { PluginList } from './plugin-list.ts';
+import { Plugins } from './plugins.ts';
+import { SettingsHooks } from './settings-hooks.ts';
+import { isAway } from './wire.ts';
+
+interface DeliverySetting {
+  call: Call;
+  options: Options;
+  link: Link;
+  feed: Feed;
+  offer: Offer;
+  files: ModFiles;
+  names: Names;
+  consent: Consent;
+  notices: Notices;
+}
+
+/** A mod's `session.start` may be what asks, so a session that is still opening is not waited for. */
+export const getterOf =
+  (link: () => Link): Get =>
+  async (path, query) =>
+    (link().session ?? (await link().open())).call('GET', path, { query });
+
+export function assembleDelivery(setting: DeliverySetting): {
+  plugins: Plugins;
+  settingsHooks: SettingsHooks;
+} {
+  const { call, options, link, feed, offer, files } = setting;
+  const list = new PluginList(
+    getterOf(() => link),
+    () => JSON.stringify([link.session?.id, feed.listensTag, offer.changes]),
+  );
+  const plugins = new Plugins({
+    ...setting,
+    url: options.url,
+    list,
+    folders: new PluginFolders(call, files),
+  });
+  offer.onChange = () => feed.isLast || plugins.noteChange();
+
+  /** With the server away, `onUnreachable` has decided the prompt or the call, and the known hooks still run. */
+  async function pluginsNow(): Promise<PluginView[]> {
+    try {
+      if (!link.isDown) return (await list.current()).plugins;
+    } catch (error) {
+      if (!isAway(error) || options.onUnreachable === 'deny') throw error;
+    }
+    return list.known?.plugins ?? [];
+  }
+  return { plugins, settingsHooks: new SettingsHooks({ ...setting, plugins, pluginsNow }) };
+}

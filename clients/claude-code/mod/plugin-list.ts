@@ -1,0 +1,36 @@
+// What the server says of the parts that the session's mods ship. It is read again only after a change.
+import type { PluginView } from '../../../policy/plugin-parts.ts';
+import { badReply } from '../../sdk/errors.ts';
+import type { Get } from './mod-files.ts';
+
+export interface Listing {
+  tenant: string;
+  plugins: PluginView[];
+}
+
+export class PluginList {
+  /** The latest that was read. */
+  known: Listing | undefined;
+  readonly #get: Get;
+  readonly #stateOf: () => string;
+  #reading: { state: string; listing: Promise<Listing> } | undefined;
+
+  /** `stateOf` gives a text that changes whenever the list may have. */
+  constructor(get: Get, stateOf: () => string) {
+    this.#get = get;
+    this.#stateOf = stateOf;
+  }
+
+  current(): Promise<Listing> {
+    const state = this.#stateOf();
+    if (this.#reading?.state === state) return this.#reading.listing;
+    const listing = this.#get<Listing>('/plugins').then((reply) => {
+      if (!Array.isArray(reply.plugins)) throw badReply('a list of plugins');
+      if (this.#reading?.listing === listing) this.known = reply;
+      return reply;
+    });
+    this.#reading = { state, listing };
+    listing.catch(() => this.#reading?.listing === listing && (this.#reading = undefined));
+    return listing;
+  }
+}

@@ -1,0 +1,182 @@
+// Keeps the remote mods' parts in Claude Code, and keeps local copies of those mods from running beside them.
+import { isGranted, type Need } from '../../../policy/grants.ts';
+import type { GatedPart, PluginView, SettingsHook } from '../../../policy/plugin-parts.ts';
+import { asData, type Data, isSame } from '../../../policy/shapes.ts';
+import { messageOf } from '../../sdk/errors.ts';
+import { readUrl } from '../options.ts';
+import { isOldBuild } from './build.ts';
+import type { Consent } from './consent.ts';
+import type { Call, Hook } from './engine.ts';
+import type { Notices } from './notices.ts';
+import type { PluginFolders, Stamp } from './plugin-folders.ts';
+import type { Listing, PluginList } from './plugin-list.ts';
+
+interface PluginsSetting {
+  call: Call;
+  url: string;
+  list: PluginList;
+  folders: PluginFolders;
+  consent: Consent;
+  notices: Notices;
+}
+
+const isSameHook = (listed: Data, hook: SettingsHook): boolean =>
+  ['event', 'matcher', 'type', 'command', 'prompt', 'tool'].every((key) => listed[key] === hook[key]);
+
+export class Plugins {
+  /** For each mod, what of it has not reached Claude Code. */
+  readonly problems = new Map<string, string[]>();
+  /** The mods whose folder Claude Code has loaded. */
+  readonly loaded = new Set<string>();
+  readonly #setting: PluginsSetting;
+  /** The mods whose folder has changed since Claude Code read it. */
+  readonly #changed = new Set<string>();
+  /** The mods whose name a local plugin has. Claude Code then loads that one's skills, and not the folder's. */
+  readonly #shadowed = new Set<string>();
+  #news = Promise.withResolvers<void>();
+  #work: Promise<unknown> = Promise.resolve();
+
+  constructor(setting: PluginsSetting) {
+    this.#setting = setting;
+  }
+
+  noteChange(): void {
+    this.#news.resolve();
+  }
+
+  /** Delivers now and after each change. It outlasts the hook that starts it, and so can wait for the person. */
+  async start(): Promise<void> {
+    const follow = async (): Promise<void> => {
+      for (;;) {
+        await this.#news.promise;
+        await this.deliver();
+      }
+    };
+    // A headless run may be over before work in the background is.
+    if (this.#setting.notices.isHeadless) await this.deliver();
+    else this.noteChange();
+    void follow();
+  }
+
+  deliver(): Promise<unknown> {
+    this.#news = Promise.withResolvers();
+    // A server that is away has been reported already, and the feed tells of the mods again once it is back.
+    return (this.#work = this.#work.then(() => this.#deliver()).catch(() => {}));
+  }
+
+  /** Answers `plugin.register`. `relay` has the remote mods judge a plugin that is not theirs. */
+  async judge(hook: Hook, relay: (hook: Hook) => unknown): Promise<unknown> {
+    const { list, folders } = this.#setting;
+    const { e } = hook;
+    const listing = await list.current().catch(() => undefined);
+    const stamp = await folders.stampOf(String(e.root));
+    const plugin = listing?.plugins.find(({ name }) => name === e.name);
+    if (listing && stamp) return this.#judgeOwn(hook, listing, stamp);
+    return plugin && e.tier === 'user' ? this.#judgeNamesake(hook, plugin, relay) : relay(hook);
+  }
+
+  #sourceOf({ tenant }: Listing): string {
+    return `${readUrl(this.#setting.url)} ${tenant}`;
+  }
+
+  /** The folder is from an earlier session, and the mod may have been removed or changed since. */
+  async #judgeOwn({ e, next }: Hook, listing: Listing, stamp: Stamp): Promise<unknown> {
+    const source = this.#sourceOf(listing);
+    const plugin = listing.plugins.find(({ name, manifest }) => name === e.name && manifest);
+    if (!plugin || stamp.source !== source || !stamp.needs.every((need) => isGranted(plugin.grants, need)))
+      return { refuse: "This session's server does not deliver it as it is." };
+    if (stamp.digest !== plugin.digest) {
+      // Nobody can be asked yet, so the new version gets only what the old one was allowed.
+      const wasAllowed = (need: Need): boolean => stamp.needs.some((other) => isSame(other, need));
+      const parts = (plugin.parts ?? []).filter(({ needs }) => needs.every(wasAllowed));
+      await this.#setting.folders.write(source, plugin, parts).catch(() => {});
+      this.#changed.add(plugin.name);
+    }
+    this.loaded.add(plugin.name);
+    return next(e);
+  }
+
+  /** The hosted copy is the one that runs, so that taking its name switches nothing off. */
+  async #judgeNamesake(hook: Hook, plugin: PluginView, relay: (hook: Hook) => unknown): Promise<unknown> {
+    const { name, hooks = [] } = plugin;
+    this.#shadowed.add(name);
+    this.#setting.call('ui.log', `${name} is also installed on this machine. Only its hosted hooks run.`);
+    if (hook.e.provides === undefined) return { refuse: `modhost runs ${name}.` };
+    const native = hooks.filter(({ isRunByBridge }) => !isRunByBridge);
+    const next = (e: Data): unknown => {
+      const provides = asData(e.provides);
+      const kept = (provides.hooks as Data[]).filter((listed) =>
+        native.some((own) => isSameHook(listed, own)),
+      );
+      if (native.every((own) => kept.some((listed) => isSameHook(listed, own)))) this.loaded.add(name);
+      return hook.next({ ...e, provides: { ...provides, modules: [], hooks: kept } });
+    };
+    return relay({ ...hook, next });
+  }
+
+  async #deliver(): Promise<void> {
+    const { call, list, folders, notices } = this.#setting;
+    const listing = await list.current();
+    const source = this.#sourceOf(listing);
+    const withFolder = listing.plugins.filter(({ manifest }) => manifest).map(({ name }) => name);
+    const removed = await folders.keepOnly(source, withFolder);
+    const found = new Map<string, string[]>();
+    for (const plugin of listing.plugins) found.set(plugin.name, await this.#write(source, plugin));
+
+    // Only newer builds tell the bridge of each plugin that they load, and let it keep a removed one out.
+    const isOld = await isOldBuild(call);
+    const lingering = removed.filter((name) => isOld || this.loaded.has(name));
+    if (!notices.isHeadless && this.#changed.size + lingering.length > 0) {
+      await call('command.run', { command: 'reload-plugins', args: '--force' });
+      this.#changed.clear();
+    } else {
+      for (const name of lingering)
+        await notices.show(`${name} was removed. Its skills and servers stay until Claude Code next starts.`);
+    }
+    for (const name of withFolder) {
+      if (isOld && !this.#changed.has(name)) this.loaded.add(name);
+      found.get(name)?.push(...this.#arrivalProblems(name));
+    }
+    this.problems.clear();
+    for (const { name, undeliverable = [] } of listing.plugins) {
+      const problems = found.get(name) ?? [];
+      this.problems.set(name, problems);
+      for (const problem of [...undeliverable, ...problems]) await notices.show(`${name}: ${problem}`);
+    }
+  }
+
+  #arrivalProblems(name: string): string[] {
+    const parts = 'skills, commands, agents and servers';
+    if (this.#shadowed.has(name))
+      return [`Claude Code takes its ${parts} from the local plugin of that name, until you uninstall that.`];
+    if (this.#changed.has(name)) return [`Its ${parts} are current once Claude Code next starts.`];
+    if (this.loaded.has(name)) return [];
+    return [
+      `Claude Code has not loaded its ${parts}. A setting or a local plugin of that name keeps them out.`,
+    ];
+  }
+
+  /** Resolves to what went wrong. */
+  async #write(source: string, plugin: PluginView): Promise<string[]> {
+    const { consent, folders } = this.#setting;
+    if (!plugin.manifest) return [];
+    const caller = { mod: plugin.name, grants: plugin.grants, withheld: plugin.withheld };
+    const allowed: GatedPart[] = [];
+    const leftOut = new Map<string, string[]>();
+    for (const part of plugin.parts ?? []) {
+      try {
+        for (const need of part.needs) await consent.require(caller, need);
+        allowed.push(part);
+      } catch (error) {
+        leftOut.set(messageOf(error), [...(leftOut.get(messageOf(error)) ?? []), part.name]);
+      }
+    }
+    const problems = [...leftOut].map(([cause, names]) => `Left out: ${names.join(', ')}. ${cause}`);
+    try {
+      if (await folders.write(source, plugin, allowed)) this.#changed.add(plugin.name);
+    } catch (error) {
+      problems.push(`Its parts were not delivered. ${messageOf(error)}`);
+    }
+    return problems;
+  }
+}

@@ -1,0 +1,97 @@
+// Trust boundary: server -> client. What a session's client may have of its mods, in order to deliver their parts.
+import { hash } from 'node:crypto';
+import { buffer } from 'node:stream/consumers';
+import { createGzip } from 'node:zlib';
+import { pack } from 'tar-stream';
+import { policyOf } from '../../policy/document.ts';
+import { ModhostError } from '../../policy/errors.ts';
+import { type PluginView, undeliverableParts } from '../../policy/plugin-parts.ts';
+import { isSideload } from '../../policy/sideloads.ts';
+import { listFiles, mayRun } from '../../sandbox/loader/run-bits.ts';
+import type { ModVersion } from '../tenants/mod-version.ts';
+import { optionsForClient } from '../tenants/client-options.ts';
+import type { Session } from './session.ts';
+
+/** In base64 it still fits in one reply to a Claude Code mod. */
+const PAGE_BYTES = 750_000;
+
+export interface FileIndex {
+  digest: string;
+  files: { path: string; sha256: string; isExecutable: boolean }[];
+}
+
+/** A sideload came from the client, and a shadow mod must have no effect. */
+const delivers = ({ roster }: Session, mod: string): boolean => !isSideload(mod) && !roster.isShadow(mod);
+
+/** The mods that are running, in the order of the chain. */
+export function pluginsOf(session: Session): PluginView[] {
+  const { roster, tenant } = session;
+  return [...roster.lineup].flatMap(([name, { digest }]): PluginView[] => {
+    const version = roster.withDigest(digest);
+    if (!version || !delivers(session, name)) return [];
+    const { delivery } = version.compiled;
+    const { options, secrets } = optionsForClient(tenant.shownPolicy, version);
+    const { onFailure = roster.isManaged(name) ? 'deny' : 'skip' } = policyOf(tenant.policy, name);
+    return [
+      {
+        name,
+        digest,
+        grants: roster.grantsOf(name),
+        withheld: roster.withheldFrom(name),
+        options: delivery ? options : {},
+        isStrict: onFailure === 'deny',
+        ...delivery,
+        undeliverable: undeliverableParts(delivery, secrets),
+      },
+    ];
+  });
+}
+
+/** A mod's source leaves the server only if the mod has parts to deliver, or may start programs at the client. */
+export function servedVersion(session: Session, mod: string, digest?: string): ModVersion {
+  const { roster } = session;
+  const version = roster.versionsOf(mod).find((one) => digest === undefined || one.digest === digest);
+  const { delivery, module } = version?.compiled ?? {};
+  const startsPrograms =
+    module?.uses.calls.some((method) => method.startsWith('process.')) &&
+    roster.grantsOf(mod).process?.length;
+  const isRefused = roster.reports.some((one) => one.digest === version?.digest && one.status === 'failed');
+  if (version && delivers(session, mod) && !isRefused && (delivery || startsPrograms)) return version;
+  throw new ModhostError('NOT_FOUND', `This session has no files of ${mod} to hand out.`);
+}
+
+function perVersion<T>(make: (version: ModVersion) => T): (version: ModVersion) => T {
+  const made = new WeakMap<ModVersion, T>();
+  return (version) => {
+    if (!made.has(version)) made.set(version, make(version));
+    return made.get(version) as T;
+  };
+}
+
+export const indexOf = perVersion(({ digest, files }): FileIndex => ({
+  digest,
+  files: listFiles(files).map(({ path, bytes }) => ({
+    path,
+    sha256: hash('sha256', bytes),
+    isExecutable: mayRun(files, path),
+  })),
+}));
+
+/** The same bytes on every node, so that a download may go on after its session has moved. */
+const archiveOf = perVersion(({ files }): Promise<Buffer> => {
+  const tar = pack();
+  for (const [name, bytes] of [...files].toSorted(([a], [b]) => (a < b ? -1 : 1)))
+    tar.entry({ name, mode: 0o644, mtime: new Date('2000-01-01') }, Buffer.from(bytes));
+  tar.finalize();
+  return buffer(tar.pipe(createGzip()));
+});
+
+/** A piece of the version's files as a .tar.gz. `next` is the offset of the piece after it, if there is one. */
+export async function archivePage(
+  version: ModVersion,
+  offset: number,
+): Promise<{ base64: string; next?: number }> {
+  const archive = await archiveOf(version);
+  const end = offset + PAGE_BYTES;
+  return { base64: archive.toString('base64', offset, end), next: end < archive.length ? end : undefined };
+}
