@@ -61,6 +61,7 @@ const hooksModule = object({
   }),
   hooks: listOf(object({ pattern: text, hasCatch: flag, isGuard: flag, file: text, line: whole() })),
   keepsState: flag,
+  keepsVariables: flag,
   onlyCallsNext: flag,
   nextTo: texts,
   clients: recordOf(bundle),

@@ -1,7 +1,7 @@
 import type { Bundle, Finding, HooksModule, Manifest, ModFiles } from '../bundle.ts';
 import { failingBundle, linkMod, MissingExport } from './link.ts';
 import type { Rewrite } from './rewrite.ts';
-import { classify } from './scan/classify.ts';
+import { classify, watcherMarks } from './scan/classify.ts';
 import { clientsIn, requireComponent } from './scan/clients.ts';
 import { scanHooks } from './scan/hooks.ts';
 import { scanStateLibrary } from './scan/state.ts';
@@ -51,14 +51,15 @@ export async function buildHooksModule(
     requireComponent(client);
     clients[clientPath] = await link(client, []);
   }
-  const { keepsState, ...reach } = classify(entry, tally, userConfig);
-  const bundle = await link(entry, [...rewrites, ...tally.tailMarks]);
+  const { keepsState, keepsVariables, ...reach } = classify(entry, tally, userConfig);
+  const bundle = await link(entry, [...rewrites, ...tally.tailMarks, ...watcherMarks(tally)]);
   const module = {
     path,
     bundle,
     uses: { ...tally.uses(), ...reach },
     hooks: tally.hooks,
     keepsState,
+    keepsVariables,
     onlyCallsNext: tally.onlyCallsNext,
     nextTo: [...tally.nextTo].toSorted(),
     clients,

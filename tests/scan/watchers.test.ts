@@ -1,5 +1,6 @@
 import t from 'tap';
-import { inHook, inRegister, moduleOf } from '../loader/support.ts';
+import { WATCHER_MARK } from '../../sandbox/bundle.ts';
+import { inHook, inRegister, moduleOf, run } from '../loader/support.ts';
 
 const streaming = (body, top?) =>
   inRegister(`on('turn.step', async function* ($, e, next) { ${body} })`, top);
@@ -104,6 +105,17 @@ for (const [isGuard, cases] of [
   }
 }
 
+t.test('a watcher is marked where it is registered, if a guard has its pattern', async (t) => {
+  const { bundle } = await moduleOf(
+    inRegister(`on('tool.call', { tool: 'Bash' }, () => ({ deny: 'no' }));
+      on('tool.call', ($, e, next) => next(e));
+      on('turn.start', ($, e, next) => next(e))`),
+  );
+  const marked: boolean[] = [];
+  (await run(bundle)).register((...args) => marked.push(args.at(-1) === WATCHER_MARK));
+  t.same(marked, [false, true, false]);
+});
+
 const STATE: [string, string, boolean][] = [
   [
     'tables that are only read',
@@ -146,6 +158,7 @@ const STATE: [string, string, boolean][] = [
 
 for (const [title, source, keepsState] of STATE) {
   t.test(`${keepsState ? 'state' : 'no state'}: ${title}`, async (t) => {
-    t.equal((await moduleOf(source)).keepsState, keepsState);
+    const module = await moduleOf(source);
+    t.same(module, { ...module, keepsState, keepsVariables: keepsState && title !== 'the store' });
   });
 }

@@ -1,6 +1,7 @@
 // Tells a mod's guards from its watchers, and finds its targets and whether it keeps state.
 // The work is bounded in steps, not in time, so that a mod gets the same answer on every machine.
-import type { OptionField, Uses } from '../../bundle.ts';
+import { type OptionField, type Uses, WATCHER_MARK } from '../../bundle.ts';
+import type { Rewrite } from '../rewrite.ts';
 import type { SourceFile } from '../source-file.ts';
 import { Expressions } from './flow/expressions.ts';
 import { Frame } from './flow/frame.ts';
@@ -9,6 +10,7 @@ import { Machine } from './flow/machine.ts';
 import { NamedValues } from './flow/text.ts';
 import { passesThrough } from './passing.ts';
 import { type Precision, Simulation } from './simulation.ts';
+import { withLastArguments } from './syntax.ts';
 import type { Tally } from './tally.ts';
 import { hasTargets, TargetList } from './targets.ts';
 
@@ -24,6 +26,16 @@ const FOR_WATCHERS: Precision[] = [
 ];
 const FOR_STATE: Precision = { callDepth: 1, followsText: false, steps: 300_000 };
 const STEPS_IN_PLACE = 500_000;
+
+const STATE_WRITES = ['state.set', 'store.set', 'store.delete', 'env.set'];
+
+export interface Classification extends Pick<Uses, 'targets' | 'unknownTargets'> {
+  keepsState: boolean;
+  keepsVariables: boolean;
+}
+
+const keepsStateOutside = ({ calls }: Tally): boolean =>
+  STATE_WRITES.some((method) => calls.has(method)) || (calls.has('fs.write') && calls.has('fs.read'));
 
 /** Evaluates the arguments of each call on `$` alone, with every variable unknown. */
 function targetsInPlace(entry: SourceFile, { dollarCalls }: Tally): TargetList {
@@ -57,7 +69,7 @@ export function classify(
   entry: SourceFile,
   tally: Tally,
   userConfig: Record<string, OptionField>,
-): Pick<Uses, 'targets' | 'unknownTargets'> & { keepsState: boolean } {
+): Classification {
   const passing = [...new Set(tally.registrations.values())].filter(({ functions }) =>
     functions.every(passesThrough),
   );
@@ -71,5 +83,14 @@ export function classify(
     .find((finished) => finished !== undefined);
   for (const registration of passing) registration.entry.isGuard = !simulation?.isPassive(registration);
   const targets = simulation?.followsText ? simulation.targets : targetsInPlace(entry, tally);
-  return { ...targets.summary(), keepsState: simulation?.keepsState ?? true };
+  const keepsVariables = simulation?.keepsVariables ?? true;
+  return { ...targets.summary(), keepsVariables, keepsState: keepsVariables || keepsStateOutside(tally) };
+}
+
+/** The engine knows a guard by its pattern, so a watcher that shares one with a guard is marked where it is registered. */
+export function watcherMarks(tally: Tally): Rewrite[] {
+  const { guards } = tally.uses();
+  return [...new Set(tally.registrations.values())]
+    .filter(({ entry }) => !entry.isGuard && guards.includes(entry.pattern))
+    .flatMap(({ file, call }) => withLastArguments(file, call, JSON.stringify(WATCHER_MARK)));
 }

@@ -29,8 +29,6 @@ export interface Precision {
   steps: number;
 }
 
-const STATE_WRITES = ['state.set', 'store.set', 'store.delete', 'env.set'];
-
 export class Simulation {
   readonly targets: TargetList;
   readonly #tally: Tally;
@@ -50,10 +48,8 @@ export class Simulation {
     return this.#machine.followsText;
   }
 
-  get keepsState(): boolean {
-    const { calls } = this.#tally;
-    const readsItsWrites = calls.has('fs.write') && calls.has('fs.read');
-    return this.#machine.keepsState || readsItsWrites || STATE_WRITES.some((method) => calls.has(method));
+  get keepsVariables(): boolean {
+    return this.#machine.keepsState;
   }
 
   /** Its hook and handler throw nothing of their own, and write to no input, chunk or result. */

@@ -1,6 +1,7 @@
 // Small questions about syntax that several parts of the scan ask.
 import type { Variable } from 'eslint-scope';
 import type { Identifier, MemberExpression, Node, Property, SimpleCallExpression } from 'estree';
+import type { Rewrite } from '../rewrite.ts';
 import type { SourceFile } from '../source-file.ts';
 
 export type Call = SimpleCallExpression;
@@ -81,3 +82,9 @@ export function isReassigned(file: SourceFile, name: Identifier): boolean {
 /** The variable of a `for…of` is written on each turn, even if it is a `const`. */
 const isConstant = ([definition]: Variable['defs']): boolean =>
   definition?.type === 'Variable' && definition.parent.kind === 'const';
+
+/** The rewrite that adds arguments to a call which has some. */
+export function withLastArguments(file: SourceFile, { range = [0, 0], loc }: Call, code: string): Rewrite[] {
+  const start = loc && { line: loc.end.line, column: loc.end.column - 1 };
+  return start ? [{ file, range: [range[1] - 1, range[1]], start, code: `,${code})` }] : [];
+}

@@ -5,7 +5,16 @@ import type { Identifier, Node } from 'estree';
 import { TAIL_MARK } from '../../bundle.ts';
 import type { Rewrite } from '../rewrite.ts';
 import type { ModFunction } from './bindings.ts';
-import { accessOn, type Call, callOf, hasSpread, isReturnedBy, memberName, mentionsOf } from './syntax.ts';
+import {
+  accessOn,
+  type Call,
+  callOf,
+  hasSpread,
+  isReturnedBy,
+  memberName,
+  mentionsOf,
+  withLastArguments,
+} from './syntax.ts';
 
 /** Nothing of theirs runs after a `return`, unlike a `try`, or a `for…of`, which closes its iterator. */
 const PLAIN_STATEMENTS = new Set([
@@ -69,9 +78,6 @@ export function tailMarks(hook: ModFunction): Rewrite[] {
     if (!call || !event || more.length > 0 || hasSpread(call)) return [];
     const isAwaited = file.parentOf(call).type === 'AwaitExpression';
     const added = isTail(hook, call) ? mark : isAwaited && `void 0,${mark}`;
-    if (!added) return [];
-    const { range = [0, 0], loc } = call;
-    const place = loc && { line: loc.end.line, column: loc.end.column - 1 };
-    return place ? { file, range: [range[1] - 1, range[1]], start: place, code: `,${added})` } : [];
+    return added ? withLastArguments(file, call, added) : [];
   });
 }
