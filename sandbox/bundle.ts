@@ -2,6 +2,7 @@
 import type { Finding, OptionField, Uses } from '../policy/mod-facts.ts';
 import type { Delivery } from '../policy/plugin-parts.ts';
 import type { Data } from '../policy/shapes.ts';
+import type { Expose } from './exposure.ts';
 
 export type * from '../policy/mod-facts.ts';
 
@@ -39,6 +40,7 @@ export type ModuleFactory = (
   scope: ModuleScope,
   /** What the module's `await`s pass their values through. */
   carry?: (value: unknown) => unknown,
+  expose?: Expose,
 ) => Promise<Record<string, unknown>>;
 
 export interface HooksModule {
@@ -50,6 +52,8 @@ export interface HooksModule {
   hooks: { pattern: string; hasCatch: boolean; isGuard: boolean; file: string; line: number }[];
   /** False only if nothing that one run of a hook learns can reach a later run. */
   keepsState: boolean;
+  /** The same for its variables and timers alone, which are what an isolate takes with it. */
+  keepsVariables?: boolean;
   /** No hook does anything with `next` but call it, so it needs none of its members. Handlers are not counted. */
   onlyCallsNext: boolean;
   /** The tiers that its `next.to` calls name. */

@@ -38,6 +38,8 @@ export interface LoadWork {
   methods: Record<string, MethodForm>;
   onlyCallsNext?: boolean;
   region?: Region;
+  /** It may be asked for a snapshot, or be given one. */
+  isResumable?: boolean;
 }
 
 /** A value that many isolates may get, and its text once the first has. */
@@ -78,7 +80,7 @@ export type Work =
   | ({ kind: 'handler'; hook: number; error: HookError; called: boolean } & EventWork)
   | { kind: 'method'; method: string; input: unknown }
   | { kind: 'control'; handle: number; event: string; input: Data }
-  /** Work that only some kinds of guest know: a test file's, a Client module's. */
+  /** Work that only some kinds of guest know: a test file's, a Client module's, a mod's snapshots. */
   | { kind: 'own'; name: string; input: Data };
 
 export interface SentError {

@@ -1,12 +1,14 @@
 import { messageOf } from '../../policy/errors.ts';
 import { isSame } from '../../policy/shapes.ts';
 import { inChainOrder } from '../../policy/tiers.ts';
+import { Refusals } from '../isolate/refusals.ts';
 import { TaskFailure } from '../isolate/task.ts';
 import { compose, composes, type Composition } from './composition.ts';
 import type { ChainMod, Lineup, Root } from './dispatch.ts';
 import { judge, judgesOf, inJudgingOrder } from './judging.ts';
 import { Mod, type ModSite } from './mod.ts';
 import { regranted } from './regrants.ts';
+import { isSnapshot, type ModSnapshot, type SavedMod } from './snapshots.ts';
 import type { ModSpec } from './world.ts';
 
 export interface Roster {
@@ -14,14 +16,36 @@ export interface Roster {
   composition: Composition;
 }
 
+export interface AdmissionOptions {
+  /** Loads even the mods that have not changed. */
+  isForced?: boolean;
+  /** What each mod left behind, if the session is waking. */
+  saved?: (name: string) => SavedMod | undefined;
+}
+
 const ordered = <T extends ChainMod>(mods: readonly T[]): T[] =>
   inChainOrder(mods.map((mod) => ({ mod, tier: mod.spec.tier }))).map(({ mod }) => mod);
 
-const runsAs = ({ spec }: Mod, wanted: ModSpec): boolean =>
+const runsAs = ({ spec }: Pick<ModSnapshot, 'spec'>, wanted: ModSpec): boolean =>
   spec.digest === wanted.digest &&
   spec.tier === wanted.tier &&
   spec.isShadow === wanted.isShadow &&
   isSame(spec.options, wanted.options);
+
+/** What each of `wanted` goes on from. A mod that has changed meanwhile starts afresh, as it would have done awake. */
+function stillValid(wanted: readonly ModSpec[], saved: AdmissionOptions['saved']): (SavedMod | undefined)[] {
+  const all = wanted.map(({ name }) => saved?.(name));
+  const before = all.filter(isSnapshot).map((snapshot) => {
+    const refusals = new Refusals();
+    refusals.restore(snapshot.refusals);
+    return { spec: snapshot.spec, guest: { refusals } };
+  });
+  const stale = regranted(before, wanted).map(({ spec }) => spec.name);
+  return wanted.map((spec, at) => {
+    const each = all[at];
+    return isSnapshot(each) && (stale.includes(spec.name) || !runsAs(each, spec)) ? undefined : each;
+  });
+}
 
 function describeLoadError(error: unknown): string {
   const { file, line } = error instanceof TaskFailure ? error.place : {};
@@ -47,12 +71,13 @@ export class Admission {
     this.#guests = guests;
   }
 
-  async run(specs: readonly ModSpec[], isForced: boolean): Promise<Roster> {
+  async run(specs: readonly ModSpec[], { isForced, saved }: AdmissionOptions): Promise<Roster> {
     const stale = regranted(this.#running.mods, specs);
-    this.#mods = specs.map((spec) => {
+    const resumed = stillValid(specs, saved);
+    this.#mods = specs.map((spec, at) => {
       const running = this.#runningAs(spec.name);
       if (!running || isForced || stale.includes(running) || !runsAs(running, spec))
-        return new Mod(spec, this.#site);
+        return new Mod(spec, this.#site, resumed[at]);
       Object.assign(running.spec, spec);
       return running;
     });

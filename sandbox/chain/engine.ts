@@ -1,10 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { ALL_EVENTS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import type { EventRule } from '../../policy/events.ts';
 import type { Data } from '../../policy/shapes.ts';
 import { isManaged } from '../../policy/tiers.ts';
 import { BusySet } from '../busy-map.ts';
-import { Admission, type Roster } from './admission.ts';
+import { Admission, type AdmissionOptions, type Roster } from './admission.ts';
 import { CORE_TABLE, runStepAgain, startingFrom } from './composition.ts';
 import { type RaiseOptions, runChain } from './descend.ts';
 import {
@@ -21,6 +22,8 @@ import { judge, judgesOf } from './judging.ts';
 import type { Mod, ModSite } from './mod.ts';
 import { StateTable } from './state.ts';
 import type { ModSpec, StateEntry, World } from './world.ts';
+
+const REST_POLL_MS = 10;
 
 /** The mods beneath the one at which an event stopped. */
 function unreached(mods: readonly Mod[], trace: readonly TraceEntry[]): Mod[] {
@@ -79,17 +82,24 @@ export class Engine implements ModSite {
     await Promise.allSettled(this.#open.values());
   }
 
+  /** Stops the mods' timers for good, and gives their calls `ms` to end, so that they can be saved. */
+  async comeToRest(ms: number): Promise<void> {
+    const deadline = performance.now() + ms;
+    await Promise.all(this.mods.map((mod) => mod.pause()));
+    while (this.isBusy && performance.now() < deadline) await sleep(REST_POLL_MS);
+  }
+
   /**
    * Changes the session's mods, one call at a time, and resolves to those that now need their `session.start`.
    * In a real session, a managed mod that does not load makes it throw, with nothing changed.
    */
   async load(
     specs: readonly ModSpec[],
-    { isForced = false, guests = [] as ChainMod[] } = {},
+    { guests = [], ...options }: AdmissionOptions & { guests?: ChainMod[] } = {},
   ): Promise<Mod[]> {
     const before = this.#roster;
     const admission = new Admission(this, before, guests);
-    const roster = await admission.run(specs, isForced);
+    const roster = await admission.run(specs, options);
     const newcomers = roster.mods.filter((mod) => mod.status === 'joining');
 
     const isMissing = ({ name, tier, isShadow }: ModSpec): boolean =>
@@ -148,12 +158,16 @@ export class Engine implements ModSite {
     mod.isAdmitted = true;
   }
 
-  /** Raises `session.start` for mods that have just loaded, which other events then wait for. */
+  /**
+   * Sets going mods that have just loaded, which other events wait for. One that has a snapshot goes on from there,
+   * and the rest hear `session.start`.
+   */
   async start(
-    mods: readonly Mod[],
+    loaded: readonly Mod[],
     root = this.newRoot(),
     { signal = this.#closing.signal, trace = [] }: Partial<RaiseOptions> = {},
   ): Promise<unknown> {
+    const mods = loaded.filter((mod) => !mod.resume());
     const generations = new Map(mods.map((mod) => [mod, mod.generation]));
     const input = this.world.hosting?.startInput;
     const context = { ...engineContext(root), isStarting: true };

@@ -10,6 +10,14 @@ import { addedMethods } from './composition.ts';
 import { logWriter } from './console.ts';
 import { type ChainMod, type Context, type NounTable, type Owner } from './dispatch.ts';
 import { expectedHooks, jumpProblem, missingGuard, registrationProblem } from './registrations.ts';
+import {
+  isSnapshot,
+  type ModSnapshot,
+  pause,
+  restoreSnapshot,
+  type SavedMod,
+  takeSnapshot,
+} from './snapshots.ts';
 import type { ModSpec } from './world.ts';
 
 /**
@@ -39,6 +47,10 @@ export class Mod implements ChainMod {
   readonly #calls: Calls;
   #registered: Registration[] = [];
   #expected: readonly Registration[];
+  /** What it left behind in its last isolate, until it starts in this one. */
+  #saved: SavedMod | undefined;
+  #isRestoring = false;
+  #wasCutShort = false;
   #hasAddedMethods = false;
   #isRetired = false;
   #losses: number[] = [];
@@ -46,7 +58,8 @@ export class Mod implements ChainMod {
   #quarantinedUntil = 0;
   #changed = Promise.withResolvers<void>();
 
-  constructor(spec: ModSpec, site: ModSite) {
+  constructor(spec: ModSpec, site: ModSite, saved?: SavedMod) {
+    this.#saved = saved;
     this.spec = spec;
     this.#site = site;
     this.#calls = new Calls(this, site);
@@ -57,6 +70,11 @@ export class Mod implements ChainMod {
 
   get hooks(): readonly Registration[] {
     return this.status === 'active' || this.status === 'joining' ? this.#registered : this.#expected;
+  }
+
+  get keepsVariables(): boolean {
+    const { module } = this.spec.compiled;
+    return module !== undefined && module.keepsVariables !== false;
   }
 
   hooksFor(context: Context): readonly Registration[] {
@@ -112,7 +130,7 @@ export class Mod implements ChainMod {
       onTask: (task) => this.#calls.noteTask(task),
       onHook: (index, registration) => {
         const isStarting = guest.owners.some((owner) => owner.dispatch?.event === 'session.start');
-        if (!isRegistering && !isStarting) return;
+        if (!isRegistering && !isStarting && !this.#isRestoring) return;
         const refusal =
           index > registered.length
             ? 'its hooks came out of order'
@@ -126,7 +144,7 @@ export class Mod implements ChainMod {
       onStuck: () => world.report({ type: 'stuck', mod: name }),
     });
     this.guest = guest;
-    this.generation = randomInt(1, 2 ** 47);
+    this.generation = isSnapshot(this.#saved) ? this.#saved.generation : randomInt(1, 2 ** 47);
     try {
       await guest.boot();
       const work: LoadWork = {
@@ -138,6 +156,7 @@ export class Mod implements ChainMod {
         methods: methodsOf(module.uses.calls),
         onlyCallsNext: module.onlyCallsNext,
         region: world.region,
+        isResumable: world.hosting !== undefined,
       };
       await guest.run(work, undefined, { budgetMs: LIMITS.hookMs }).result;
     } catch (error) {
@@ -161,6 +180,39 @@ export class Mod implements ChainMod {
     this.reason = reason;
     this.#announce();
     this.#site.world.report({ type: 'mods' });
+  }
+
+  /**
+   * Its session is about to stop. A hook that is cut short may leave a flag set that only its own end would clear, so
+   * such a mod is not saved.
+   */
+  async pause(): Promise<void> {
+    if (
+      !this.guest ||
+      this.status === 'joining' ||
+      this.status === 'reloading' ||
+      (this.#saved && !this.#isRestoring)
+    )
+      return;
+    const isStarting = this.status === 'starting' && !this.#isRestoring;
+    this.#wasCutShort = (await pause(this.guest)) || isStarting;
+  }
+
+  /** Nothing if it has no state, or has lost it and said so. */
+  async save(): Promise<SavedMod | undefined> {
+    if (this.#wasCutShort && !this.#saved) return { problem: 'it was stopped in the middle of a hook' };
+    if (this.#saved || !this.guest || this.status !== 'active') return this.#saved;
+    return takeSnapshot(this.guest, this.spec, this.generation);
+  }
+
+  /** Goes on from its snapshot, in place of `session.start`. False if it has none. */
+  resume(): boolean {
+    const [saved, guest] = [this.#saved, this.guest];
+    if (this.status !== 'starting') return false;
+    if (isSnapshot(saved) && guest) return (void this.#restore(guest, saved), true);
+    this.#saved = undefined;
+    if (saved && !isSnapshot(saved)) this.#reportLoss(saved.problem);
+    return false;
   }
 
   /** Ends its `starting`. */
@@ -189,6 +241,23 @@ export class Mod implements ChainMod {
     this.#announce();
   }
 
+  async #restore(guest: Guest<Owner>, snapshot: ModSnapshot): Promise<void> {
+    this.#isRestoring = true;
+    const problem = await restoreSnapshot(guest, snapshot).then(() => undefined, messageOf);
+    this.#isRestoring = false;
+    if (this.#isRetired || guest !== this.guest || !guest.isAlive) return;
+    this.#saved = undefined;
+    if (problem === undefined) return this.activate();
+    guest.dispose();
+    this.#reportLoss(`they could not be restored (${problem})`);
+    await this.#reload();
+  }
+
+  #reportLoss(reason: string): void {
+    const { world } = this.#site;
+    if (this.keepsVariables && world.hosting) world.report({ type: 'lost', mod: this.spec.name, reason });
+  }
+
   #announce(): void {
     this.#changed.resolve();
     this.#changed = Promise.withResolvers();
@@ -202,6 +271,8 @@ export class Mod implements ChainMod {
       level: 'error',
       text: `Its isolate was ended: ${reason}.`,
     });
+    this.#saved = undefined;
+    if (!this.#isRetired) this.#reportLoss(reason);
     const now = Date.now();
     this.#losses = [...this.#losses.filter((at) => now - at < LIMITS.quarantineWindowMs), now];
     if (this.#isRetired) this.dispose();

@@ -65,6 +65,8 @@ export type Report =
   /** A mod's status or hooks changed. */
   | { type: 'mods' }
   | { type: 'stuck'; mod: string }
+  /** A mod's variables are gone. */
+  | { type: 'lost'; mod: string; reason: string }
   /** A call that never reached the world. */
   | { type: 'refused'; mod: string; method: string; error: ErrorBody };
 

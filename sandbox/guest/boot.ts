@@ -1,5 +1,6 @@
 import type { ModuleFactory } from '../bundle.ts';
 import { decodeTrusted } from '../codec.ts';
+import type { Expose } from '../exposure.ts';
 import type { HostMessage, LoneMark, Parting, Work } from '../messages.ts';
 import { Fragment, h } from './drawing/jsx.ts';
 import { installEnvironment } from './environment/install.ts';
@@ -14,6 +15,7 @@ export interface Role {
   perform(work: Work, task: Task, module: ModuleFactory): unknown;
   notice(message: HostMessage): void;
   runLone?(hook: number, input: unknown, task: number): Parting;
+  expose?: Expose;
 }
 
 /** The one way into the isolate. `task` is the one that this turn is charged to. The module comes with the first. */
@@ -27,7 +29,9 @@ export type Entry = (
 function receive(role: Role, message: HostMessage, module: ModuleFactory): void {
   switch (message.type) {
     case 'run':
-      return runTask(message, (work, task) => role.perform(work, task, (scope) => module(scope, carry)));
+      return runTask(message, (work, task) =>
+        role.perform(work, task, (scope) => module(scope, carry, role.expose)),
+      );
     case 'reply':
       return receiveReply(message.id, message.value, message.error);
     case 'abort':

@@ -22,8 +22,9 @@ function group(methods: Record<string, MethodForm>, nouns: Nouns = {}): Nouns {
 
 export class Dollar {
   current: Readonly<Nouns>;
+  /** The methods that the mod has added to `$`, each with its noun. */
+  provided = new Map<string, [Method, Data]>();
   readonly #core: Nouns;
-  readonly #provided = new Map<string, Method>();
   /** The nouns that `next` handed to an `engine.create` step, by their object. */
   readonly #handedOut = new WeakMap<object, string>();
 
@@ -62,7 +63,7 @@ export class Dollar {
       const forms = Object.entries(noun).map(([verb, method]) => {
         if (typeof method !== 'function')
           throw new TypeError(`engine.create: $.${name}.${verb} must be a function`);
-        this.#provided.set(`${name}.${verb}`, (...args) => method.apply(noun, args));
+        this.provided.set(`${name}.${verb}`, [method as Method, noun]);
         return [verb, isAsyncGenerator(method) ? 'stream' : 'value'];
       });
       return Object.fromEntries(forms);
@@ -71,9 +72,9 @@ export class Dollar {
   }
 
   runProvided(name: string, input: unknown, task: Task): unknown {
-    const method = this.#provided.get(name);
+    const [method, noun] = this.provided.get(name) ?? [];
     if (!method) throw new Error(`$.${name} is no longer provided`);
-    const returned = method(input, Object.freeze({ signal: task.signal }));
+    const returned = method.call(noun, input, Object.freeze({ signal: task.signal }));
     const isStream = Symbol.asyncIterator in asData(returned);
     return isStream ? drain(returned as AsyncIterator<unknown>, emitToHost(task.id)) : returned;
   }

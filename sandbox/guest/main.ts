@@ -5,6 +5,8 @@ import { type Entry, start } from './boot.ts';
 import { deepFreeze } from './deep-freeze.ts';
 import { Mod } from './mod.ts';
 import { Registry } from './registry.ts';
+import { expose } from './snapshot/closures.ts';
+import { RecordingProxy } from './snapshot/kinds.ts';
 import * as stateHelpers from './state-helpers.ts';
 import { TIMER_GLOBALS } from './timers.ts';
 
@@ -17,12 +19,14 @@ async function load(work: LoadWork, module: ModuleFactory): Promise<void> {
   if (typeof register !== 'function') throw new TypeError('the export named register is not a function');
   await register(registry.on, deepFreeze(work.options));
   registry.isRegistering = false;
+  if (work.isResumable) mod.state.noteLoaded();
 }
 
 export const boot = (exit: (text: string) => void, randomSeed: string): Entry =>
   start(
     {
-      globals: TIMER_GLOBALS,
+      globals: { ...TIMER_GLOBALS, Proxy: RecordingProxy },
+      expose,
       perform: (work, task, module) => (work.kind === 'load' ? load(work, module) : mod?.perform(work, task)),
       notice: (message) => mod?.notice(message),
       runLone: (hook, input, task) => mod?.runLone(hook, input, task),

@@ -5,8 +5,9 @@ import type { GuestRequest } from '../messages.ts';
 import { AbortSignal } from './environment/abort.ts';
 import { ask, cancel, describeError, log, post } from './port.ts';
 import { currentScope } from './scope.ts';
+import { withRecipe } from './snapshot/recipes.ts';
 import { hostSource, streamOf } from './streams.ts';
-import { startTimer } from './timers.ts';
+import { cancellerOf, startTimer } from './timers.ts';
 
 export type Method = (...args: unknown[]) => unknown;
 
@@ -72,17 +73,30 @@ const timer =
     if (typeof callback !== 'function') throw new TypeError(`$.${method}: the callback must be a function`);
     if (!(typeof ms === 'number' && ms >= 0))
       throw new TypeError(`$.${method}: ms must be a number that is 0 or more`);
-    return startTimer({ type: 'call', method, args: [ms] }, method === 'clock.every', () => callback());
+    const id = startTimer({
+      method,
+      ms,
+      repeats: method === 'clock.every',
+      callback: callback as never,
+      args: [],
+    });
+    return Object.freeze({ cancel: cancellerOf(id) });
   };
+
+export function disposerOf(method: string, name: unknown): () => Promise<void> {
+  const dispose = async (): Promise<void> => {
+    await ask({ type: 'own', name: 'unregister', input: { method, name } }).reply;
+  };
+  return withRecipe(dispose, 'dispose', method, name);
+}
 
 const registrar =
   (method: string): Method =>
   async (...args) => {
     const registered = (await call(method, args)) as Data;
-    const dispose = async (): Promise<void> => {
-      await ask({ type: 'own', name: 'unregister', input: { method, name: asData(args[0]).name } }).reply;
-    };
-    return Object.defineProperty({ ...registered }, 'dispose', { value: dispose });
+    return Object.defineProperty({ ...registered }, 'dispose', {
+      value: disposerOf(method, asData(args[0]).name),
+    });
   };
 
 /** A model call that its caller gave up on resolves, as one that the API refused does. */
@@ -111,7 +125,10 @@ const SPECIAL: Record<string, (method: string) => Method> = {
   'agent.register': registrar,
 };
 
-export function createMethod(method: string, form: MethodForm): Method {
+export const createMethod = (method: string, form: MethodForm): Method =>
+  withRecipe(methodOf(method, form), 'method', method, form);
+
+function methodOf(method: string, form: MethodForm): Method {
   const special = SPECIAL[method];
   if (special) return special(method);
   if (form === 'stream')

@@ -7,10 +7,12 @@ import { setRegion } from './environment/region.ts';
 import { Link, type LinkSetting } from './link.ts';
 import { runLoneHook } from './lone-hook.ts';
 import type { Hook, Registry } from './registry.ts';
+import { ModState } from './snapshot/mod-state.ts';
 import { promised, type Task } from './tasks.ts';
 
 /** A loaded mod: its hooks, its `$` and its controls. */
 export class Mod {
+  readonly state: ModState;
   readonly #name: string;
   readonly #onlyCallsNext: boolean;
   readonly #registry: Registry;
@@ -24,6 +26,7 @@ export class Mod {
     this.#registry = registry;
     this.#controls = new Controls(identity.name);
     this.#dollar = new Dollar(identity, this.#controls);
+    this.state = new ModState(registry, this.#dollar, this.#controls);
   }
 
   notice(message: HostMessage): void {
@@ -42,6 +45,8 @@ export class Mod {
         return promised(() => this.#controls.run(work.handle, work.event, deepFreeze(work.input))).then(
           () => {},
         );
+      case 'own':
+        return this.state.perform(work.name, work.input);
       default:
         throw new Error(`a mod cannot do work of the kind ${work.kind}`);
     }

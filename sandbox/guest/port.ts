@@ -78,6 +78,8 @@ export function expectResult(scope: Scope, onText: Waiter['onText'], id = ++last
 export const isAwaitingReply = (task: number): boolean =>
   waiters.size > 0 && waiters.values().some(({ scope }) => scope.task === task);
 
+export const openRequests = (): number => waiters.size;
+
 /** With no reason, the request's promise never settles. */
 export function cancel(id: number, reason?: unknown): void {
   const waiter = waiters.get(id);

@@ -97,6 +97,14 @@ export class Registry {
     });
   };
 
+  /** Takes a snapshot's hooks, which include those that `session.start` added. */
+  restore(hooks: Hook[]): void {
+    if (this.hooks.some(({ pattern }, index) => pattern !== hooks[index]?.pattern))
+      throw new Error('register added other hooks this time');
+    this.hooks.splice(0, Infinity, ...hooks);
+    this.hooks.forEach(announce);
+  }
+
   #checkTiming(pattern: string): void {
     if (this.isRegistering) return;
     if (this.starting === 0)

@@ -2,71 +2,114 @@ import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import type { GuestRequest } from '../messages.ts';
 import { ask, cancel, log, describeError, reportError } from './port.ts';
+import { withRecipe } from './snapshot/recipes.ts';
 
-export interface Timer {
-  cancel(): void;
+export interface TimerPlan {
+  /** The method of `$` that it waits with. The global timers have none. */
+  method?: string;
+  ms: number;
+  repeats: boolean;
+  callback: (...args: unknown[]) => unknown;
+  args: unknown[];
 }
 
-let active = 0;
+interface Timer extends TimerPlan {
+  dueAt: number;
+}
 
-async function fire(callback: () => unknown): Promise<void> {
+export interface SavedTimers {
+  lastId: number;
+  timers: [number, Timer][];
+}
+
+const { now } = Date;
+const timers = new Map<number, Timer>();
+/** The request with which each timer is waiting. */
+const waits = new Map<number, number>();
+let lastId = 0;
+let isPaused = false;
+
+async function fire({ callback, args }: Timer): Promise<void> {
   try {
-    await callback();
+    await callback(...args);
   } catch (error) {
     reportError(error);
   }
 }
 
-/** Calls back each time the host answers a wait. A wait that is refused ends the timer. */
-export function startTimer(wait: GuestRequest, repeats: boolean, callback: () => unknown): Timer {
-  if (active >= LIMITS.timersPerMod) {
-    throw new ModhostError('LIMIT_EXCEEDED', `the mod is at the limit of ${LIMITS.timersPerMod} timers`);
-  }
-  let pending = 0;
-  let isLive = true;
-  const end = (): void => {
-    if (isLive) active--;
-    isLive = false;
-    cancel(pending);
-  };
-  const arm = (): void => {
-    const { id, reply } = ask(wait);
-    pending = id;
-    reply.then(ring, (error: unknown) => {
-      end();
-      log('warn', `A timer ended: ${describeError(error).message}`);
-    });
-  };
-  const ring = (): void => {
-    if (!isLive) return;
-    if (!repeats) end();
-    void fire(callback);
-    if (isLive) arm();
-  };
-  active++;
-  arm();
-  return Object.freeze({ cancel: end });
+function stopWaiting(id: number): void {
+  cancel(waits.get(id) ?? 0);
+  waits.delete(id);
 }
 
-const timers = new Map<unknown, Timer>();
-let lastId = 0;
+function end(id: number): void {
+  timers.delete(id);
+  stopWaiting(id);
+}
+
+/** Calls back when the host answers the wait. A wait that is refused ends the timer. */
+function arm(id: number, timer: Timer, ms = timer.ms): void {
+  timer.dueAt = now() + ms;
+  if (isPaused) return;
+  const { method } = timer;
+  const wait: GuestRequest =
+    method === undefined ? { type: 'timer', ms } : { type: 'call', method, args: [ms] };
+  const request = ask(wait);
+  waits.set(id, request.id);
+  const ring = (): void => {
+    if (!timers.has(id)) return;
+    if (!timer.repeats) end(id);
+    void fire(timer);
+    if (timers.has(id)) arm(id, timer);
+  };
+  request.reply.then(ring, (error: unknown) => {
+    end(id);
+    log('warn', `A timer ended: ${describeError(error).message}`);
+  });
+}
+
+export function startTimer(plan: TimerPlan): number {
+  if (timers.size >= LIMITS.timersPerMod) {
+    throw new ModhostError('LIMIT_EXCEEDED', `the mod is at the limit of ${LIMITS.timersPerMod} timers`);
+  }
+  const timer = { ...plan, dueAt: 0 };
+  timers.set(++lastId, timer);
+  arm(lastId, timer);
+  return lastId;
+}
+
+export const cancellerOf = (id: number): (() => void) => withRecipe(() => end(id), 'cancel', id);
+
+/** For good: the isolate is about to be saved and freed. */
+export function pauseTimers(): void {
+  isPaused = true;
+  for (const id of timers.keys()) stopWaiting(id);
+}
+
+export const saveTimers = (): SavedTimers => ({
+  lastId,
+  timers: [...timers].map(([id, timer]) => [id, { ...timer }]),
+});
+
+/** They take the place of any that the load started. One that came due meanwhile fires once, at once. */
+export function restoreTimers(saved: SavedTimers): void {
+  for (const id of timers.keys()) end(id);
+  lastId = saved.lastId;
+  for (const [id, timer] of saved.timers.toSorted(([, a], [, b]) => a.dueAt - b.dueAt || 0)) {
+    timers.set(id, timer);
+    arm(id, timer, Math.min(Math.max(timer.dueAt - now(), 0), timer.ms));
+  }
+}
 
 const setter =
   (repeats: boolean) =>
   (callback: unknown, delay?: unknown, ...args: unknown[]): number => {
     if (typeof callback !== 'function') throw new TypeError('The callback must be a function');
-    const id = ++lastId;
-    const timer = startTimer({ type: 'timer', ms: Math.max(Number(delay) || 0, 0) }, repeats, () => {
-      if (!repeats) timers.delete(id);
-      return callback(...args);
-    });
-    timers.set(id, timer);
-    return id;
+    return startTimer({ ms: Math.max(Number(delay) || 0, 0), repeats, callback: callback as never, args });
   };
 
 function clear(id: unknown): void {
-  timers.get(id)?.cancel();
-  timers.delete(id);
+  if (timers.get(id as number)?.method === undefined) end(id as number);
 }
 
 export const TIMER_GLOBALS = {

@@ -11,7 +11,15 @@ const LOAD: HostMessage = {
   type: 'run',
   task: 1,
   budgetMs: 0,
-  work: { kind: 'load', name: 'rehearsal', root: '/', tier: 'user', options: {}, methods: {} },
+  work: {
+    kind: 'load',
+    name: 'rehearsal',
+    root: '/',
+    tier: 'user',
+    options: {},
+    methods: {},
+    isResumable: true,
+  },
 };
 
 const standIn: ModuleFactory = async () => ({

@@ -2,10 +2,11 @@
 import { build, type BuildOptions, type Plugin, transform } from 'esbuild';
 import { type Bundle, describeFinding, type Finding, LOWER_ASYNC } from '../bundle.ts';
 import { CARRY_NAME, carriedAwaits } from './awaits.ts';
+import { exposed } from './expose.ts';
 import { mendLowering } from './lowering.ts';
 import { firstMessageOf, placeOf, Refusal } from './refusal.ts';
 import { type Rewrite, rewritten } from './rewrite.ts';
-import { META_NAME, type SourceFile } from './source-file.ts';
+import { META_NAME, SourceFile } from './source-file.ts';
 import { reachedFrom } from './sources.ts';
 
 // What stands between these is esbuild's print of whole modules, so no text of a mod's can close them.
@@ -124,6 +125,11 @@ function withPaths({ code, map }: Bundle, entry: SourceFile): Bundle {
   };
 }
 
+function withVariablesExposed({ code, map }: Bundle, { path }: SourceFile): Bundle {
+  const { code: exposing, mappings } = exposed(new SourceFile(path, '', code, map));
+  return { code: exposing, map: JSON.stringify({ ...(JSON.parse(map) as object), mappings }) };
+}
+
 /** For a hooks or Client module. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
 export async function linkMod(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
   const awaits = carriedAwaits(reachedFrom(entry));
@@ -134,7 +140,8 @@ export async function linkMod(entry: SourceFile, rewrites: Rewrite[] = []): Prom
     keepNames: true,
     define: { Promise: 'globalThis.Promise' },
   });
-  const lowered = await transform(joined.code + mapComment(joined.map), {
+  const { code, map } = withVariablesExposed(joined, entry);
+  const lowered = await transform(code + mapComment(map), {
     supported: awaits ? {} : LOWER_ASYNC,
     // A mod that replaces its global Promise sees its own, while `await` keeps the real one.
     banner: `${SCRIPT_START} const { Promise } = globalThis;`,

@@ -1,33 +1,75 @@
 import { decodedMappings, encodedMappings, type SourceMapSegment, TraceMap } from '@jridgewell/trace-mapping';
 import type { SourceFile } from './source-file.ts';
 
-/** Code in place of a stretch of one line. */
-export interface Rewrite {
-  file: SourceFile;
+/** A stretch of a file's code, or the code that takes its place. */
+export interface Piece {
   range: [number, number];
-  start: { line: number; column: number };
+  code?: string;
+}
+
+export interface Rewrite extends Piece {
+  file: SourceFile;
+  start?: { line: number; column: number };
   code: string;
 }
 
-function shifted(segments: SourceMapSegment[], inOrder: Rewrite[] = []): SourceMapSegment[] {
-  let [passed, growth] = [0, 0];
-  return segments.map((segment) => {
-    for (let next = inOrder[passed]; next && next.start.column < segment[0]; next = inOrder[++passed])
-      growth += next.code.length - (next.range[1] - next.range[0]);
-    return segment.with(0, segment[0] + growth) as SourceMapSegment;
-  });
+export interface Assembled {
+  code: string;
+  /** They lead back to the file's source. */
+  mappings: string;
 }
 
-/** A file's code after rewrites that do not overlap, and the mappings that then lead back to its source. */
-export function rewritten(file: SourceFile, rewrites: Rewrite[]): { code: string; mappings: string } {
-  const inOrder = rewrites.toSorted((a, b) => a.range[0] - b.range[0] || a.range[1] - b.range[1]);
-  const pieces = inOrder.map(
-    ({ range, code }, at) => file.code.slice(inOrder[at - 1]?.range[1] ?? 0, range[0]) + code,
-  );
-  const byLine = Map.groupBy(inOrder, ({ start }) => start.line - 1);
-  const mappings = decodedMappings(file.trace).map((segments, line) => shifted(segments, byLine.get(line)));
-  return {
-    code: pieces.join('') + file.code.slice(inOrder.at(-1)?.range[1] ?? 0),
-    mappings: encodedMappings(new TraceMap({ version: 3, sources: [], names: [], mappings })),
-  };
+export const inSourceOrder = <T extends Piece>(pieces: T[]): T[] =>
+  pieces.toSorted((a, b) => a.range[0] - b.range[0] || a.range[1] - b.range[1]);
+
+/** The index of the first of these ascending offsets that is `offset` or later. */
+export function firstFrom(offsets: readonly number[], offset: number): number {
+  let [low, high] = [0, offsets.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((offsets[middle] as number) < offset) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }
+
+/** The pieces of a range, with replacements that are in source order and do not overlap. */
+export function piecesOf([from, to]: Piece['range'], replacements: Piece[]): Piece[] {
+  const pieces = replacements.flatMap((piece, at): Piece[] => [
+    { range: [replacements[at - 1]?.range[1] ?? from, piece.range[0]] },
+    piece,
+  ]);
+  return [...pieces, { range: [replacements.at(-1)?.range[1] ?? from, to] }];
+}
+
+const lineStartsOf = (code: string): number[] => [0, ...code.matchAll(/\n/g).map(({ index }) => index + 1)];
+
+/** Joins pieces of a file. They may come in any order, and more than once. */
+export function assemble(file: SourceFile, pieces: Piece[]): Assembled {
+  const lines = decodedMappings(file.trace);
+  const lineStarts = lineStartsOf(file.code);
+  const segments = lines.flat();
+  const offsets = lines.flatMap((line, at) => line.map(([column]) => (lineStarts[at] ?? Infinity) + column));
+
+  const texts = pieces.map(({ range, code }) => code ?? file.code.slice(...range));
+  const code = texts.join('');
+  const newStarts = lineStartsOf(code);
+  const mappings = newStarts.map((): SourceMapSegment[] => []);
+  let [written, line] = [0, 0];
+  for (const [at, { range, code: replacement }] of pieces.entries()) {
+    const [from, to] = range;
+    // A replacement maps to where the code that it replaces began.
+    const end = replacement === undefined ? to : Math.min(from + 1, to);
+    for (let next = firstFrom(offsets, from); (offsets[next] ?? end) < end; next++) {
+      const offset = written + (offsets[next] as number) - from;
+      while ((newStarts[line + 1] ?? Infinity) <= offset) line++;
+      mappings[line]?.push(segments[next]?.with(0, offset - (newStarts[line] as number)) as SourceMapSegment);
+    }
+    written += texts[at]?.length ?? 0;
+  }
+  return { code, mappings: encodedMappings(new TraceMap({ version: 3, sources: [], names: [], mappings })) };
+}
+
+/** A file's code after rewrites that do not overlap. */
+export const rewritten = (file: SourceFile, rewrites: Rewrite[]): Assembled =>
+  assemble(file, piecesOf([0, file.code.length], inSourceOrder(rewrites)));

@@ -25,6 +25,11 @@ export interface Drawing {
   pictures: Picture[];
 }
 
+export type SavedDrawing = Pick<Drawing, 'site' | 'controls' | 'pictures'> & {
+  reads: string[];
+  generations: [string, number][];
+};
+
 const answerOf = (event: string, { element, value }: Data): Data =>
   event === 'ui.press' ? { element } : { element, value };
 
@@ -137,6 +142,29 @@ export class Drawings {
     const isRunning = ([name, generation]: [string, number]): boolean =>
       mods.some((mod) => mod.spec.name === name && mod.generation === generation);
     this.#markStale(({ generations }) => ![...generations].every(isRunning), 'reload');
+  }
+
+  save(): SavedDrawing[] {
+    return this.all.map(({ site, controls, pictures, reads, generations }) => ({
+      site,
+      controls,
+      pictures,
+      reads: [...reads],
+      generations: [...generations],
+    }));
+  }
+
+  /** Their controls work at once. Each is drawn again all the same, since its Client modules must start anew. */
+  restore(saved: readonly SavedDrawing[]): void {
+    for (const { reads, generations, ...rest } of saved.toReversed()) {
+      this.#shown.set(siteKey(rest.site), {
+        ...rest,
+        since: 0,
+        reads: new Set(reads),
+        generations: new Map(generations),
+      });
+      this.#onStale(rest.site, 'wake');
+    }
   }
 
   forget(site: Site): void {

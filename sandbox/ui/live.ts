@@ -8,7 +8,7 @@ import type { Engine } from '../chain/engine.ts';
 import type { CoreRequest } from '../chain/world.ts';
 import { blitProblem } from './blit.ts';
 import type { ClientInstance } from './client-instance.ts';
-import { Drawings } from './drawings.ts';
+import { Drawings, type SavedDrawing } from './drawings.ts';
 import { type Site, siteKey, siteOf } from './site.ts';
 import { mapChildren } from './tree/walk.ts';
 
@@ -84,6 +84,14 @@ export class LiveDrawings {
 
   noteModsChanged(): void {
     this.#drawings.noteModsChanged();
+  }
+
+  save(): SavedDrawing[] {
+    return this.#drawings.save();
+  }
+
+  restore(saved: readonly SavedDrawing[]): void {
+    this.#drawings.restore(saved);
   }
 
   close(): void {

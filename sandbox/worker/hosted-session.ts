@@ -13,8 +13,17 @@ import { LiveDrawings } from '../ui/live.ts';
 import { LocalCore } from './local-core.ts';
 import { outcomeOf } from './outcomes.ts';
 import type { Exchange, Peer } from './peer.ts';
-import type { ModOrder, ModReport, OpenParams, Outcome, RaiseParams, ServerCalls } from './protocol.ts';
+import type {
+  ModOrder,
+  ModReport,
+  OpenParams,
+  Outcome,
+  RaiseParams,
+  ServerCalls,
+  SessionSnapshot,
+} from './protocol.ts';
 import { RemoteWorld } from './remote-world.ts';
+import { packSession, type Saved, unpackSession } from './session-snapshot.ts';
 
 const compiledMods = new LRUCache<string, CompiledMod>({ max: 128 });
 
@@ -25,6 +34,8 @@ export class HostedSession {
   readonly #drawings: LiveDrawings;
   #ordered: readonly ModOrder[] | undefined;
   #unstarted: Mod[] = [];
+  /** Until the first load has taken it. */
+  #saved: Saved | undefined;
 
   constructor(id: string, params: OpenParams, peer: Peer) {
     this.#world = new RemoteWorld(id, params, peer, {
@@ -34,12 +45,16 @@ export class HostedSession {
     });
     this.#engine = new Engine(this.#world, params.state);
     this.#drawings = new LiveDrawings(this.#engine, (news) => this.#world.tell(news));
+    this.#saved = params.resumption && unpackSession(params.resumption);
   }
 
   async load({ mods, isForced, guard }: ServerCalls['load']): Promise<void> {
     this.#world.hosting.guard = guard;
     const specs = await Promise.all(mods.map((order) => this.#specOf(order)));
-    this.#unstarted.push(...(await this.#engine.load(specs, { isForced })));
+    const saved = isForced ? undefined : this.#saved;
+    this.#saved = undefined;
+    this.#unstarted.push(...(await this.#engine.load(specs, { isForced, saved: saved?.modNamed })));
+    this.#drawings.restore(saved?.drawings ?? []);
     this.#ordered = mods;
     this.#reportMods();
   }
@@ -73,11 +88,25 @@ export class HostedSession {
     return this.#drawings.toClientModule(input);
   }
 
-  async close(): Promise<void> {
+  snapshot(): Promise<SessionSnapshot> {
+    return packSession(this.#engine.mods, this.#drawings.save(), (mod, problem) =>
+      this.#world.tell({
+        type: 'log',
+        mod,
+        level: 'info',
+        text: `It cannot be saved, so its session stays awake while memory allows: ${problem}.`,
+      }),
+    );
+  }
+
+  async close({ isSaved }: ServerCalls['close']): Promise<SessionSnapshot | undefined> {
     // A write that a hook did not wait for is given a moment to land.
-    await Promise.race([this.#engine.drained(), sleep(LIMITS.sessionEndMs, null, { ref: false })]);
+    if (isSaved) await this.#engine.comeToRest(LIMITS.sessionEndMs);
+    else await Promise.race([this.#engine.drained(), sleep(LIMITS.sessionEndMs, null, { ref: false })]);
+    const snapshot = isSaved ? await packSession(this.#engine.mods, this.#drawings.save()) : undefined;
     this.#drawings.close();
     this.#engine.close();
+    return snapshot;
   }
 
   #contextOf({ dispatch, event, within, depth = 0, cwd = this.#world.cwd }: RaiseParams): Context {

@@ -30,6 +30,15 @@ import type { DrawingNews } from '../ui/live.ts';
 /** A worker asks for a mod's code by its digest, so that it crosses the pipe once. */
 export type ModOrder = Omit<ModSpec, 'compiled'>;
 
+/** What a session that has run before wakes from: its snapshot, or why there is none. */
+export type Resumption = { text: string } | { problem: string };
+
+export interface SessionSnapshot {
+  text: string;
+  /** No mod has state that it leaves out. */
+  isWhole: boolean;
+}
+
 export interface OpenParams {
   cwd: string;
   region?: Region;
@@ -37,6 +46,7 @@ export interface OpenParams {
   startInput: Data;
   sessionEndMs: number;
   state: StateEntry[];
+  resumption?: Resumption;
 }
 
 export interface RaiseParams {
@@ -59,14 +69,17 @@ export interface ServerCalls {
   load: { mods: ModOrder[]; isForced: boolean; guard: GuardSettings };
   /** Whether a mod has a timer or a call open. */
   isBusy: Record<string, never>;
-  /** Raises `session.start` for the mods that the last `load` brought in. */
+  /** Gives a `SessionSnapshot`, and changes nothing. */
+  snapshot: Record<string, never>;
+  /** Restores the mods that the last `load` brought in, and raises `session.start` for those with no snapshot. */
   start: { dispatch?: string };
   raise: RaiseParams;
   /** The agent has gone to another folder. */
   setCwd: { cwd: string };
   /** Input for a Client module. */
   client: Data;
-  close: Record<string, never>;
+  /** With `isSaved`, the mods first come to rest, and it gives a `SessionSnapshot`. */
+  close: { isSaved?: boolean };
 }
 
 export interface TraceRow {
@@ -127,6 +140,7 @@ export type News =
   | { type: 'mods'; mods: ModReport[] }
   | DrawingNews
   | { type: 'stuck'; mod: string }
+  | { type: 'lost'; mod: string; reason: string }
   | { type: 'refused'; mod: string; method: string; error: ErrorBody };
 
 const site = { surface: text, component: text, requestId: text };
@@ -176,6 +190,7 @@ export const checkNews = tagged('type', {
   redraw: { ...site, cause: text },
   drawn: { ...site, reads: listOf(anything) },
   stuck: { mod: text },
+  lost: { mod: text, reason: text },
   refused: { mod: text, method: text, error: errorBody },
 });
 

@@ -2,13 +2,23 @@ import { hash } from 'node:crypto';
 import { LIMITS } from '../../policy/limits.ts';
 import { stateKey } from '../../sandbox/chain/state.ts';
 import type { StateEntry } from '../../sandbox/chain/world.ts';
+import type { Resumption } from '../../sandbox/worker/protocol.ts';
 import type { Call } from '../hooks/calls.ts';
 import type { SessionServices } from '../services/session-services.ts';
 import type { Database } from '../storage/database.ts';
 import type { Sealer } from '../storage/sealer.ts';
 import type { Additions } from './additions.ts';
 import type { Feed } from './feed.ts';
-import { FEED_RESERVE, type Hold, noteSeen, notHeld, requireHeld, type SessionRecord } from './records.ts';
+import {
+  countSnapshot,
+  FEED_RESERVE,
+  FIRST_FENCE,
+  type Hold,
+  noteSeen,
+  notHeld,
+  requireHeld,
+  type SessionRecord,
+} from './records.ts';
 import type { Roster } from './roster.ts';
 import type { AgentState } from './terms.ts';
 
@@ -18,6 +28,8 @@ interface Kept {
   additions?: ReturnType<Additions['keep']>;
   services?: ReturnType<SessionServices['keep']>;
   attached?: [string, string][];
+  /** Only while its mods are not running. */
+  resumption?: Resumption;
   /** Only when it was let go in good order. */
   feed?: ReturnType<Feed['keep']>;
   hookCalls?: [string, Call][];
@@ -30,6 +42,7 @@ export class Keeper {
   readonly #sealer: Sealer;
   readonly #services: SessionServices;
   #saved = '';
+  #snapshotChars: number;
   /** Writes take turns, so that an earlier one never lands on a later. */
   #lastWrite: Promise<unknown> = Promise.resolve();
 
@@ -54,6 +67,10 @@ export class Keeper {
     for (const entry of record.state) session.state.set(entry);
     session.additions.restore(kept.additions ?? []);
     session.feed.restore(record.feedCeiling, kept.feed);
+    const { snapshots } = session.runner;
+    if (record.hold.fence > FIRST_FENCE) snapshots.restore(kept.resumption);
+    snapshots.persist = () => this.save();
+    this.#snapshotChars = snapshots.chars;
   }
 
   /** A write that resolved is committed. */
@@ -83,10 +100,11 @@ export class Keeper {
 
   save(isLettingGo = false): Promise<void> {
     const services = this.#services;
-    const { roster, additions, attached, presence, feed, tenant, terms } = services.session;
+    const { roster, additions, attached, presence, feed, runner, tenant, terms } = services.session;
     return this.#inTurn(async () => {
       const mark = this.#mark;
       const { activeAt } = services.session;
+      const snapshotChars = runner.snapshots.chars;
       const kept: Kept = {
         agent: services.session.agent,
         roster: roster.keep(),
@@ -94,6 +112,7 @@ export class Keeper {
         services: services.keep(),
         // Those that came by reading the feed attach again as they come back.
         attached: [...attached].filter(([client]) => !presence.has(client)),
+        resumption: runner.snapshots.keep(),
         feed: isLettingGo ? feed.keep(LIMITS.sleepingFeedChars) : undefined,
         hookCalls: isLettingGo ? [...services.session.hookCalls] : undefined,
       };
@@ -110,8 +129,10 @@ export class Keeper {
           .where((row) => row.and({ ...this.hold }))
           .returning('id')
           .executeTakeFirstOrThrow(notHeld);
+        if (snapshotChars !== this.#snapshotChars) await countSnapshot(db, terms.id, snapshotChars);
         await noteSeen(db, tenant.id, terms, activeAt);
       });
+      this.#snapshotChars = snapshotChars;
       this.#saved = mark;
     });
   }
@@ -128,7 +149,7 @@ export class Keeper {
 
   get #mark(): string {
     const { session, workspaceBytes } = this.#services;
-    return `${session.activeAt} ${session.feed.cursor} ${workspaceBytes}`;
+    return `${session.activeAt} ${session.feed.cursor} ${workspaceBytes} ${session.runner.snapshots.chars}`;
   }
 
   #inTurn<T>(write: () => Promise<T>): Promise<T> {

@@ -8,10 +8,12 @@ import {
   type OpenParams,
   type Outcome,
   type RaiseParams,
+  type SessionSnapshot,
 } from '../../sandbox/worker/protocol.ts';
 import type { Group, WorkerPool } from '../workers/pool.ts';
 import type { Occupant, Worker } from '../workers/worker.ts';
 import type { Roster } from './roster.ts';
+import { readSnapshot, SnapshotSlot } from './snapshots.ts';
 
 export interface RunnerSetting {
   session: string;
@@ -22,6 +24,11 @@ export interface RunnerSetting {
   /** Work that nobody waits for has failed. */
   onProblem(text: string): void;
 }
+
+/** `busy`: a mod has a timer or a call open. `stateful`: sleep would lose a mod's variables. */
+export type SleepResult = 'asleep' | 'busy' | 'stateful';
+
+const WORKER_ENDED = { problem: 'its worker process ended' };
 
 interface Reload {
   isForced: boolean;
@@ -42,18 +49,21 @@ export class Runner implements Occupant {
   isBehind = false;
   serves!: Occupant['serves'];
   onNews!: Occupant['onNews'];
+  readonly snapshots: SnapshotSlot;
   readonly #setting: RunnerSetting;
   #worker: Worker | undefined;
   /** Loads happen one at a time, and an event waits for those that were asked for before it. */
   #changes: Promise<unknown> = Promise.resolve();
   #pendingChanges = 0;
   #nextReload: Reload | undefined;
+  #leaving: Promise<void> | undefined;
   #underWay = 0;
   #lostAt = -Infinity;
   #isClosed = false;
 
   constructor(setting: RunnerSetting) {
     this.#setting = setting;
+    this.snapshots = new SnapshotSlot(setting.group.tenant.allowance);
   }
 
   /** Says how the server answers the worker. It comes before any load. */
@@ -120,17 +130,25 @@ export class Runner implements Occupant {
     await this.#wake();
   }
 
-  /** Frees the isolates, unless a mod has a timer or a call open. Resolves to whether they are free. */
-  async sleepIf(isStillIdle: () => boolean): Promise<boolean> {
-    const worker = this.#worker;
-    if (!worker) return true;
-    if (await worker.call(this.#setting.session, 'isBusy', {}).catch(() => true)) return false;
-    return this.#change(async () => isStillIdle() && (await this.#leave(), true));
+  /** Saves the mods and frees their isolates. With `isForced`, it does so even if variables are lost by it. */
+  async sleepIf(isStillIdle: () => boolean, isForced: boolean): Promise<SleepResult> {
+    const { session } = this.#setting;
+    if (!this.#worker) return 'asleep';
+    if (await this.#worker.call(session, 'isBusy', {}).catch(() => true)) return 'busy';
+    return this.#change(async () => {
+      const snapshot = readSnapshot(await this.#worker?.call(session, 'snapshot', {}).catch(() => {}));
+      if (!isStillIdle() || !this.#worker || this.#isClosed) return 'busy';
+      if (!(snapshot && (snapshot.isWhole || isForced) && this.#store(snapshot, isForced))) return 'stateful';
+      await this.#leave();
+      return 'asleep';
+    });
   }
 
-  async close(): Promise<void> {
+  /** With `isToGoOn`, the mods are saved, for any node to wake. */
+  async close(isToGoOn = false): Promise<void> {
     this.#isClosed = true;
-    await this.#leave();
+    await this.#leave(isToGoOn ? (snapshot) => this.#store(snapshot, true) : undefined);
+    this.snapshots.release();
   }
 
   onRetiring(): void {
@@ -139,6 +157,7 @@ export class Runner implements Occupant {
 
   onLost(): void {
     this.#worker = undefined;
+    if (!this.snapshots.resumption) this.snapshots.set(WORKER_ENDED);
     // Mods with timers need waking, but a mod that kills its worker as it starts must not do so in a loop.
     const isAgain = performance.now() - this.#lostAt < LIMITS.quarantineMs;
     this.#lostAt = performance.now();
@@ -185,12 +204,18 @@ export class Runner implements Occupant {
     this.isolates = mods.length;
     const worker = (this.#worker ??= pool.place(group, session, this));
     try {
-      if (isNew) await worker.call(session, 'open', this.#setting.openParams());
+      if (isNew)
+        await worker.call(session, 'open', {
+          ...this.#setting.openParams(),
+          resumption: this.snapshots.resumption,
+        });
       await worker.call(session, 'load', {
         mods,
         isForced,
         guard: guardOf(group.tenant.policy),
       });
+      if (this.#isClosed) throw new ModhostError('GONE', 'The session has ended.');
+      if (isNew) await this.snapshots.empty();
       this.isBehind = false;
       return worker;
     } catch (error) {
@@ -203,21 +228,40 @@ export class Runner implements Occupant {
   async #loadAndStart(isForced: boolean): Promise<Worker> {
     const worker = await this.#load(isForced);
     // The mods' own events wait for this in the worker. It may need the client, so nothing waits here.
-    this.#inBackground(worker.call(this.#setting.session, 'start', {}));
+    if (!this.#isClosed) this.#inBackground(worker.call(this.#setting.session, 'start', {}));
     return worker;
   }
 
   async #move(): Promise<void> {
     if (!this.#worker?.isRetiring || this.#underWay > 0) return;
-    await this.#leave();
+    await this.#leave(({ text }) => this.snapshots.set({ text }));
     await this.#loadAndStart(false);
   }
 
-  async #leave(): Promise<void> {
+  /** False if the tenant has no room for it, and the session can stay awake instead. */
+  #store(snapshot: SessionSnapshot, mustLeave: boolean): boolean {
+    try {
+      this.snapshots.store(snapshot);
+      return true;
+    } catch {
+      if (mustLeave) this.snapshots.set({ problem: "they did not fit in the tenant's storedBytes quota" });
+      return mustLeave;
+    }
+  }
+
+  /** With `take`, the mods come to rest and are saved first, unless they have yet to wake from a snapshot. */
+  #leave(take?: (snapshot: SessionSnapshot) => void): Promise<void> {
     const { session } = this.#setting;
     const worker = this.#worker;
-    await worker?.call(session, 'close', {}).catch(() => {});
-    worker?.leave(session);
-    this.#worker = undefined;
+    if (!worker) return Promise.resolve();
+    const isSaved = take !== undefined && !this.snapshots.resumption;
+    const leave = async (): Promise<void> => {
+      const snapshot = readSnapshot(await worker.call(session, 'close', { isSaved }).catch(() => {}));
+      if (isSaved && snapshot) take(snapshot);
+      else if (isSaved) this.snapshots.set(WORKER_ENDED);
+      worker.leave(session);
+      this.#worker = this.#leaving = undefined;
+    };
+    return (this.#leaving ??= leave());
   }
 }

@@ -213,7 +213,11 @@ export class Session {
   log({ text, stack, ...line }: LogLine): void {
     const { allowance, hideSecrets } = this.tenant;
     if (allowance.takeLog('feed', text.length + (stack?.length ?? 0)))
-      return this.feed.add('log', { ...line, text: hideSecrets(text), stack: stack && hideSecrets(stack) });
+      return this.feed.add('log', {
+        ...line,
+        text: hideSecrets(text, line.mod),
+        stack: stack && hideSecrets(stack, line.mod),
+      });
     if (Date.now() < this.#mutedUntil) return;
     this.#mutedUntil = Date.now() + 60_000;
     const { message } = overQuota('logCharsPerMinute', allowance.quotas);
@@ -245,23 +249,31 @@ export class Session {
 
   async close(reason: string): Promise<void> {
     this.isEnded = true;
-    await this.#stop(new ModhostError('GONE', 'The session has ended.'));
+    await this.#stop(new ModhostError('GONE', 'The session has ended.'), false);
     this.feed.add('ended', { reason });
   }
 
   /** Stops it on this node. It lives on in the database. */
   async leave(): Promise<void> {
-    await this.#stop(notHeld());
+    // Not a refusal, which would count against the mod when it wakes.
+    await this.#stop(new ModhostError('CALL_FAILED', notHeld().message), true);
     this.feed.emit('left');
   }
 
-  async #stop(why: ModhostError): Promise<void> {
+  async #stop(why: ModhostError, isToGoOn: boolean): Promise<void> {
     this.tenant.off('change', this.refresh);
     this.#countOut();
+    // First, so that the worker sees which hooks are cut short.
+    const closed = this.runner.close(isToGoOn);
     for (const dispatch of this.dispatches.open.values()) dispatch.abort(why.message);
-    await this.runner.close();
+    // No client can answer now. A mod that waits for one must hear so, or it could not come to rest and be saved.
+    const failRequests = (): void => this.requests.own.requests.forEach((request) => request.fail(why));
+    const failSoon = (): void => void setImmediate(failRequests);
+    if (isToGoOn) this.feed.on('change', failSoon).emit('change');
+    await closed;
+    this.feed.off('change', failSoon);
     for (const client of this.presence.close()) this.attached.delete(client);
-    for (const request of this.requests.own.requests) request.fail(why);
+    failRequests();
   }
 
   #countOut(): void {

@@ -15,6 +15,7 @@ import { attend } from './attending.ts';
 import type { Dispatch } from './dispatch.ts';
 import {
   claimSession,
+  FIRST_FENCE,
   idOfAlias,
   idsHeldBy,
   insertSession,
@@ -239,7 +240,7 @@ export class Sessions {
     );
 
     const [id, now] = [newId('s'), Date.now()];
-    const hold = { id, node: cluster.nodeId, fence: 1 };
+    const hold = { id, node: cluster.nodeId, fence: FIRST_FENCE };
     const record = {
       hold,
       plugins,

@@ -9,6 +9,27 @@ import type { Session } from './session.ts';
 const EXPIRED_A_SWEEP = 200;
 const HANDOVER_POLL_MS = 10;
 
+/** The share of a tenant's quota for isolates, or for their memory, past which memory counts as short. */
+const CROWDED = 0.9;
+
+/** The `activeAt` at which a session's variables could not be saved. They cannot change until it is active again. */
+const unsavedAt = new WeakMap<Session, number>();
+
+function isMemoryShort({ tenant }: Session): boolean {
+  const { isolates, workerMemoryMiB } = tenant.allowance.report();
+  return [isolates, workerMemoryMiB].some(({ used, limit }) => used >= CROWDED * limit);
+}
+
+/** A session whose variables cannot be saved stays awake while memory allows. */
+async function putToSleep(session: Session, isStillIdle: () => boolean): Promise<void> {
+  const { activeAt } = session;
+  const hasFailed = unsavedAt.get(session) === activeAt;
+  if (hasFailed && !isMemoryShort(session)) return;
+  const result = await session.runner.sleepIf(isStillIdle, hasFailed);
+  if (result === 'busy') session.activeAt = Date.now();
+  if (result === 'stateful') unsavedAt.set(session, activeAt);
+}
+
 /** Frees the isolates of idle sessions, lets go of those that nobody reads, and saves the rest. */
 export async function tendSessions({ sessions }: Host, idleMs: number): Promise<void> {
   const isIdle = (session: Session): boolean =>
@@ -16,8 +37,7 @@ export async function tendSessions({ sessions }: Host, idleMs: number): Promise<
   for (const { session, keeper } of sessions.all) {
     session.dispatches.forgetStale();
     if (session.presence.count > 0) session.activeAt = Date.now();
-    if (isIdle(session) && !(await session.runner.sleepIf(() => isIdle(session))))
-      session.activeAt = Date.now();
+    if (isIdle(session)) await putToSleep(session, () => isIdle(session));
     if (session.isLeaving) continue;
     if (isIdle(session) && !session.runner.isAwake && session.readers === 0) await sessions.release(session);
     else

@@ -32,7 +32,7 @@ const listed = async (server, { id }) =>
 
 t.jobs = 3;
 
-t.test('an idle session sleeps, wakes as after a reload, and in the end expires', async (t) => {
+t.test('an idle session sleeps, wakes as it was, and in the end expires', async (t) => {
   const first = await start(t, { args: ['--session-idle-ms', '400'] });
   await first.push('keeper', KEEPER);
   // One that cannot be saved, as after an erasure whose notice was lost, must not keep the others awake.
@@ -50,7 +50,7 @@ t.test('an idle session sleeps, wakes as after a reload, and in the end expires'
   await until(async () => (await listed(first, session)).isAsleep);
   t.equal((await listed(first, ticking)).isAsleep, false, 'one with a timer is not idle');
   t.equal((await first.expectOk('GET', '/v1/usage')).quotas.isolates.used, 1);
-  t.equal(await countIn(session), 1, 'its variables start again');
+  t.equal(await countIn(session), 2, 'its variables go on');
   t.strictSame(await use(session, 'Recall'), ['kept-for-a-while', 'kept-for-a-while']);
   t.strictSame((await session.feed()).slice(0, before.length), before);
 

@@ -2,8 +2,14 @@ import { LIMITS } from '../../../policy/limits.ts';
 import { asData, type Data } from '../../../policy/shapes.ts';
 import { nodesOf } from '../../ui/tree/walk.ts';
 import { currentScope } from '../scope.ts';
+import { withRecipe } from '../snapshot/recipes.ts';
 import { createElements, type Handlers, type Owner, runHandler } from './elements.ts';
 import { ownNamedTags } from './jsx.ts';
+
+export interface SavedControls {
+  lastHandle: number;
+  kept: [number, Handlers][];
+}
 
 /** The handlers of the controls that a mod has drawn, kept under the handles that its trees carry. */
 export class Controls {
@@ -22,7 +28,9 @@ export class Controls {
     if (typeof surface !== 'string')
       throw new TypeError('$.ui.resolve needs the event that names the surface');
     if (!this.#tables.has(surface)) {
-      this.#tables.set(surface, createElements(surface, this.owner));
+      const elements = createElements(surface, this.owner);
+      for (const [name, element] of Object.entries(elements)) withRecipe(element, 'element', surface, name);
+      this.#tables.set(surface, elements);
     }
     return this.#tables.get(surface);
   };
@@ -52,6 +60,18 @@ export class Controls {
     const control = this.#kept.get(handle);
     if (!control) throw new Error('the control has no handler');
     return runHandler(control.handlers, event as Parameters<typeof runHandler>[1], e);
+  }
+
+  save(): SavedControls {
+    return {
+      lastHandle: this.#lastHandle,
+      kept: [...this.#kept].map(([handle, { handlers }]) => [handle, handlers]),
+    };
+  }
+
+  restore({ lastHandle, kept }: SavedControls): void {
+    this.#lastHandle = lastHandle;
+    for (const [handle, handlers] of kept) this.#kept.set(handle, { handlers, task: 0 });
   }
 
   retain(handles: readonly number[], before: number): void {

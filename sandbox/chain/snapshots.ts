@@ -1,0 +1,53 @@
+// A mod between two isolates: what is saved as its session sleeps or moves, and put back as it wakes.
+import { messageOf } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
+import type { Data } from '../../policy/shapes.ts';
+import type { Guest } from '../isolate/guest.ts';
+import type { SavedRefusals } from '../isolate/refusals.ts';
+import type { Owner } from './dispatch.ts';
+import type { ModSpec } from './world.ts';
+
+export interface ModSnapshot {
+  /** What it ran as. It is restored only into a mod that runs as the same. */
+  spec: Omit<ModSpec, 'compiled'>;
+  generation: number;
+  refusals: SavedRefusals;
+  /** The isolate's own text. Only the mod's next isolate reads it. */
+  variables: string;
+}
+
+/** A snapshot, or why there is none. */
+export type SavedMod = ModSnapshot | { problem: string };
+
+export const isSnapshot = (saved: SavedMod | undefined): saved is ModSnapshot =>
+  saved !== undefined && 'variables' in saved;
+
+const ask = (guest: Guest<Owner>, name: string, input: Data = {}): Promise<unknown> =>
+  guest.run({ kind: 'own', name, input }, undefined, { budgetMs: LIMITS.hookMs }).result;
+
+/** Stops its timers for good, so that it comes to rest. True if a hook is still waiting in a client's event. */
+export async function pause(guest: Guest<Owner>): Promise<boolean> {
+  const isInEvent = guest.owners.some(({ context }) => context.root.id !== undefined);
+  const isWaiting = await ask(guest, 'pause').catch(() => false);
+  return isInEvent && isWaiting === true;
+}
+
+export async function takeSnapshot(
+  guest: Guest<Owner>,
+  { compiled: _compiled, ...spec }: ModSpec,
+  generation: number,
+): Promise<SavedMod> {
+  try {
+    const variables = await ask(guest, 'save');
+    if (typeof variables !== 'string' || variables.length > LIMITS.snapshotChars)
+      return { problem: 'its snapshot is malformed' };
+    return { spec, generation, refusals: guest.refusals.save(), variables };
+  } catch (error) {
+    return { problem: messageOf(error).slice(0, LIMITS.logLineChars) };
+  }
+}
+
+export async function restoreSnapshot(guest: Guest<Owner>, snapshot: ModSnapshot): Promise<void> {
+  guest.refusals.restore(snapshot.refusals);
+  await ask(guest, 'restore', { snapshot: snapshot.variables });
+}

@@ -1,0 +1,48 @@
+// A whole session as one worker leaves it for the next. The server stores this text and never reads it.
+import { LIMITS } from '../../policy/limits.ts';
+import type { Mod } from '../chain/mod.ts';
+import { isSnapshot, type SavedMod } from '../chain/snapshots.ts';
+import type { SavedDrawing } from '../ui/drawings.ts';
+import type { Resumption, SessionSnapshot } from './protocol.ts';
+
+interface Contents {
+  mods: [name: string, SavedMod][];
+  drawings: SavedDrawing[];
+}
+
+export interface Saved {
+  modNamed: (name: string) => SavedMod | undefined;
+  drawings: SavedDrawing[];
+}
+
+export async function packSession(
+  mods: readonly Mod[],
+  drawings: SavedDrawing[],
+  onUnsaved?: (mod: string, problem: string) => void,
+): Promise<SessionSnapshot> {
+  const contents: Contents = { mods: [], drawings };
+  let room = LIMITS.sessionSnapshotChars - JSON.stringify(contents).length;
+  let isWhole = true;
+  for (const mod of mods) {
+    let saved = await mod.save();
+    if (!saved) continue;
+    const chars = JSON.stringify([mod.spec.name, saved]).length + 1;
+    if (chars > room - mods.length * LIMITS.logLineChars)
+      saved = {
+        problem: `the session's variables are over the limit of ${LIMITS.sessionSnapshotChars} characters`,
+      };
+    else room -= chars;
+    contents.mods.push([mod.spec.name, saved]);
+    if (isSnapshot(saved) || !mod.keepsVariables) continue;
+    isWhole = false;
+    onUnsaved?.(mod.spec.name, saved.problem);
+  }
+  return { text: JSON.stringify(contents), isWhole };
+}
+
+export function unpackSession(resumption: Resumption): Saved {
+  if ('problem' in resumption) return { modNamed: () => resumption, drawings: [] };
+  const { mods, drawings } = JSON.parse(resumption.text) as Contents;
+  const byName = new Map(mods);
+  return { modNamed: (name) => byName.get(name), drawings };
+}

@@ -1,0 +1,86 @@
+import { LIMITS } from '../../policy/limits.ts';
+import { asData } from '../../policy/shapes.ts';
+import type { Resumption, SessionSnapshot } from '../../sandbox/worker/protocol.ts';
+import type { Allowance } from '../tenants/allowance.ts';
+import { Reservation } from '../tenants/reservation.ts';
+
+const AFTER_A_CRASH = { problem: 'the server stopped before it could save them' };
+
+// Trust boundary: worker -> server. The text goes back only to a worker of the same session, so its size is all that
+// matters here.
+export function readSnapshot(untrusted: unknown): SessionSnapshot | undefined {
+  const { text, isWhole } = asData(untrusted);
+  const isSound = typeof text === 'string' && text.length <= LIMITS.sessionSnapshotChars;
+  return isSound ? { text, isWhole: isWhole === true } : undefined;
+}
+
+/** What a session's mods wake from. It is empty while they run, since any snapshot would then be out of date. */
+export class SnapshotSlot {
+  /** Writes the session to the database, with this slot as it then is. */
+  persist: () => Promise<void> = async () => {};
+  #mayBeStored = false;
+  /** Its share of the tenant's `storedBytes`. */
+  #counted = 0;
+  #resumption: Resumption | undefined;
+  readonly #allowance: Allowance;
+  readonly #reservation: Reservation;
+
+  constructor(allowance: Allowance) {
+    this.#allowance = allowance;
+    this.#reservation = new Reservation(allowance, 'sessions');
+  }
+
+  get resumption(): Resumption | undefined {
+    return this.#resumption;
+  }
+
+  get chars(): number {
+    return this.#resumption && 'text' in this.#resumption ? this.#resumption.text.length : 0;
+  }
+
+  /** For a session that has run before. With nothing `kept`, it was awake when its node stopped. */
+  restore(kept: Resumption | undefined): void {
+    this.set(kept ?? AFTER_A_CRASH);
+    this.#counted = this.chars;
+    this.#mayBeStored = this.chars > 0;
+  }
+
+  /** For the database. */
+  keep(): Resumption | undefined {
+    this.#mayBeStored ||= this.chars > 0;
+    return this.#resumption;
+  }
+
+  set(resumption: Resumption | undefined): void {
+    this.#resumption = resumption;
+    this.#reservation.clear();
+    this.#reservation.count(this.chars);
+  }
+
+  /** Throws if the snapshot, which is about to be stored, is over the tenant's quota. */
+  store({ text }: SessionSnapshot): void {
+    this.#allowance.grow('storedBytes', text.length - this.#counted);
+    this.#counted = text.length;
+    this.set({ text });
+  }
+
+  /** The mods may run once this resolves. Were the snapshot still stored, it would pass for current after a crash. */
+  async empty(): Promise<void> {
+    const resumption = this.#resumption;
+    this.set(undefined);
+    try {
+      if (this.#mayBeStored) await this.persist();
+    } catch (error) {
+      this.set(resumption);
+      throw error;
+    }
+    this.#mayBeStored = this.chars > 0;
+    this.#allowance.grow('storedBytes', -this.#counted);
+    this.#counted = 0;
+  }
+
+  /** Its session has left this node's memory. */
+  release(): void {
+    this.#reservation.release();
+  }
+}
