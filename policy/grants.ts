@@ -86,6 +86,15 @@ export function isGranted(grants: Grants, { kind, target = '' }: Need): boolean 
   return held.some((grant) => grant === '*' || grant === target || COVERS[kind]?.(grant, target));
 }
 
+/** The start of a grant that names a program by its place, as `~/bin/x`, `$TOOLS/x` and `./x` do. */
+const PLACE = /^(~|\$\w+|\.\.?)(\/\.\.)*(?=\/)/;
+
+/** The grants that could stand for a program's absolute path, once their place is resolved. */
+export const grantsByPlace = ({ process = [] }: Grants, { kind, target = '' }: Need): string[] =>
+  kind === 'process' && target.startsWith('/')
+    ? process.filter((grant) => PLACE.test(grant) && target.endsWith(grant.replace(PLACE, '')))
+    : [];
+
 export const describeNeed = ({ kind, target }: Need): string =>
   target === undefined ? kind : `${kind} ${target}`;
 

@@ -50,6 +50,8 @@ function targetsOf(kind: GrantKind, written: string, mod: ModFacts): string[] {
     if (value === '') return [];
     const filled = written.replace(placeholder, () => `${value as string}`);
     if (typeof value === 'object' || OPTION.test(filled)) return ['*'];
+    // A mod splits a command line such as `npm test` into words itself.
+    if (kind === 'process' && !filled.startsWith('/')) return filled.trim().split(/\s/, 1);
     return kind === 'http' ? [hostIn(filled)] : kind === 'paths' ? placesIn(filled) : [filled];
   });
 }

@@ -2,8 +2,9 @@
 import { ALL_METHODS } from '../../policy/catalog.ts';
 import { isRefusal, ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { within } from '../../policy/grant-sets.ts';
-import { isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
+import { grantsByPlace, isGranted, isServed, type Need, needOf, notGranted } from '../../policy/grants.ts';
 import type { MethodRule } from '../../policy/methods.ts';
+import { absolutePath } from '../../policy/paths.ts';
 import { requireRevealed } from '../../policy/secrets.ts';
 import { isHarmless } from '../../policy/shadow.ts';
 import {
@@ -97,7 +98,14 @@ function createCall(
   };
   const requireGrant = (): void => {
     const need = needOf(method, input);
-    if (need) require(need);
+    if (!need) return;
+    // Only the client can resolve `~` or a variable, and it checks that the program is the one granted.
+    const leadsThere = (grant: string): boolean =>
+      grant.startsWith('.')
+        ? [session.agent.cwd, session.terms.cwd].some((cwd) => absolutePath(cwd, grant) === need.target)
+        : isServedByClient;
+    const target = grantsByPlace(roster.grantsOf(mod), need).find(leadsThere);
+    require(target === undefined ? need : { ...need, target });
   };
   const toClient = async (): Promise<unknown> => {
     requireGrant();

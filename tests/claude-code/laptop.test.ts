@@ -1,5 +1,5 @@
 // What remote mods may do on the machine that Claude Code runs on.
-import { existsSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { describeGrants } from '../../policy/grant-sets.ts';
@@ -64,7 +64,9 @@ const { host: allowed } = await startSite(t, ({ url }, response) => {
 
 // The server grants everything, so each refusal here is the bridge's own.
 const grants = { fs: ['read', 'write'], process: ['*'], env: ['*'], http: ['*'], model: true, drive: true };
-const server = await startServer(t, { mods: { errand }, policy: { mods: { errand: { grants } } } });
+// With `skip`, a refusal does not make the mod's hook on Bash refuse from then on.
+const policy = { mods: { errand: { grants, onFailure: 'skip' } } };
+const server = await startServer(t, { mods: { errand }, policy });
 const model = await startModel(t);
 
 const outside = writeFiles(realpathSync(newFolder()), {
@@ -212,6 +214,21 @@ await t.test('a paths grant opens places outside the project, and never the stor
   t.match(await call('read', '/proc/self/environ'), isKeys);
   t.match(await call('write', `${home}/.config/modhost/allowed.json`, '{}'), isKeys);
   t.match(await call('move', `${home}/.config`, 'taken'), isKeys, 'nor by moving a folder above them');
+  await claude.end();
+});
+
+await t.test('a program that is granted by its place is that one file', async (t) => {
+  const policy = { mods: { errand: { grants: { process: ['~/bin/tool', './bin/tool'] } } } };
+  const bridge = await connect(await newTenant(server, { mods: { errand }, policy }), ['--allow', 'granted']);
+  const [project, elsewhere] = [realpathSync(newFolder()), newFolder()];
+  for (const folder of [bridge.home, project, elsewhere])
+    chmodSync(join(writeFiles(folder, { 'bin/tool': '#!/bin/sh\necho ran' }), 'bin/tool'), 0o755);
+  const { claude, call } = start({ ...bridge, cwd: project });
+  for (const folder of [bridge.home, project])
+    t.same(await call('run', [`${folder}/bin/tool`]), { value: 'ran\n' });
+  t.match(await call('run', [`${elsewhere}/bin/tool`]), {
+    error: `modhost grant errand --process ${elsewhere}`,
+  });
   await claude.end();
 });
 

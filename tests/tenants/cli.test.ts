@@ -130,6 +130,8 @@ t.test('secrets come from standard input', async (t) => {
   t.notMatch(refused.stderr, 'hunter2');
   t.match(await run('secrets set api-token', ''), { code: 2, stderr: /empty/ });
   t.match(await text('secrets'), /^NAME +UPDATED\napi-token +\S+Z\n$/);
+  t.match(await run('secrets delete api-token'), { code: 1, stderr: /reader needs the secret/ });
+  await team.setPolicy({});
   t.equal(await text('secrets delete api-token'), 'Deleted api-token.\n');
 });
 

@@ -1,5 +1,5 @@
 // Makes a remote mod's calls on this machine's files, processes, environment and localhost.
-import { isGranted, type Need, needOf } from '../../../policy/grants.ts';
+import { grantsByPlace, isGranted, type Need, needOf } from '../../../policy/grants.ts';
 import { LIMITS } from '../../../policy/limits.ts';
 import { pick } from '../../../policy/method-inputs.ts';
 import { absolutePath, pathWithin } from '../../../policy/paths.ts';
@@ -43,7 +43,11 @@ export class Laptop {
 
   async requireCall(caller: Caller, method: string, input: Data): Promise<void> {
     const need = needOf(method, input);
-    if (need) await this.#consent.require(caller, need);
+    if (!need) return;
+    for (const target of grantsByPlace(caller.grants, need))
+      if (await this.project.leadsTo(target, String(need.target)))
+        return this.#consent.require(caller, { ...need, target });
+    await this.#consent.require(caller, need);
   }
 
   async files(caller: Caller, method: string, input: Data): Promise<unknown> {

@@ -61,6 +61,13 @@ export class Project {
     return this.#absolute(given);
   }
 
+  /** Whether an entry of a grant, such as `~/bin/x` or `./x`, is that file. */
+  async leadsTo(entry: string, path: string): Promise<boolean> {
+    const real = await this.#resolve(path);
+    const fromHere = entry.startsWith('.') ? await this.#resolve(await this.#absolute(entry)) : undefined;
+    return real !== undefined && (real === fromHere || real === (await this.#placeOf(entry)));
+  }
+
   async #requirePlace(caller: Caller, real: string): Promise<string> {
     // Case is ignored, as macOS ignores it.
     const isKeys = (await this.#keys()).some((keys) => isWithin(keys, real.toLowerCase()));
