@@ -16,15 +16,15 @@ import { hasTargets, TargetList } from './targets.ts';
 
 /** When one runs out of steps, the next is tried, which needs fewer. */
 const FOR_TARGETS: Precision[] = [
-  { callDepth: 4, followsText: true, steps: 1_500_000 },
-  { callDepth: 2, followsText: true, steps: 1_500_000 },
-  { callDepth: 1, followsText: true, steps: 1_500_000 },
+  { callDepth: 4, width: 48, steps: 1_200_000 },
+  { callDepth: 2, width: 8, steps: 1_200_000 },
+  { callDepth: 1, width: 4, steps: 1_200_000 },
 ];
 const FOR_WATCHERS: Precision[] = [
-  { callDepth: 2, followsText: false, steps: 500_000 },
-  { callDepth: 0, followsText: false, steps: 1_500_000 },
+  { callDepth: 2, width: 0, steps: 400_000 },
+  { callDepth: 0, width: 0, steps: 1_000_000 },
 ];
-const FOR_STATE: Precision = { callDepth: 1, followsText: false, steps: 300_000 };
+const FOR_STATE: Precision = { callDepth: 1, width: 0, steps: 300_000 };
 const STEPS_IN_PLACE = 500_000;
 
 const STATE_WRITES = ['state.set', 'store.set', 'store.delete', 'env.set'];
@@ -39,7 +39,7 @@ const keepsStateOutside = ({ calls }: Tally): boolean =>
 
 /** Evaluates the arguments of each call on `$` alone, with every variable unknown. */
 function targetsInPlace(entry: SourceFile, { dollarCalls }: Tally): TargetList {
-  const machine = new Machine(0, true, entry.program);
+  const machine = new Machine(0, Infinity, entry.program);
   const targets = new TargetList(machine, new NamedValues());
   const unknown = (): Value => [machine.make('opaque')];
   const world = { machine, global: unknown, closure: unknown, intercept: () => undefined };

@@ -10,12 +10,14 @@ import {
   Cell,
   type HeapObject,
   isObject,
+  itemAt,
   listOf,
   type Phase,
   type Sequence,
   type Value,
 } from './flow/heap.ts';
 import { Interpreter } from './flow/interpreter.ts';
+import { Library } from './flow/library.ts';
 import { Machine } from './flow/machine.ts';
 import { fromSource, HOME, NamedValues, PLUGIN_ROOT, PROJECT } from './flow/text.ts';
 import { type Call, literalText } from './syntax.ts';
@@ -25,7 +27,8 @@ import { TargetList } from './targets.ts';
 export interface Precision {
   /** How many call sites tell one context of a function from another. */
   callDepth: number;
-  followsText: boolean;
+  /** How many strings a variable may hold. */
+  width: number;
   steps: number;
 }
 
@@ -34,13 +37,19 @@ export class Simulation {
   readonly #tally: Tally;
   readonly #machine: Machine;
   readonly #interpreter: Interpreter;
+  readonly #library: Library;
   readonly #names = new NamedValues();
   readonly #runs = new Map<Registration, { lent: HeapObject[]; thrown: Cell }[]>();
 
-  constructor(entry: SourceFile, tally: Tally, { callDepth, followsText, steps }: Precision) {
+  constructor(entry: SourceFile, tally: Tally, { callDepth, width, steps }: Precision) {
     this.#tally = tally;
-    this.#machine = new Machine(steps, followsText, entry.program);
-    this.#interpreter = new Interpreter(this.#machine, callDepth, (call) => this.#intercept(call));
+    this.#machine = new Machine(steps, width, entry.program);
+    const written = tally.state.filter(({ access }) => access === 'writes');
+    this.#library = new Library(this.#machine, this.followsText ? written : []);
+    this.#interpreter = new Interpreter(this.#machine, callDepth, {
+      library: this.#library.exports,
+      intercept: (call) => this.#intercept(call),
+    });
     this.targets = new TargetList(this.#machine, this.#names);
   }
 
@@ -144,7 +153,10 @@ export class Simulation {
     if (method === 'clock.after' || method === 'clock.every') machine.noteTimer();
     machine.escape(allOf(args).filter(isObject));
     const answer = machine.make('opaque', 'answer');
-    if (method === 'mcp.connect') machine.define(answer, 'server', args.items[0] ?? ANY);
+    if (method === 'state.set') this.#library.write(itemAt(args, 0), itemAt(args, 1));
+    if (method === 'state.get')
+      machine.define(answer, 'value', [...this.#library.read(itemAt(args, 0)), undefined]);
+    if (method === 'mcp.connect') machine.define(answer, 'server', itemAt(args, 0));
     return [answer];
   }
 }

@@ -15,6 +15,10 @@ export const falsy = (value: Value): Value => [
   ...(value.some(isUndecided) ? ['', undefined] : []),
 ];
 
+/** `Boolean(value)`. */
+export const truthOf = (value: Value): Value =>
+  [true, false].filter((it) => (it ? truthy : falsy)(value).length > 0);
+
 export const present = (value: Value): Value => value.filter((atom) => atom !== undefined && atom !== null);
 
 export const mayBeNullish = (value: Value): boolean =>

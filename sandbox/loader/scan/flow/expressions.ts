@@ -13,14 +13,13 @@ import type {
   SpreadElement,
 } from 'estree';
 import { spelling } from '../syntax.ts';
-import { falsy, mayBeNullish, present, subjectOf, truthy, unchangedUntil } from './conditions.ts';
+import { falsy, mayBeNullish, present, subjectOf, truthOf, truthy, unchangedUntil } from './conditions.ts';
 import type { Frame, Narrowing } from './frame.ts';
 import {
   allOf,
   ANY,
   type Atom,
   type Cell,
-  EITHER,
   isObject,
   isOpaque,
   itemAt,
@@ -106,9 +105,7 @@ export class Expressions {
         return;
       }
       case 'AssignmentPattern': {
-        const fallback = value.some((it) => it === undefined || isOpaque(it))
-          ? this.evaluate(target.right)
-          : [];
+        const fallback = mayBeNullish(value) ? this.evaluate(target.right) : [];
         return this.bind(target.left, [...value.filter((it) => it !== undefined), ...fallback]);
       }
       case 'ObjectPattern':
@@ -257,7 +254,7 @@ export class Expressions {
         if (operator === 'void') return [undefined];
         if (operator === '-') return value.map((it) => (typeof it === 'number' ? -it : UNKNOWN));
         if (operator !== '!') return ANY;
-        return EITHER.filter((result) => (result ? falsy : truthy)(value).length > 0);
+        return truthOf(value).map((it) => !it);
       }
       default:
         return ANY;
@@ -380,7 +377,13 @@ export class Expressions {
         continue;
       }
       const sources = value.filter(isObject);
-      for (const source of sources) addUnlisted(machine.unlisted(source));
+      for (const source of sources) {
+        const { lookUp } = source;
+        if (lookUp) {
+          for (const [key, before] of fields) fields.set(key, union(before, lookUp(key)));
+          unlisted = union(unlisted, ANY);
+        } else addUnlisted(machine.unlisted(source));
+      }
       for (const key of new Set(sources.flatMap((source) => machine.keysOf(source)))) {
         const having = sources.filter((source) => source.fields.has(key));
         const before = having.length === value.length ? [] : (fields.get(key) ?? [...unlisted, undefined]);

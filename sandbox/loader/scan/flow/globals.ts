@@ -1,4 +1,5 @@
-// Models of the global functions, and of the exports of `claude-code`.
+// Models of the global functions.
+import { truthOf } from './conditions.ts';
 import {
   allOf,
   ANY,
@@ -17,7 +18,7 @@ import { newUrl } from './strings.ts';
 import { isExact, UNKNOWN } from './text.ts';
 
 const RETURNS_PRIMITIVE =
-  /^(?:(?:Math|console|Number|String|Date|performance)\.\w+|Boolean|BigInt|Symbol|parse(?:Int|Float)|is(?:NaN|Finite)|Array\.isArray|Object\.(?:is|hasOwn)|atob|btoa|clear(?:Timeout|Interval))$/;
+  /^(?:(?:Math|console|Number|String|Date|performance)\.\w+|BigInt|Symbol|parse(?:Int|Float)|is(?:NaN|Finite)|Array\.isArray|Object\.(?:is|hasOwn)|atob|btoa|clear(?:Timeout|Interval))$/;
 const RETURNS_NEW_DATA = /^(?:Date|RegExp|Text(?:En|De)coder|URLSearchParams|AbortController|Intl\..*)$/;
 const REFLECTS = /^(?:Reflect\.|Proxy|Object\.(?:define|setPrototypeOf))|\.prototype\./;
 const DEEPEST_NAME = 4;
@@ -62,6 +63,7 @@ const MODELS: Record<string, Model> = {
   encodeURI: same,
   encodeURIComponent: (machine, first) =>
     machine.texts(first).map((text) => (isExact(text) ? encodeURIComponent(text.toWellFormed()) : UNKNOWN)),
+  Boolean: (_, first) => truthOf(first),
   String: (machine, first) => machine.texts(first),
   Number: (_, first) =>
     first.map((it) => (typeof it === 'number' || (typeof it === 'string' && !isExact(it)) ? it : UNKNOWN)),
@@ -140,22 +142,18 @@ const MODELS: Record<string, Model> = {
     const holder = machine.record('props', {
       children: [machine.make('array', 'children', children), ...children],
     });
-    const components = first.filter((it) => isObject(it) && it.globalName === undefined);
-    machine.escape(union(given, children));
-    return [machine.make('opaque', 'element'), ...machine.call(components, listOf([...given, holder]))];
-  },
-  'claude-code.update'(machine, _, args) {
-    const stored = [machine.make('opaque', 'state')];
-    machine.call(itemAt(args, 2), listOf(stored));
-    return stored;
+    const components = first.filter((it) => isObject(it) && it.call && it.globalName === undefined);
+    const drawn = machine.call(components, listOf([...given.filter(isObject), holder]));
+    if (components.length < first.length) machine.escape(union(given, children));
+    machine.escape(drawn);
+    return [machine.make('opaque', 'element')];
   },
 };
 
 function callGlobal(machine: Machine, name: string, args: Sequence): Value {
   if (Object.hasOwn(MODELS, name)) return (MODELS[name] as Model)(machine, itemAt(args, 0), args);
   if (RETURNS_PRIMITIVE.test(name)) return ANY;
-  if (name.startsWith('claude-code.')) machine.escape(allOf(args));
-  else if (name.endsWith('Error'))
+  if (name.endsWith('Error'))
     return [
       machine.make(
         'opaque',

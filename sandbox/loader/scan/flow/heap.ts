@@ -16,9 +16,6 @@ export interface Sequence {
 export const ANY: Value = [UNKNOWN];
 export const EITHER: Value = [true, false];
 
-/** A cell takes this many primitives, and only their beginnings after that. */
-const PRIMITIVES_PER_CELL = 48;
-
 export class OutOfSteps extends Error {}
 
 export class Cell {
@@ -93,12 +90,17 @@ export class Heap {
   readonly #pending = new Set<Task>();
   #stepsLeft: number;
 
-  /** Without it every string is unknown, which is much cheaper. */
-  readonly followsText: boolean;
+  /** How many strings and numbers a cell takes before it keeps only their beginnings. */
+  readonly #width: number;
 
-  constructor(steps: number, followsText: boolean) {
-    this.followsText = followsText;
+  constructor(steps: number, width: number) {
+    this.#width = width;
     this.#stepsLeft = steps;
+  }
+
+  /** If not, every string in a cell is unknown, which is much cheaper. */
+  get followsText(): boolean {
+    return this.#width > 0;
   }
 
   refill(steps: number): void {
@@ -138,9 +140,8 @@ export class Heap {
     this.spend(1 + value.length);
     for (const atom of value) {
       if (cell.atoms.has(atom)) continue;
-      if (isObject(atom) || !atom || atom === true) cell.atoms.add(atom);
-      else if (!this.followsText) cell.atoms.add(UNKNOWN);
-      else cell.atoms.add(++cell.primitives > PRIMITIVES_PER_CELL ? widened(atom, cell.primitives) : atom);
+      const fits = isObject(atom) || !atom || atom === true || ++cell.primitives <= this.#width;
+      cell.atoms.add(fits ? atom : cell.primitives > 4 * this.#width ? UNKNOWN : widened(atom));
     }
     if (cell.atoms.size > size) this.#wake(cell);
   }
@@ -227,8 +228,8 @@ export class Heap {
 }
 
 /** Keeps the host of a URL or the first folders of a path, so that one which grows in a loop is still placed. */
-function widened(atom: Atom, count: number): string {
-  if (typeof atom !== 'string' || count > 4 * PRIMITIVES_PER_CELL) return UNKNOWN;
+function widened(atom: Atom): string {
+  if (typeof atom !== 'string') return UNKNOWN;
   const start = /^(?:[^/]*\/){1,4}/.exec(atom)?.[0] ?? exactStart(atom).slice(0, 1);
   return bounded(start + UNKNOWN);
 }

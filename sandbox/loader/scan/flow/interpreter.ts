@@ -22,19 +22,25 @@ const CONSTANTS = new Map<string, Value>([
   ['Infinity', ANY],
 ]);
 
+export interface Engine extends Pick<Surroundings, 'intercept'> {
+  /** The exports of `claude-code`. */
+  library: HeapObject;
+}
+
 export class Interpreter implements Surroundings {
   readonly machine: Machine;
   readonly intercept: Surroundings['intercept'];
+  readonly #library: HeapObject;
   readonly #globals: Globals;
   readonly #callDepth: number;
   readonly #namespaces = new Map<SourceFile, HeapObject>();
   readonly #ids = new Map<Node, number>();
   #nesting = 0;
 
-  /** `callDepth` is how many call sites tell one context of a function from another. */
-  constructor(machine: Machine, callDepth: number, intercept: Surroundings['intercept']) {
+  constructor(machine: Machine, callDepth: number, engine: Engine) {
     this.machine = machine;
-    this.intercept = intercept;
+    this.intercept = engine.intercept;
+    this.#library = engine.library;
     this.#globals = new Globals(machine);
     this.#callDepth = callDepth;
   }
@@ -84,7 +90,7 @@ export class Interpreter implements Surroundings {
 
   #namespaceOf(file: SourceFile, specifier: unknown): HeapObject {
     const source = file.imports.get(String(specifier));
-    return source ? this.load(source) : this.#globals.named('claude-code');
+    return source ? this.load(source) : this.#library;
   }
 
   /** In a cycle of imports an export may not be there yet, and then it has no value so far. */

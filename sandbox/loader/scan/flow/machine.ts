@@ -40,8 +40,8 @@ export class Machine extends Heap {
   readonly #faults = new Set<Atom>();
   readonly #escaped = new Set<HeapObject>();
 
-  constructor(steps: number, followsText: boolean, start: Node) {
-    super(steps, followsText);
+  constructor(steps: number, width: number, start: Node) {
+    super(steps, width);
     this.site = { context: { calls: [], made: new Map() }, node: start, thrown: new Cell() };
   }
 
@@ -127,9 +127,11 @@ export class Machine extends Heap {
   }
 
   concatenate(lefts: string[], rights: string[]): string[] {
-    const ends = lefts.length * rights.length > MOST_TEXTS ? rights.map(beginningOf) : rights;
-    this.spend(lefts.length * ends.length);
-    return [...new Set(lefts.flatMap((left) => ends.map((right) => joined(left, right))))];
+    const open = lefts.filter((left) => !left.endsWith(UNKNOWN));
+    const ends = open.length * rights.length > MOST_TEXTS ? [...new Set(rights.map(beginningOf))] : rights;
+    this.spend(lefts.length + open.length * ends.length);
+    const made = open.flatMap((left) => ends.map((right) => joined(left, right)));
+    return [...new Set([...lefts.filter((left) => left.endsWith(UNKNOWN)), ...made])];
   }
 
   /** Calls those of the atoms that are functions. */

@@ -1,6 +1,5 @@
 // Models of the methods of arrays, maps, sets, promises and functions. Each says which values flow where, which
 // callbacks run and what is changed. A method with no model of its own gets one that allows for all of that.
-import type { CallExpression } from 'estree';
 import {
   allOf,
   ANY,
@@ -18,14 +17,13 @@ import {
 import type { Machine } from './machine.ts';
 import { isQuick, joinParts, STRING_ONLY, stringMethod } from './strings.ts';
 import { isExact } from './text.ts';
+import { flattened, visit, VISITS } from './visits.ts';
 
 const CHANGES =
   /^(?:push|pop|shift|unshift|splice|sort|reverse|fill|copyWithin|set\w*|add\w*|getOrInsert\w*|delete|clear|append|abort|next|return|throw|__define\w+)$/;
 const REORDERS = /^(?:shift|splice|sort|reverse|fill|copyWithin)$/;
 const ASKS =
   /^(?:has|hasOwnProperty|includes|startsWith|endsWith|indexOf|lastIndexOf|localeCompare|getTime)$/;
-const VISITS =
-  /^(?:forEach|map|flatMap|filter|find(?:Last)?(?:Index)?|some|every|sort|toSorted|reduce(?:Right)?)$/;
 
 /** For a built-in of which nothing is known: it may return, or call back with, anything that it is given. */
 export function unmodelled(machine: Machine, given: Value, mayChange = false): Value {
@@ -58,54 +56,6 @@ function change(machine: Machine, list: HeapObject, name: string, args: Sequence
       machine.define(list, String(index), moved);
   } else if (name !== 'delete') machine.add(list.rest, allOf(args));
 }
-
-function visit(machine: Machine, list: HeapObject, name: string, args: Sequence): Value {
-  const { items, rest } = machine.sequenceOf(list);
-  const all = list.kind === 'map' ? machine.read(list.rest) : allOf({ items, rest });
-  const callback = itemAt(args, 0);
-  if (name.startsWith('reduce')) {
-    const sum = machine.make('object', name, args.items[1] ?? all).rest;
-    machine.add(sum, machine.call(callback, listOf(machine.read(sum), all, ANY, [list])));
-    return machine.read(sum);
-  }
-  const index = list.kind === 'map' ? machine.get(list, 'keys()') : name.match(/sort/i) ? all : ANY;
-  const run = (value: Value): Value => machine.call(callback, listOf(value, index, [list]), args.items[1]);
-  if (name === 'map' && items.length > 0) {
-    // The first item has a context of its own, since it may be a program.
-    const first = machine.at(
-      { node: (machine.site.node as CallExpression).callee ?? machine.site.node },
-      () => run(items[0] ?? []),
-    );
-    const others = allOf({ items: items.slice(1), rest });
-    const mapped = others.length > 0 ? run(others) : [];
-    return [
-      machine.array({ items: items.map((_, at) => (at ? mapped : first)), rest: rest.length ? mapped : [] }),
-    ];
-  }
-  const results = run(all);
-  if (name === 'map') return [machine.make('array', name, results)];
-  if (name === 'flatMap') return [machine.make('array', name, flattened(machine, results))];
-  if (name === 'filter') {
-    // Items that may be dropped are kept in place, but for those that `filter(Boolean)` is there to drop.
-    const kept = items.map((item) => item.filter(Boolean));
-    const shapes = kept.reduce<Value[][]>(
-      (lists, item, at) => [
-        ...(item.length > 0 ? lists.map((it) => [...it, item]) : []),
-        ...(item.length === items[at]?.length ? [] : lists.slice(0, 4)),
-      ],
-      [[]],
-    );
-    const isByTruth = callback.every((it) => isObject(it) && it.globalName === 'Boolean');
-    if (isByTruth) return shapes.map((shape) => machine.array({ items: shape, rest }, name));
-    return [machine.make('array', name, all)];
-  }
-  if (name === 'toSorted') return [machine.make('array', name, all)];
-  if (name === 'sort') return [list];
-  return name === 'find' || name === 'findLast' ? [...all, undefined] : ANY;
-}
-
-const flattened = (machine: Machine, value: Value): Value =>
-  union(...value.map((it) => (isObject(it) && it.kind !== 'object' ? machine.contents(it) : [it])));
 
 function listMethod(machine: Machine, list: HeapObject, name: string, args: Sequence): Value | undefined {
   if (VISITS.test(name)) return visit(machine, list, name, args);
@@ -215,7 +165,13 @@ export function builtInMethod(machine: Machine, self: Atom, name: string | undef
     const isList = isObject(self) && self.kind !== 'object';
     return isList ? unmodelled(machine, [self, ...allOf(args)], true) : isObject(self) ? [] : ANY;
   }
-  if (typeof self === 'string') return stringMethod(machine, self, name, args);
+  if (typeof self === 'string') {
+    // An option that the manifest does not declare may be a list.
+    const mayBeList = !isExact(self) && !(name in String.prototype) && VISITS.test(name);
+    return mayBeList
+      ? visit(machine, machine.make('array', 'items', [self]), name, args)
+      : stringMethod(machine, self, name, args);
+  }
   if (!isObject(self)) return name === 'toString' && args.items.length === 0 ? [String(self)] : ANY;
   if (self.regExp) {
     const { regExp } = self;

@@ -1,11 +1,14 @@
 // Models of the methods of strings, and of `URL`.
 import { posix } from 'node:path';
-import { ANY, type Atom, EITHER, isObject, itemAt, type Sequence, type Value } from './heap.ts';
+import { ANY, type Atom, EITHER, isObject, itemAt, listOf, type Sequence, type Value } from './heap.ts';
 import type { Machine } from './machine.ts';
 import {
   AFTER_TILDE,
   bounded,
+  exactEnd,
   exactStart,
+  HOME,
+  PLUGIN_ROOT,
   isExact,
   marksOf,
   NO_BASE,
@@ -17,6 +20,8 @@ import {
 } from './text.ts';
 
 const MOST_ARGUMENT_LISTS = 16;
+/** Patterns that work on paths and addresses are short. */
+const LONGEST_PATTERN = 32;
 const MOST_MATCHING_WORK = 2_000_000;
 /** Stands for `path.lastIndexOf('/')`, whatever the path. */
 const LAST_SLASH = 0.5;
@@ -39,11 +44,12 @@ export function areEqual(left: Atom, right: Atom): Value {
 
 /** Whether a mod's regular expression is sure to end soon on a text. Its worst case is charged in steps. */
 export function isQuick(machine: Machine, { source }: RegExp, text: string): boolean {
+  if (source.length > LONGEST_PATTERN) return false;
   const bare = source.replaceAll(/\\[^1-9k]|\[(?:\\.|[^\]\\])*\]/gs, 'x');
   const count = (pattern: RegExp): number => bare.match(pattern)?.length ?? 0;
   const worst = source.length * (text.length + 1) ** (count(/[*+{]/g) + 1) * 2 ** count(/[?|]/g);
   if (worst > MOST_MATCHING_WORK || /\)[*+{]|\\/.test(bare)) return false;
-  machine.spend(Math.ceil(worst / 1000));
+  machine.spend(Math.ceil(worst / 20_000));
   return true;
 }
 
@@ -82,6 +88,11 @@ function resultOf(machine: Machine, text: string, name: string, args: Atom[]): V
   if (TESTS.test(name)) {
     if (typeof first !== 'string' || !isFirstExact || args.length > 1) return EITHER;
     if (isExact(text)) return [natively(text, name, args) as boolean];
+    if (name === 'endsWith') {
+      const end = exactEnd(text);
+      if (end.length >= first.length) return [end.endsWith(first)];
+      return [HOME, PROJECT, PLUGIN_ROOT].includes(text) && first === '/' ? [false] : EITHER;
+    }
     const start = exactStart(text.replace(NO_BASE, '').replace(UNSET, 'undefined'));
     return name === 'startsWith' && !first.startsWith(start) ? [start.startsWith(first)] : EITHER;
   }
@@ -95,9 +106,9 @@ function resultOf(machine: Machine, text: string, name: string, args: Atom[]): V
   }
   if (!isFirstExact) return ANY;
   if (name === 'lastIndexOf') return first === '/' ? [LAST_SLASH, 0] : ANY;
-  // A replacer function is modelled only where it is not needed: when nothing matches.
   const result = natively(text, name, isObject(second) ? [first, UNKNOWN] : args);
   if (typeof result !== 'string') return ANY;
+  if (second === '' && text.startsWith('~') && result.startsWith('/')) return [NO_BASE + result];
   if (text === PROJECT && result === PROJECT_PARENT) return [result];
   return marksOf(result).endsWith(marksOf(text)) || result.includes(UNKNOWN) ? [bounded(result)] : ANY;
 }
@@ -105,7 +116,11 @@ function resultOf(machine: Machine, text: string, name: string, args: Atom[]): V
 export function stringMethod(machine: Machine, text: string, name: string, args: Sequence): Value {
   if (name === 'concat')
     return args.items.reduce<string[]>((all, item) => machine.concatenate(all, machine.texts(item)), [text]);
-  if (name.startsWith('replace')) machine.call(itemAt(args, 1), { items: [], rest: ANY });
+  if (name.startsWith('replace') && itemAt(args, 1).some((it) => isObject(it) && it.call)) {
+    const replacements = machine.texts(machine.call(itemAt(args, 1), { items: [], rest: ANY }));
+    const plain = itemAt(args, 1).filter((it) => !isObject(it) || !it.call);
+    return stringMethod(machine, text, name, listOf(itemAt(args, 0), [...plain, ...replacements]));
+  }
   if (name.startsWith('match')) return [machine.make('opaque', name)];
   const isModelled = [KEEP_MARKS, CUTS, TESTS, /^(?:split|lastIndexOf)$/].some((it) => it.test(name));
   if (!isModelled) return ANY;

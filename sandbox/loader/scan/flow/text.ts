@@ -27,6 +27,9 @@ export const isExact = (text: string): boolean => !MARK.test(text);
 /** The part before the first mark. */
 export const exactStart = (text: string): string => text.split(MARK, 1)[0] ?? '';
 
+/** The part after the last mark. */
+export const exactEnd = (text: string): string => text.split(MARK).at(-1) ?? '';
+
 export const marksOf = (text: string): string => text.match(MARKS)?.join('') ?? '';
 
 /** Cuts a string after its first unknown part, and at a length that no target has. */
@@ -38,8 +41,12 @@ export function bounded(text: string): string {
 /** A string from the source, whose own private-use characters must not pass for marks. */
 export const fromSource = (text: string): string => bounded(text.replace(MARK, UNKNOWN));
 
-export const joined = (left: string, right: string): string =>
-  bounded((left === '' && right.startsWith('/') ? NO_BASE : left) + right);
+/** Of a sentence only the first word is kept, which may be a program. Most strings that mods build are sentences. */
+export function joined(left: string, right: string): string {
+  const text = bounded((left === '' && right.startsWith('/') ? NO_BASE : left) + right);
+  const firstWord = /^[^/\s]*\s/.exec(text)?.[0];
+  return firstWord === undefined ? text : firstWord + UNKNOWN;
+}
 
 /** The marks for values that have a name: environment variables and options. */
 export class NamedValues {
