@@ -2,7 +2,14 @@
 import type { Need } from './grants.ts';
 import { pick } from './method-inputs.ts';
 import { absolutePath, pathWithin } from './paths.ts';
-import { type Delivery, type GatedPart, kindsOfParts, rootOf, type SettingsHook } from './plugin-parts.ts';
+import {
+  type Delivery,
+  type GatedPart,
+  isSameHook,
+  kindsOfParts,
+  rootOf,
+  type SettingsHook,
+} from './plugin-parts.ts';
 import { asData, type Data, isData, withoutUndefined } from './shapes.ts';
 
 /** A plugin as the loader has read it. */
@@ -93,7 +100,8 @@ function sortHooks(tables: Data[], root: string): Pick<Delivery, 'hooks' | 'part
         const entry = { ...hook, ...matcher, event, needs, isRunByBridge: isRunByBridge(event, hook) };
         sorted.hooks.push(entry);
         const value = { [event]: [{ ...matcher, hooks: [hook] }] };
-        if (!entry.isRunByBridge) sorted.parts.push({ name: `${event} hook`, needs, field: 'hooks', value });
+        if (!entry.isRunByBridge)
+          sorted.parts.push({ name: `${event} hook`, needs, field: 'hooks', value, hook: entry });
       }
     }
   }
@@ -191,4 +199,22 @@ export function deliveryOf(plugin: ReadPlugin): Delivery | undefined {
     settings: isPlainSettings ? settings : undefined,
   });
   return { ...(hasFolder && { manifest: plain }), parts, hooks, undeliverable };
+}
+
+/** Leaves out the hooks and servers that a `plugin.register` hook removed from the plugin's `provides`. */
+export function narrowed(delivery: Delivery, keptOut: Record<string, unknown[]> = {}): Delivery {
+  const entries = (kind: string): Data[] => (keptOut[kind] ?? []).map(asData);
+  const isKept = (hook: Data): boolean => !entries('hooks').some((entry) => isSameHook(entry, hook));
+  const names = [
+    ...entries('mcpServers').map(({ name, type }) =>
+      type === 'mcpb' ? 'MCP bundle' : `MCP server ${String(name)}`,
+    ),
+    ...entries('lspServers').map(({ name }) => `LSP server ${String(name)}`),
+    ...entries('monitors').map(({ name }) => `monitor ${String(name)}`),
+  ];
+  return {
+    ...delivery,
+    hooks: delivery.hooks.filter(isKept),
+    parts: delivery.parts.filter(({ name, hook }) => (hook ? isKept(hook) : !names.includes(name))),
+  };
 }

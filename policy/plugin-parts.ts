@@ -1,6 +1,8 @@
 // What a plugin ships beside its hooks module: which parts need a grant, and which cannot reach Claude Code.
+import { optionsOf, type Policy, policyOf } from './document.ts';
 import type { Grants, Need } from './grants.ts';
 import type { Data } from './shapes.ts';
+import type { ModTier } from './tiers.ts';
 
 /** A client lists this in `serves` if it delivers the parts. */
 export const PARTS_SERVICE = 'plugin.parts';
@@ -26,6 +28,8 @@ export interface GatedPart {
   path?: string;
   field?: string;
   value?: unknown;
+  /** The hook that it is, if it is one. */
+  hook?: Data;
 }
 
 /** How a plugin's parts reach Claude Code. */
@@ -47,7 +51,13 @@ export interface PluginView extends Partial<Delivery> {
   options: Data;
   /** Whether a hook that fails refuses its event. */
   isStrict: boolean;
+  /** By kind, the entries of its `provides` that a `plugin.register` hook removed. */
+  keptOut?: Record<string, unknown[]>;
 }
+
+/** Whether an entry of `provides.hooks` stands for a hook. */
+export const isSameHook = (listed: Data, hook: Data): boolean =>
+  ['event', 'matcher', 'type', 'command', 'prompt', 'tool'].every((key) => listed[key] === hook[key]);
 
 /** The grants that a plugin's parts need in order to run on the person's machine. */
 export const needsOfParts = ({ parts = [], hooks = [] }: Partial<Delivery> = {}): Need[] =>
@@ -70,6 +80,17 @@ export function undeliverableParts(
         `Its option ${key} is a secret and stays on the server, so its settings hooks and servers lack it.`,
     ),
   ];
+}
+
+/** What keeps a hosted mod from running once it has given way. */
+export const LOCAL_COPY = 'A local plugin with the same files';
+
+/** Whether a local copy may run in a mod's place: the policy neither relies on the mod nor configures it. */
+export function mayGiveWay(policy: Policy, mod: string, tier: ModTier): boolean {
+  const { onFailure, env } = policyOf(policy, mod);
+  return (
+    tier === 'user' && onFailure !== 'deny' && Object.keys({ ...env, ...optionsOf(policy, mod) }).length === 0
+  );
 }
 
 const KIND_NAMES: Record<string, string> = {

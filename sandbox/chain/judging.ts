@@ -1,5 +1,5 @@
 import { EVENTS } from '../../policy/events.ts';
-import { asData, type Data } from '../../policy/shapes.ts';
+import { asData, type Data, isSame } from '../../policy/shapes.ts';
 import type { ModTier } from '../../policy/tiers.ts';
 import { NEVER_ABORTED } from '../halt.ts';
 import { runChain } from './descend.ts';
@@ -38,6 +38,20 @@ function describe({ name, tier, root, compiled }: ModSpec): Data {
   };
 }
 
+/** For each mod that has any, the entries of its `provides` that its judges removed, by kind. */
+export const keptOut = new WeakMap<ModSpec, Record<string, unknown[]>>();
+
+function noteRemoved(spec: ModSpec, kept: Data): void {
+  for (const [kind, entries] of Object.entries(spec.compiled.provides)) {
+    const left = kept[kind];
+    const removed = entries.filter(
+      (entry) => Array.isArray(left) && !left.some((other) => isSame(other, entry)),
+    );
+    const known = keptOut.get(spec);
+    if (removed.length > 0) keptOut.set(spec, { ...known, [kind]: [...(known?.[kind] ?? []), ...removed] });
+  }
+}
+
 /** Raises `plugin.register` among the mods of `root`, and resolves to why the mod may not join, if it may not. */
 export async function judge(spec: ModSpec, root: Root): Promise<string | undefined> {
   let isModuleRemoved = false;
@@ -48,6 +62,7 @@ export async function judge(spec: ModSpec, root: Root): Promise<string | undefin
       const { modules } = asData(input.provides);
       isModuleRemoved ||=
         spec.compiled.module !== undefined && Array.isArray(modules) && modules.length === 0;
+      noteRemoved(spec, asData(input.provides));
       return { allow: true };
     },
   };
