@@ -7,7 +7,7 @@ import { type Grants, isServed, type Need } from '../../policy/grants.ts';
 import { missedEvents } from '../../policy/guard.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { hookMatches } from '../../policy/patterns.ts';
-import { kindsOfParts } from '../../policy/plugin-parts.ts';
+import { kindsOfParts, LOCAL_COPY, mayGiveWay } from '../../policy/plugin-parts.ts';
 import { isSettled, type Refusal } from '../../policy/refusals.ts';
 import { missingSecretIn } from '../../policy/secrets.ts';
 import { type Data, isSame } from '../../policy/shapes.ts';
@@ -55,6 +55,8 @@ export class Roster {
   lineup: Lineup = new Map();
   /** Options that mods have changed for this session with `$.config.set`. */
   chosenOptions = new Map<string, Data>();
+  /** The digests of the mods that the client runs itself, from the same files. */
+  readonly localCopies = new Set<string>();
   readonly #tenant: Tenant;
   readonly #sideloads: readonly ModVersion[];
   readonly #terms: SessionTerms;
@@ -253,7 +255,8 @@ export class Roster {
     const others = seats
       .filter(
         ({ name, problem, ban }) =>
-          (ban ? isSideload(name) : problem) && !loaded.some((mod) => mod.name === name),
+          (ban ? isSideload(name) || ban === LOCAL_COPY : problem) &&
+          !loaded.some((mod) => mod.name === name),
       )
       .map(({ name, tier, problem, ban }): ModView =>
         ban
@@ -330,10 +333,13 @@ export class Roster {
     ).map(({ name, tier }): Seat => {
       const mod = tenant.mod(name);
       const isOptional = clientsBan && tier === 'user' && mod && roleOf(tenant.policy, mod) === 'watcher';
+      const isCopied =
+        this.localCopies.has(mod?.version?.digest ?? '') && mayGiveWay(tenant.policy, name, tier);
+      const copysBan = isCopied ? LOCAL_COPY : undefined;
       const ban =
         mod?.isEnabled === false
           ? 'an admin'
-          : (banOn(tenant.policy, tier) ?? (isOptional ? clientsBan : undefined));
+          : (banOn(tenant.policy, tier) ?? (isOptional ? clientsBan : copysBan));
       return { ...mod, name, tier, ban };
     });
     const ban = sideloadBan(tenant) ?? clientsBan;
