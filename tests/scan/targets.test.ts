@@ -88,6 +88,11 @@ const CASES: Record<string, [string, unknown, string[]][]> = {
       ['say'],
     ],
     ['options over defaults', running("[{ ...{ bin: 'jq' }, ...options }.bin]"), ['${options.bin}', 'jq']],
+    [
+      'an option that is split',
+      configured({ default: 'npm test' }, running("options.key.split(' ')")),
+      ['${options.key}', 'npm'],
+    ],
     ['each of an option', inHook('options.all.forEach((name) => $.process.run([name]))'), ['${options.all}']],
     ["a timer's callback", inHook("$.clock.every(5, () => $.process.run(['uptime']))"), ['uptime']],
     ['a handler', inRegister("on('tool.call', () => 1).catch(($) => $.process.run(['logger']))"), ['logger']],
@@ -98,11 +103,7 @@ const CASES: Record<string, [string, unknown, string[]][]> = {
       running("[new URL('../bin/x', import.meta.url).pathname]"),
       ['${CLAUDE_PLUGIN_ROOT}/bin/x'],
     ],
-    [
-      'an option',
-      configured({ default: 'python3' }, running('[options.key]')),
-      ['${options.key}', 'python3'],
-    ],
+    ['an option', configured({ default: 'python3' }, running('[options.key]')), ['${options.key}']],
     ["a tool's input", running("e.command.split(' ')"), ['*']],
     ['a variable, or else a literal', running("[(await $.env.get('EDITOR')) ?? 'vi']"), ['*', 'vi']],
   ],
@@ -134,7 +135,7 @@ const CASES: Record<string, [string, unknown, string[]][]> = {
     [
       'an option',
       configured({ default: 'https://example.com/' }, fetching("`${options.key.replace(/\\/$/, '')}/v1`")),
-      ['${options.key}', 'example.com'],
+      ['${options.key}'],
     ],
     [
       'a port from an option',
@@ -180,7 +181,7 @@ const CASES: Record<string, [string, unknown, string[]][]> = {
     [
       'an option that starts with ~',
       configured({ default: '~/notes' }, reading(`expand(options.key, ${HOME})`, EXPAND)),
-      ['${options.key}', '~/notes'],
+      ['${options.key}'],
     ],
     [
       'a variable that is expanded in place',

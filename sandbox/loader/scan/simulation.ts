@@ -91,12 +91,11 @@ export class Simulation {
     const machine = this.#machine;
     const valueOf = (key: string): Value => {
       const field = ownValue(userConfig, key);
-      const given = /^\w+$/.test(key) ? [this.#names.markFor(`\${options.${key}}`)] : ANY;
-      const defaults = [field?.default].flat().map((it) => (typeof it === 'string' ? fromSource(it) : it));
-      const values = [...given, ...defaults.filter((it) => typeof it === 'string' || typeof it === 'number')];
       if (field?.type === 'boolean') return [true, false];
-      if (field?.multiple) return [machine.make('array', key, values), ...given];
-      return values;
+      if (!/^\w+$/.test(key)) return ANY;
+      const mark = this.#names.markFor(`\${options.${key}}`);
+      if (typeof field?.default === 'string') machine.defaults.set(mark, fromSource(field.default));
+      return field?.multiple ? [machine.make('array', key, [mark]), mark] : [mark];
     };
     const options = machine.make('object', 'options');
     for (const key of Object.keys(userConfig)) machine.define(options, key, valueOf(key));

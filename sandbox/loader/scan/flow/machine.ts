@@ -37,6 +37,8 @@ export interface Site {
 
 export class Machine extends Heap {
   site: Site;
+  /** The default of each option, by the option's mark. */
+  readonly defaults = new Map<string, string>();
   readonly #faults = new Set<Atom>();
   readonly #escaped = new Set<HeapObject>();
 

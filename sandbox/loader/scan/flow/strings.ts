@@ -121,6 +121,9 @@ export function stringMethod(machine: Machine, text: string, name: string, args:
     const plain = itemAt(args, 1).filter((it) => !isObject(it) || !it.call);
     return stringMethod(machine, text, name, listOf(itemAt(args, 0), [...plain, ...replacements]));
   }
+  // An option's name cannot stand for a part of its value, so the parts of its default are followed too.
+  const usual = name === 'split' ? machine.defaults.get(text) : undefined;
+  const usualParts = usual === undefined ? [] : stringMethod(machine, usual, name, args);
   if (name.startsWith('match')) return [machine.make('opaque', name)];
   const isModelled = [KEEP_MARKS, CUTS, TESTS, /^(?:split|lastIndexOf)$/].some((it) => it.test(name));
   if (!isModelled) return ANY;
@@ -129,7 +132,8 @@ export function stringMethod(machine: Machine, text: string, name: string, args:
   machine.spend(4 * count);
   return args.items
     .reduce<Atom[][]>((lists, item) => lists.flatMap((list) => item.map((atom) => [...list, atom])), [[]])
-    .flatMap((list) => resultOf(machine, text, name, list));
+    .flatMap((list) => resultOf(machine, text, name, list))
+    .concat(usualParts);
 }
 
 /** `parts.join(separator)`. */
