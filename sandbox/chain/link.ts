@@ -47,10 +47,10 @@ class Blinded extends TaskFailure {
 }
 
 /** Whether core failed, and a hook then failed for a reason of its own. The error's text may be what it redacts. */
-const isUncheckedError = (error: unknown, { message }: TaskFailure): boolean =>
+const isUncheckedError = (error: unknown, thrown: TaskFailure | undefined): boolean =>
   error instanceof ModhostError &&
   error.code === 'CORE_FAILED' &&
-  !message.startsWith(error.message.slice(0, LIMITS.logLineChars));
+  thrown?.message.slice(0, LIMITS.logLineChars) !== error.message.slice(0, LIMITS.logLineChars);
 
 /** One mod's part in one descent: its hooks, then its handler if they fail, then what stands in for both. */
 export class Link {
@@ -337,7 +337,7 @@ export class Link {
     const last = this.#last;
     const isRefused = this.#failsClosed && refuses(this.#seat.mod.spec, failure.kind, this.#hasGuard);
     // The rejection came from beneath, and travels on. A hook that only threw it on has not failed.
-    if (last?.state === 'rejected' && !(isRefused && isUncheckedError(last.error, failure))) {
+    if (last?.state === 'rejected' && !(isRefused && isUncheckedError(last.error, this.#thrown.at(-1)))) {
       if (failure.kind === 'timeout' || failure.kind === 'lost') this.#report(failure, 'kept');
       return last.result;
     }

@@ -31,8 +31,8 @@ export const expectedHooks = ({ compiled }: ModSpec): Registration[] =>
   (compiled.module?.uses.events ?? []).map((pattern) => ({ pattern, hasCatch: false, hasRegExp: false }));
 
 /** Whether the scan found that the hook can deny, answer, or change an input or result. */
-export const isGuard = ({ compiled }: ModSpec, { pattern }: Registration): boolean =>
-  compiled.module?.uses.guards.includes(pattern) !== false;
+export const isGuard = ({ compiled }: ModSpec, { pattern, isWatcher }: Registration): boolean =>
+  !isWatcher && compiled.module?.uses.guards.includes(pattern) !== false;
 
 /** The pattern of a guard in the mod's source that could hold an event back, and that it has not registered. */
 export function missingGuard(spec: ModSpec, registered: readonly Registration[]): string | undefined {

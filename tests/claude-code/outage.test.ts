@@ -68,7 +68,7 @@ await t.test('a server that stops answering is given up on, and the gap is repor
   t.notOk(made('frozen'));
   t.ok(Date.now() - began < 15_000, 'well before a request times out');
   const gap = await until(async () => (await adminAt(server.url).audit({ kind: 'gap', outcome: 'deny' }))[0]);
-  t.match(gap, { user: 'ada', events: { 'turn.step': 1, 'tool.call': 1 } });
+  t.match(gap, { user: 'ada', events: { 'turn.step': 2, 'tool.call': 1 } });
 });
 
 await t.test('a server that goes down under a running tool has its result withheld', async (t) => {

@@ -2,18 +2,19 @@
 import assert from 'node:assert/strict';
 import * as fc from 'fast-check';
 import t from 'tap';
+import { modOf } from '../loader/support.ts';
 import { failuresOf } from '../server/support.ts';
-import { startServer } from '../support/server.ts';
+import { modFiles, startServer } from '../support/server.ts';
 import { newTenant } from '../tenants/support.ts';
-import { followingOf, runModel } from './chain-model.ts';
-import { HANDING_ON, HANDLERS, HOOKS, slotsOf, sourceOf } from './chain-mods.ts';
+import { followingOf, runModel, UNSETTLED } from './chain-model.ts';
+import { CHOICES, HANDING_ON, HANDLERS, HOOKS, slotsOf, sourceOf } from './chain-mods.ts';
 import { runs } from './runs.ts';
 
 const STACKS = {
   tiers: [
     { name: 'first', tier: 'prepend' },
     { name: 'one', tier: 'user' },
-    { name: 'two', tier: 'user', matcher: 'list' },
+    { name: 'two', tier: 'user', matcher: 'list', onFailure: 'skip' },
     { name: 'last', tier: 'append' },
   ],
   overrides: [
@@ -29,7 +30,7 @@ const STACKS = {
       // Out of order, so that any kind of hook may stand above any other.
       name: `mod${100 + ((at * 37) % 101)}`,
       tier: 'user',
-      onFailure: at % 2 ? 'deny' : undefined,
+      onFailure: ['skip', 'deny', 'skip', undefined][at % 4],
       only: `${hook} ${at % 3 ? 'none' : Object.keys(HANDLERS)[(at / 3) % 5]}`,
     }))
     .toSorted((a, b) => a.name.localeCompare(b.name)),
@@ -91,6 +92,10 @@ async function runReal(session, input, kind, trace) {
 
 const server = await startServer(t);
 
+const { module } = await modOf(modFiles('all', sourceOf({ name: 'all' }, 'nobody')));
+/** The first hook is the one that collects the marks. */
+const guards = new Set(CHOICES.filter((_, at) => module!.hooks[at + 1]!.isGuard));
+
 for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
   t.test(`the chain agrees with its model: ${stack}`, async (t) => {
     const inTier = (wanted) => mods.filter(({ tier }) => tier === wanted).map(({ name }) => name);
@@ -107,14 +112,17 @@ for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
     async function agrees(picks, kind, trace) {
       const input = { tool: 'Bash', tool_use_id: 'toolu_1', path: '', ...picks };
       let count = 0;
-      const model = await runModel(mods, input, (e) => CORES[kind](e, ++count));
+      const model = await runModel(mods, guards, input, (e) => CORES[kind](e, ++count));
       const { step, tail, marks, reached } = await runReal(session, input, kind, trace);
+      // The model does not name the mods that could not agree.
+      const result =
+        step.result && JSON.parse(JSON.stringify(step.result).replace(/The mods [^"]*/g, UNSETTLED.source));
       const outcomes = step.trace?.map(({ mod, outcome }) => `${mod} ${outcome}`);
 
       if (step.status === 'continue') {
         assert.ok(tail && model.mayHandOver, 'core was handed over while a mod needed its answer');
         // The mods are done by now, so core's own fate changes nothing for them.
-        const passed = await runModel(mods, input, () => GIVEN);
+        const passed = await runModel(mods, guards, input, () => GIVEN);
         assert.deepEqual(
           { reached: [...reached, step.input], failures: failuresOf(step), marks, outcomes },
           {
@@ -126,7 +134,7 @@ for (const [stack, mods] of Object.entries<any[]>(STACKS)) {
         );
       } else {
         assert.deepEqual(
-          { status: step.status, result: step.result, reached, failures: failuresOf(step), marks, outcomes },
+          { status: step.status, result, reached, failures: failuresOf(step), marks, outcomes },
           {
             status: model.status,
             result: model.result,

@@ -37,7 +37,7 @@ const asAway = (error: unknown, hasBegun: boolean): unknown =>
 interface RelaySetting {
   call: Call;
   link: Link;
-  feed?: Feed;
+  feed: Feed;
   dispatcher: Dispatcher;
   names: Names;
   offer: Offer;
@@ -139,7 +139,7 @@ export class Relay {
   }
 
   holdsBack(event: string): boolean {
-    return isHeldBack(event, this.#setting.feed?.mods ?? []);
+    return isHeldBack(event, this.#setting.feed.mods);
   }
 
   /** For an event that is not tried at all, since the last try failed. */
