@@ -13,6 +13,7 @@ const CONSTRUCTOR_KEY = Symbol();
 
 let createSignal: () => AbortSignal;
 let abortSignal: (signal: AbortSignal, reason: unknown) => void;
+let hasListeners: (signal: AbortSignal) => boolean;
 let reportError: (error: unknown) => void;
 
 export class AbortSignal {
@@ -26,6 +27,8 @@ export class AbortSignal {
   static {
     createSignal = () => new AbortSignal(CONSTRUCTOR_KEY);
     abortSignal = (signal, reason) => signal.#abort(reason);
+    hasListeners = (signal) =>
+      Boolean(signal.onabort ?? (signal.#listeners?.size || signal.#followers?.size));
   }
 
   private constructor(key: symbol) {
@@ -109,6 +112,9 @@ export class AbortSignal {
     this.#listeners = undefined;
   }
 }
+
+/** Whether aborting it would still do more than mark it. */
+export const isListenedTo = (signal: AbortSignal): boolean => !signal.aborted && hasListeners(signal);
 
 export class AbortController {
   readonly #signal = createSignal();
