@@ -48,7 +48,15 @@ const OTHER_GUARDED = ['session.append', 'tool.run', 'classic.UserPromptSubmit',
 /** Whether letting the event pass unasked could undo a guard or a redactor. */
 export const isGuarded = (event: string): boolean => GUARD_EVENTS.has(event) || OTHER_GUARDED.includes(event);
 
-const NEWER_FILE_METHODS = ['fs.remove', 'fs.rename', 'fs.copy'];
+/**
+ * The methods of newer builds that are served. Most others would do something past the remote hooks that hear it
+ * locally, as `$.agent.call` would run a tool with no `tool.call`.
+ */
+const SERVED_NEWER =
+  /^(fs\.|vcs\.|theme\.|prompt\.|ui\.(place|view|cancelNotify)$|session\.(surface|info|machine|redact|load)$|agent\.limits$)/;
+
+/** The server would answer these by itself. */
+const KNOWN_BETTER = ['session.version', 'settings.read'];
 
 /**
  * What the bridge tells the server that it serves. It is the same whatever `allow` says, since the server
@@ -56,7 +64,7 @@ const NEWER_FILE_METHODS = ['fs.remove', 'fs.rename', 'fs.copy'];
  */
 export const SERVED_METHODS = [...ALL_METHODS]
   .filter(([name, { servedBy, isNewer }]) =>
-    isNewer ? NEWER_FILE_METHODS.includes(name) : servedBy.includes('client'),
+    isNewer ? SERVED_NEWER.test(name) : servedBy.includes('client') || KNOWN_BETTER.includes(name),
   )
   .map(([name]) => name)
   .concat(PARTS_SERVICE);
@@ -69,15 +77,6 @@ export const CALLED_METHODS = [...ALL_METHODS]
       (servedBy === 'server' && /^(ui|audio|store)\.|\.register$/.test(name)),
   )
   .map(([name]) => name)
-  .concat(
-    'http.stream',
-    'ui.resolve',
-    'settings.read',
-    'session.id',
-    'session.root',
-    'session.cwd',
-    'session.surfaces',
-    'session.version',
-  );
+  .concat('http.stream', 'ui.resolve', 'session.id', 'session.root', 'session.cwd', 'session.surfaces');
 
 export const isStream = (event: string): boolean => ALL_EVENTS.get(event)?.chunk !== undefined;

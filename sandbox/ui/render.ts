@@ -5,6 +5,7 @@ import { type RaiseOptions, runChain } from '../chain/descend.ts';
 import type { ChainMod, Context, Dispatch } from '../chain/dispatch.ts';
 import type { Engine } from '../chain/engine.ts';
 import { BadResult } from '../chain/results.ts';
+import { judgesRows, stacked, STACKS } from './rows.ts';
 import { siteOf } from './site.ts';
 import { treeProblem } from './tree/check.ts';
 import { presentTree } from './tree/present.ts';
@@ -33,16 +34,29 @@ export async function renderTree(
   const core: Dispatch['core'] = async (descent) => {
     const tree = await engine.reachWorld({ ...descent, index: 1 });
     const problem = asData(tree).type === 'engine' ? undefined : treeProblem(tree, surface, component);
-    if (problem !== undefined)
-      throw new ModhostError('CORE_FAILED', `The tree that core gave is refused at ${problem}`);
-    return tree;
+    const { ref, ...bare } = asData(tree);
+    if (problem === undefined) return bare.type === 'engine' ? tree : bare;
+    // A client can name its tree with `ref`, so that mods can still wrap one that is refused here.
+    if (typeof ref === 'number') return { type: 'engine', ref };
+    throw new ModhostError('CORE_FAILED', `The tree that core gave is refused at ${problem}`);
   };
-  let tree = await engine.raise('ui.render', input, context, options, { accept, core });
+  const { mods } = context.root.lineup;
+  const drawRow = (mod: ChainMod): Promise<unknown> =>
+    engine.raise('ui.render', { ...input, plugin: mod.spec.name }, context, options, {
+      accept,
+      core: async () => ({ type: 'engine', ref: 0 }),
+      only: mods.filter((other) => other === mod || judgesRows(other, context)),
+    });
+  // Claude Code asks once for each plugin there, and all the hosted mods are one plugin to it.
+  const isShared = Object.hasOwn(STACKS, component) && typeof input.plugin === 'string';
+  const stack = isShared ? stacked(component, await Promise.all(mods.map(drawRow))) : undefined;
+  const only = isShared ? [] : undefined;
+  let tree = stack ?? (await engine.raise('ui.render', input, context, options, { accept, core, only }));
 
   const restyles = ({ spec }: ChainMod): boolean =>
     spec.compiled.module?.uses.events.some((pattern) => pattern === 'ui.resolve' || pattern === 'ui.*') ??
     false;
-  for (const mod of asData(tree).type === 'engine' ? [] : context.root.lineup.mods.filter(restyles)) {
+  for (const mod of asData(tree).type === 'engine' ? [] : mods.filter(restyles)) {
     const subject = tree;
     const dispatch: Dispatch = {
       event: 'ui.resolve',

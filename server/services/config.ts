@@ -1,9 +1,10 @@
 // A mod's own options and the tenant's settings, with nothing sensitive in either.
 import { optionsOf } from '../../policy/document.ts';
 import { messageOf } from '../../policy/errors.ts';
-import { type Data, isData, isSame } from '../../policy/shapes.ts';
+import { asData, type Data, isData, isSame } from '../../policy/shapes.ts';
 import type { OptionField } from '../../sandbox/bundle.ts';
 import { resolveOptions } from '../../sandbox/loader/options.ts';
+import { askClient } from './ask-client.ts';
 import { withClients } from './registrations.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
@@ -61,8 +62,9 @@ export const CONFIG: Services = {
     const [name] = shownFields(call).find(([field]) => key === `${call.mod.name}.${field}`) ?? [];
     return name === undefined ? call.toClient() : setOption(name, value, call);
   },
-  'settings.read'({ source = 'policy' }, call) {
-    if (source !== 'policy') return {};
+  async 'settings.read'({ source }, call) {
+    const clients = asData(await askClient(call, () => ({})));
+    if (source !== undefined && source !== 'policy') return clients;
     const { policy } = call.session.tenant;
     const set = optionsOf(policy, call.mod.name);
     const options = Object.fromEntries(
@@ -71,6 +73,6 @@ export const CONFIG: Services = {
         .map(([name]) => [name, set[name]]),
     );
     const { prependPlugins, appendPlugins } = policy;
-    return { prependPlugins, appendPlugins, pluginConfigs: { [call.mod.name]: { options } } };
+    return { ...clients, prependPlugins, appendPlugins, pluginConfigs: { [call.mod.name]: { options } } };
   },
 };

@@ -1,3 +1,4 @@
+import { CONTRACT_VERSION } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { asData, type Data } from '../../policy/shapes.ts';
@@ -7,9 +8,6 @@ import { notHeld } from '../sessions/records.ts';
 import type { Session } from '../sessions/session.ts';
 import { askClient } from './ask-client.ts';
 import type { Services, SessionCall } from './session-services.ts';
-
-/** The Claude Code release whose mods contract modhost follows. */
-const CONTRACT_VERSION = '2.1.304';
 
 const idOf = ({ agent, terms }: Session): string => agent.conversation ?? terms.id;
 

@@ -6,8 +6,10 @@ import { askClient, isNamedByClient } from './ask-client.ts';
 import type { Services, SessionCall } from './session-services.ts';
 
 /** A mod that shows an error may be quoting its own secret. */
-const shown = (input: Data, { session }: SessionCall): Data =>
-  typeof input.text === 'string' ? { ...input, text: session.tenant.hideSecrets(input.text) } : input;
+const shown = (input: Data, { session, mod }: SessionCall): Data =>
+  typeof input.text === 'string'
+    ? { ...input, text: session.tenant.hideSecrets(input.text, mod.name) }
+    : input;
 
 export function show(input: Data, call: SessionCall): undefined {
   call.session.feed.add('ui', { mod: call.mod.name, event: call.method, input: shown(input, call) });
@@ -72,8 +74,8 @@ export const UI: Services = {
   },
   'ui.open': openPane,
   async 'ui.close'(input, call) {
-    if (call.session.additions.delete('panes', String(input.id), call.mod.name))
-      await place(input, call, () => show(input, call));
+    const wasOpen = call.session.additions.delete('panes', String(input.id), call.mod.name);
+    if (wasOpen || isNamedByClient(call)) await place(input, call, () => show(input, call));
   },
   'ui.panes': (_, call) =>
     askClient(call, () => {

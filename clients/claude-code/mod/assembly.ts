@@ -13,6 +13,7 @@ import { ModFiles } from './mod-files.ts';
 import { Names } from './names.ts';
 import { Notices } from './notices.ts';
 import { Offer } from './offer.ts';
+import { PANE_METHODS } from './panes.ts';
 import type { Plugins } from './plugins.ts';
 import { Relay } from './relay.ts';
 import { RemoteCalls } from './remote-calls.ts';
@@ -65,6 +66,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     call,
     options,
     async serve(_, { request, signal }) {
+      if (PANE_METHODS.includes(request.event)) return display.panes.serve(request, signal);
       await requireOfBuild(call, request, feed.listens);
       const check = { event: 'classic.PreToolUse', e: request.input, next: () => ({}) };
       const beneath = (): unknown => delivery.settingsHooks.run(check);
@@ -83,11 +85,11 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     },
   });
   const feed = new Feed({ call, link, display, offer, laptop, notices, onListens });
-  const dispatcher = new Dispatcher({ call, link, feed, calls });
+  const dispatcher = new Dispatcher({ call, link, feed, calls, panes: display.panes });
   const delivery = assembleDelivery({ call, options, link, feed, offer, files, names, consent, notices });
 
   const asAnswer: Assembly['asAnswer'] = (act) =>
-    display.asAnswer(async () => {
+    display.panes.asAnswer(async () => {
       const outcome = await act();
       if (link.session && !link.trouble) await feed.catchUp(link.session).catch(() => {});
       return outcome;

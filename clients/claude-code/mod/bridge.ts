@@ -79,6 +79,8 @@ export class Bridge {
   #relay(hook: Hook): unknown {
     const { options, names, calls, consent, remoteCalls, link, relay, asAnswer } = this.#parts;
     const { event, e, next } = hook;
+    // A row follows each tool and each command, and so each change of the agent's folder.
+    if (event === 'session.append' || event === 'classic.SessionStart') link.followAgent();
     const cause = remoteCalls.causeOf(hook);
     if (cause?.isSame || (hook.origin === PLUGIN && event === 'ui.close')) return next(e);
     if (event === 'command.run' && e.command === COMMAND.name)

@@ -27,11 +27,11 @@ interface DeliverySetting {
   notices: Notices;
 }
 
-/** A mod's `session.start` may be what asks, so a session that is still opening is not waited for. */
+/** A mod's `session.start` may be what asks, so the mods are neither waited for nor started. */
 export const getterOf =
   (link: () => Link): Get =>
   async (path, query) =>
-    (link().session ?? (await link().open())).call('GET', path, { query });
+    (link().session ?? (await link().open('plugin.register'))).call('GET', path, { query });
 
 export function assembleDelivery(setting: DeliverySetting): {
   plugins: Plugins;

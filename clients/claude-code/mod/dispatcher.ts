@@ -7,6 +7,7 @@ import { type Call, NEVER } from './engine.ts';
 import type { Feed } from './feed.ts';
 import type { Link, Session } from './link.ts';
 import type { Listens } from './listens.ts';
+import type { Panes } from './panes.ts';
 import { isCheck, type ToolCalls } from './tool-calls.ts';
 
 interface DispatcherSetting {
@@ -14,6 +15,7 @@ interface DispatcherSetting {
   link: Link;
   feed: Feed;
   calls: ToolCalls;
+  panes: Panes;
 }
 
 interface Raising {
@@ -24,6 +26,8 @@ interface Raising {
   core?: Handler;
   isPatient?: () => boolean;
 }
+
+const MOVING_TOOL = /^(Bash|PowerShell|\w+Worktree)$/;
 
 type FirstStep = Step & { listens?: Listens; listensTag?: string };
 
@@ -42,12 +46,15 @@ export class Dispatcher {
     const isToolCall = event === 'tool.call';
     const listensTag = isToolCall || event === 'prompt.submit' ? feed.listensTag : undefined;
     const known = feed.listens;
-    const first = async (session: Session): Promise<[Session, FirstStep]> => [
-      session,
-      await begin(session, event, { ...body, listensTag }, signal),
-    ];
+    const first = async (session: Session): Promise<[Session, FirstStep]> => {
+      // What is drawn belongs to the session, and is asked for too often to spend a call on.
+      const cwd = event.startsWith('ui.') ? undefined : await link.agent.folderOf(session, event);
+      return [session, await begin(session, event, { ...body, listensTag, cwd }, signal)];
+    };
     // An event that is raised within a request may be a part of opening the session, so it cannot wait for that.
-    const [session, step] = await (body.within && link.session ? first(link.session) : link.inSession(first));
+    const [session, step] = await (body.within && link.session
+      ? first(link.session)
+      : link.inSession(first, event));
     if (step.listens) feed.hear(step.listens, step.listensTag);
     if (isToolCall && step.listensTag !== undefined)
       calls.note(asData(body.input).tool_use_id, { listens: step.listens ?? known });
@@ -56,7 +63,7 @@ export class Dispatcher {
       session.call(method, path, { ...options, isPatient });
     if (core && !isCheck(event)) this.#hearingChecks.add(step.dispatch);
     try {
-      const last = yield* follow({ ...session, call }, step, core, signal);
+      const last = yield* follow({ ...session, call }, step, core && this.#watched(event, core), signal);
       this.#tellFailures(event, last);
       return last;
     } finally {
@@ -77,10 +84,11 @@ export class Dispatcher {
    * what the remote mods' settings hooks say.
    */
   async objection(
-    { id: within, input }: ServerRequest,
+    request: ServerRequest,
     signal: AbortSignal,
     beneath: () => unknown = () => ({}),
   ): Promise<unknown> {
+    const { id: within, input } = request;
     const jobs = this.#setting.link.session?.jobs;
     if ([...this.#hearingChecks].some((dispatch) => jobs?.of(dispatch).includes(within))) return undefined;
     const { tool, tool_use_id, ...args } = input;
@@ -96,7 +104,31 @@ export class Dispatcher {
       signal,
     );
     if (check.decision === 'allow' && (deny ?? ask ?? updatedInput) === undefined) return undefined;
+    const isForPerson = check.decision !== 'deny' && (deny ?? updatedInput) === undefined;
+    if (isForPerson && (await this.#isApproved(request, ask ?? check.reason))) return undefined;
     return deny ?? ask ?? check.reason ?? 'A mod did not let this call through as it is.';
+  }
+
+  /** Notes what core has changed here, before the mods go on. */
+  #watched(event: string, core: Handler): Handler {
+    const { link, panes } = this.#setting;
+    if (event !== 'tool.call' && event !== 'ui.close') return core;
+    return async (input, context) => {
+      const result = await core(input, context);
+      if (event === 'ui.close' && asData(result).deny === undefined) panes.noteClosed(String(input.id));
+      if (link.session && MOVING_TOOL.test(String(input.tool)))
+        await link.agent.update(link.session).catch(() => {});
+      return result;
+    };
+  }
+
+  /** Stands in for the permission dialog. With nobody to ask, the answer is no. */
+  async #isApproved({ mod, input }: ServerRequest, reason: unknown): Promise<boolean> {
+    const { tool, tool_use_id: _id, consent: _consent, ...args } = input;
+    const why = typeof reason === 'string' ? `${reason} ` : '';
+    const question = `${why}Let ${String(mod)} call ${String(tool)} with ${JSON.stringify(args)}?`;
+    const asking = this.#setting.call<Promise<string>>('ui.ask', question, ['No', 'Yes']);
+    return (await asking.catch(() => 'No')) === 'Yes';
   }
 
   #tellFailures(event: string, { failures }: FinalStep): void {

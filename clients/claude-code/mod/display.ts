@@ -6,29 +6,37 @@ import type { SessionView } from '../../sdk/types.ts';
 import type { Call } from './engine.ts';
 import type { Laptop } from './laptop.ts';
 import type { Names } from './names.ts';
+import { Panes } from './panes.ts';
 
 const SOUND_TYPES: Record<string, string> = { mp3: 'audio/mpeg', m4a: 'audio/mp4', aiff: 'audio/aiff' };
+
+interface UiItem {
+  mod?: string;
+  event: string;
+  input: Data;
+  isRequested?: boolean;
+}
 
 export class Display {
   /** What the bridge itself has to say in the status line, which it shares with the remote mods. */
   warning: string | undefined;
-  /** Panes that were opened since the person last acted, and found no room. */
-  readonly #waiting = new Map<string, Data>();
+  readonly panes: Panes;
   readonly #statuses = new Map<string, unknown>();
   readonly #sounds = new Map<unknown, AbortController>();
   readonly #call: Call;
-  readonly #names: Names;
   readonly #laptop: Laptop;
 
   constructor(call: Call, names: Names, laptop: Laptop) {
     this.#call = call;
-    this.#names = names;
+    this.panes = new Panes(call, names);
     this.#laptop = laptop;
   }
 
-  async show(mod: string, method: string, input: Data): Promise<void> {
+  async show({ mod = '', event: method, input, isRequested }: UiItem): Promise<void> {
     try {
-      await this.#show(mod, method, input);
+      if (method === 'ui.open' || method === 'ui.close')
+        await this.panes.follow(mod, method, input, isRequested);
+      else await this.#show(mod, method, input);
     } catch (error) {
       this.#call('ui.log', `${mod}: $.${method} failed here: ${messageOf(error)}`, { to: 'debug' });
     }
@@ -39,10 +47,7 @@ export class Display {
     this.#statuses.clear();
     for (const { mod, text } of statuses) this.#statuses.set(String(mod), text);
     this.showStatus();
-    for (const [id, mod] of this.#names.panes)
-      if (!panes.some((pane) => pane.id === id)) await this.show(mod, 'ui.close', { id });
-    for (const { mod, isFocused: _isFocused, focus: _focus, ...pane } of panes)
-      if (!this.#names.panes.has(String(pane.id))) await this.show(String(mod), 'ui.open', pane);
+    await this.panes.restore(panes);
   }
 
   showStatus(): void {
@@ -53,26 +58,21 @@ export class Display {
     this.#call('ui.status', parts.flat().join(' · ') || undefined);
   }
 
-  /**
-   * Claude Code makes room for a pane only if it opens within the person's own command or press. One that
-   * the feed's poll opened meanwhile is opened again from there.
-   */
-  async asAnswer<T>(act: () => Promise<T>): Promise<T> {
-    this.#waiting.clear();
-    const outcome = await act();
-    for (const pane of this.#waiting.values())
-      await Promise.resolve(this.#call('ui.open', pane)).catch(() => {});
-    this.#waiting.clear();
-    return outcome;
-  }
-
   #show(mod: string, method: string, input: Data): unknown {
     const call = this.#call;
     const { text, ...rest } = input;
     switch (method) {
       case 'ui.log':
-      case 'ui.toast':
         return call(method, `${mod}: ${String(text)}`, rest);
+      case 'ui.toast': {
+        // Claude Code keeps keys apart by plugin, and names none on the bar.
+        const options = typeof rest.key === 'string' ? { ...rest, key: `${mod}-${rest.key}` } : rest;
+        return call(
+          method,
+          typeof text !== 'string' || rest.place === 'bar' ? text : `${mod}: ${text}`,
+          options,
+        );
+      }
       case 'ui.notify':
       case 'audio.speak':
         return this.#unawaited(call(method, text, rest));
@@ -90,15 +90,6 @@ export class Display {
           input.event,
           ...(input.agentId === undefined ? [] : [{ agentId: input.agentId }]),
         );
-      case 'ui.open': {
-        const { wait: _wait, ...pane } = input;
-        this.#names.panes.set(String(pane.id), mod);
-        this.#waiting.set(String(pane.id), pane);
-        return call(method, pane);
-      }
-      case 'ui.close':
-        this.#waiting.delete(String(input.id));
-        return this.#names.panes.delete(String(input.id)) && call(method, { id: input.id });
       case 'ui.blit':
         return call(method, input);
       case 'audio.play':

@@ -9,6 +9,8 @@ export interface Drawing {
   act: (event: string, input: Data) => unknown;
   /** Builds the nodes that are no plain element: `engine` and `Client`. */
   special?(node: Data): unknown;
+  /** Whether a control is a local mod's, which has its handler here already. */
+  isLocal?(node: Data): boolean;
 }
 
 function handlersOf({ type, props, press }: Data, { act }: Drawing): Data {
@@ -21,16 +23,31 @@ function handlersOf({ type, props, press }: Data, { act }: Drawing): Data {
   return { onPress: () => act('ui.press', control) };
 }
 
-export function rebuild(node: unknown, drawing: Drawing): unknown {
+/** To Claude Code all remote controls are the bridge's, so two mods' controls must not share a key. */
+function keyOf({ props, press }: Data, authors: Map<unknown, unknown>): unknown {
+  const { key } = asData(props);
+  const { plugin } = asData(press);
+  if (typeof key !== 'string' || typeof plugin !== 'string') return key;
+  if (!authors.has(key)) authors.set(key, plugin);
+  return authors.get(key) === plugin ? key : `${plugin}-${key}`;
+}
+
+export function rebuild(node: unknown, drawing: Drawing, authors = new Map<unknown, unknown>()): unknown {
   if (!isData(node)) return node;
   const { type, props, hover, children } = node;
   if (type === 'engine' || type === 'Client') return drawing.special?.(node);
+  const rebuilt = Array.isArray(children)
+    ? children.map((child) => rebuild(child, drawing, authors))
+    : undefined;
+  if (drawing.isLocal?.(node))
+    return withoutUndefined({ type, props, hover, press: node.press, children: rebuilt });
   return drawing.elements[String(type)]?.(
     withoutUndefined({
       ...asData(props),
       ...handlersOf(node, drawing),
+      key: keyOf(node, authors),
       hover,
-      children: Array.isArray(children) ? children.map((child) => rebuild(child, drawing)) : undefined,
+      children: rebuilt,
     }),
   );
 }

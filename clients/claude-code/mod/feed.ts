@@ -128,7 +128,7 @@ export class Feed {
 
   #take(session: Session, item: FeedItem): unknown {
     const { call, display, notices } = this.#setting;
-    if (item.type === 'ui') return display.show(item.mod ?? '', item.event, item.input);
+    if (item.type === 'ui') return display.show(item);
     if (item.type === 'redraw') return call('ui.invalidate', 'ui.render');
     if (item.type === 'mods') return this.#takeMods(item);
     if (item.type === 'notice') return notices.show(item.mod ? `${item.mod}: ${item.text}` : item.text);

@@ -1,14 +1,16 @@
 // The bridge's session on the server: opened, lost and opened again.
-import { asData } from '../../../policy/shapes.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
 import { ApiError, messageOf } from '../../sdk/errors.ts';
 import { Jobs } from '../../sdk/jobs.ts';
 import { follow, type Line, readStep, resultOf } from '../../sdk/steps.ts';
 import type { Handler, HandlerContext, SessionView, Step } from '../../sdk/types.ts';
 import { type Options, readUrl } from '../options.ts';
 import { SERVED_METHODS } from '../tables.ts';
+import { Agent, type AgentState, readAgent } from './agent.ts';
 import { type Call, NEVER } from './engine.ts';
 import { Gaps } from './gaps.ts';
 import { storedKey } from './key.ts';
+import { PANE_METHODS } from './panes.ts';
 import { isAway, Wire, type WireOptions } from './wire.ts';
 
 export interface Session extends Line {
@@ -16,7 +18,13 @@ export interface Session extends Line {
   call<T>(method: string, path: string, options?: WireOptions): Promise<T>;
   /** The last item of the feed that has been acted on. */
   cursor: number;
+  agent: AgentState;
+  /** Set while the mods' `session.start` has yet to be asked for. */
+  isDeferred?: boolean;
+  starting?: Promise<void>;
 }
+
+type Opened = SessionView & { start?: Step };
 
 interface LinkSetting {
   call: Call;
@@ -32,6 +40,7 @@ export class Link {
   trouble: { isAway: boolean; text: string } | undefined;
   /** What `session.start` said, once it has fired. */
   start: { surface?: unknown; isInteractive?: unknown } | undefined;
+  readonly agent: Agent;
   readonly #setting: LinkSetting;
   readonly #wire: Wire;
   readonly #gaps: Gaps;
@@ -40,6 +49,7 @@ export class Link {
   constructor(setting: LinkSetting) {
     const { call, options } = setting;
     this.#setting = setting;
+    this.agent = new Agent(call);
     this.#wire = new Wire(call);
     this.#gaps = new Gaps(call, options.url, options.onUnreachable);
   }
@@ -49,20 +59,32 @@ export class Link {
     return this.trouble !== undefined && (this.trouble.isAway || !this.session);
   }
 
-  open(): Promise<Session> {
-    return (this.#opening ??= this.#open().catch((error: unknown) => {
+  /**
+   * Claude Code has local plugins judged before its session is ready, when a mod could not yet ask the person
+   * anything. So for that `event` the mods are loaded, and not started.
+   */
+  async open(event?: string): Promise<Session> {
+    const isEarly = event === 'plugin.register' && !this.start;
+    const session = await (this.#opening ??= this.#open(isEarly).catch((error: unknown) => {
       this.session = this.#opening = undefined;
       throw error;
     }));
+    if (session.isDeferred && !isEarly) await (session.starting ??= this.#startMods(session));
+    return session;
+  }
+
+  /** For mods' timers, which no event would bring up to date. */
+  followAgent(): void {
+    if (this.session && !this.trouble) this.agent.update(this.session).catch(() => {});
   }
 
   /** Runs `work` in the session. If the server no longer knows that, it runs once more in a new one. */
-  async inSession<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    const session = await this.open();
+  async inSession<T>(work: (session: Session) => Promise<T>, event?: string): Promise<T> {
+    const session = await this.open(event);
     const outcome = await work(session).catch(async (error: unknown) => {
       if (!isLost(error)) throw error;
       this.forget(session);
-      return work(await this.open());
+      return work(await this.open(event));
     });
     if (this.trouble) await this.#noteBack();
     return outcome;
@@ -99,7 +121,7 @@ export class Link {
     if (this.session) await this.#gaps.report(this.session);
   }
 
-  async #open(): Promise<Session> {
+  async #open(deferStart: boolean): Promise<Session> {
     const { call, options } = this.#setting;
     const wire = this.#wire;
     wire.url = readUrl(options.url);
@@ -110,7 +132,7 @@ export class Link {
     if (role !== 'client')
       throw new Error(`The bridge takes a client key only, not an ${String(role)}'s. Run \`modhost login\`.`);
 
-    const session = (await this.#resume()) ?? (await this.#begin());
+    const session = (await this.#resume()) ?? (await this.#begin(deferStart));
     await this.#setting.onOpened(session);
     if (this.trouble) await this.#noteBack();
     else await this.#gaps.report(session);
@@ -121,9 +143,10 @@ export class Link {
   async #resume(): Promise<Session | undefined> {
     const { url, id } = asData(asData(await this.#setting.call('state.get')).value);
     if (url !== this.#wire.url) return undefined;
-    const session = this.#sessionAt(String(id));
+    const session = this.#sessionAt(String(id), { cwd: '', root: '', conversation: '' });
     try {
-      await session.call('GET', '');
+      const { cwd, root, conversation } = await session.call<AgentState>('GET', '');
+      session.agent = { cwd, root, conversation };
     } catch (error) {
       if (isLost(error)) return undefined;
       throw error;
@@ -133,22 +156,47 @@ export class Link {
     return (this.session = session);
   }
 
-  async #begin(): Promise<Session> {
+  async #begin(deferStart: boolean): Promise<Session> {
     const { call } = this.#setting;
     const [drawn = null] = await call<Promise<string[]>>('session.surfaces');
     const { surface = drawn, isInteractive = drawn !== null } = this.start ?? {};
     const client = `claude-code/${String(asData(await call('session.version')).version)}`;
-    const body = { cwd: await call('session.cwd'), surface, isInteractive, client, serves: SERVED_METHODS };
-    const { id, start } = await this.#wire.request<SessionView & { start: Step }>('POST', '/v1/sessions', {
-      body,
-    });
-    const session = (this.session = this.#sessionAt(id));
-    await call('state.set', { url: this.#wire.url, id });
-    await resultOf(follow(session, readStep(start), undefined, NEVER));
+    const agent = await readAgent(call);
+    const serves = [...SERVED_METHODS, ...PANE_METHODS];
+    const { id, start } = await this.#post({ ...agent, surface, isInteractive, client, serves, deferStart });
+    const session = (this.session = this.#sessionAt(id, agent));
+    session.isDeferred = deferStart;
+    if (!deferStart) await this.#followStart(session, start);
     return session;
   }
 
-  #sessionAt(id: string): Session {
+  /** The server may not know this machine's name for its time zone. Today's offset then stands for that. */
+  async #post(terms: Data): Promise<Opened> {
+    const { timeZone, locale } = new Intl.DateTimeFormat().resolvedOptions();
+    const post = (zone: string | undefined): Promise<Opened> =>
+      this.#wire.request('POST', '/v1/sessions', { body: { ...terms, timeZone: zone, locale } });
+    return post(timeZone).catch((error: unknown) => {
+      if (!(error instanceof ApiError && error.message.includes('body.timeZone'))) throw error;
+      return post(/GMT([+-]\d{4})/.exec(new Date().toString())?.[1]);
+    });
+  }
+
+  async #startMods(session: Session): Promise<void> {
+    try {
+      await this.#followStart(session, (await session.call<Opened>('POST', '/start', { body: {} })).start);
+      session.isDeferred = false;
+    } catch (error) {
+      this.forget(session);
+      throw error;
+    }
+  }
+
+  async #followStart(session: Session, start: Step | undefined): Promise<void> {
+    await this.#setting.call('state.set', { url: this.#wire.url, id: session.id });
+    if (start) await resultOf(follow(session, readStep(start), undefined, NEVER));
+  }
+
+  #sessionAt(id: string, agent: AgentState): Session {
     const call: Session['call'] = (method, path, options) =>
       this.#wire.request(method, `/v1/sessions/${encodeURIComponent(id)}${path}`, options);
     const jobs = new Jobs({
@@ -157,7 +205,7 @@ export class Link {
       contextOf: (request, signal) => ({ request, signal }) as HandlerContext,
     });
     // A tool that ends within `carryMs` costs two requests. The feed's poll picks up what a dispatch leaves.
-    return { id, call, jobs, cursor: 0, carryMs: 100, onInherited() {} };
+    return { id, agent, call, jobs, cursor: 0, carryMs: 100, onInherited() {} };
   }
 }
 

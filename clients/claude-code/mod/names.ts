@@ -1,6 +1,6 @@
 // To Claude Code, all that remote mods add is the bridge's. Each side gets the names that it knows.
 import { ALL_EVENTS } from '../../../policy/catalog.ts';
-import { type Data, isSame } from '../../../policy/shapes.ts';
+import { asData, type Data, isSame } from '../../../policy/shapes.ts';
 import { PLUGIN } from '../options.ts';
 
 const NAME_FIELDS = ['tool', 'tool_name', 'agent', 'agent_type', 'subagentType', 'subagent_type'];
@@ -18,6 +18,8 @@ export function shortName(mod: string, name: string): string {
 export class Names {
   /** The mod that opened each pane. */
   readonly panes = new Map<string, string>();
+  /** The mod that placed each row. */
+  readonly rows = new Map<string, string>();
   readonly #remote = new Map<unknown, string>();
   readonly #local = new Map<unknown, string>();
 
@@ -29,6 +31,9 @@ export class Names {
   remoteName = (local: unknown): string | undefined => this.#remote.get(local);
 
   toRemote(e: Data): Data {
+    const props = e.component === 'Placed' ? asData(e.props) : {};
+    if (props.plugin === PLUGIN)
+      return { ...e, props: { ...props, plugin: this.rows.get(String(props.id)) ?? PLUGIN } };
     const owner = e.plugin === PLUGIN && this.panes.get(String(e.requestId));
     return renamed(owner ? { ...e, plugin: owner } : e, this.#remote);
   }

@@ -64,7 +64,7 @@ export class Relay {
     // What local mods drew stays here, with their handlers.
     const answer = async (input: Data): Promise<unknown> => {
       const result = await core.start(input);
-      return event === 'ui.render' ? { type: 'engine', ref: core.results.indexOf(result) } : result;
+      return event === 'ui.render' ? sites.expose(result, core.results) : result;
     };
     let step: FinalStep;
     try {

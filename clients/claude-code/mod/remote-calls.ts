@@ -9,6 +9,7 @@ import { SERVED_METHODS } from '../tables.ts';
 import type { Call, Hook } from './engine.ts';
 import type { Laptop } from './laptop.ts';
 import type { Names } from './names.ts';
+import { openSettings } from './open-settings.ts';
 
 /** How an event's input becomes a call's arguments again, where it is not simply the one argument. */
 const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]> = {
@@ -21,6 +22,9 @@ const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]>
   },
   'ui.focus': ({ requestId, element }) => [{ requestId, key: element }],
   'ui.scroll': ({ origin: _origin, ...target }) => [target],
+  'settings.read': ({ source }) => [{ source }],
+  'ui.cancelNotify': ({ key }) => [key],
+  'session.redact': ({ text }) => [text],
   'command.run': ({ command, args }) => [{ command, args }],
   'tool.call': ({ tool_use_id: _id, consent: _consent, ...call }) => [call],
   'agent.spawn': ({ prompt, description, subagentType, model, name, cwd, parentAgentId }) => [
@@ -91,6 +95,7 @@ export class RemoteCalls {
     if (noun === 'process' || noun === 'env' || noun === 'http')
       return this.#laptop[noun](caller, method, input);
 
+    if (method === 'ui.place') this.#names.rows.set(String(input.id), mod);
     const local = this.#names.toLocal(input);
     const args =
       ownValue(ARGUMENTS, method)?.(local, signal) ?? (Object.keys(local).length > 0 ? [local] : []);
@@ -100,6 +105,7 @@ export class RemoteCalls {
         method,
         ...args.map((arg) => (isData(arg) ? withoutUndefined(arg) : arg)),
       );
+      if (method === 'settings.read') return openSettings(value);
       // The server adds the remote mods' own tools, under the names that they know.
       return method === 'tool.list'
         ? (value as Data[]).filter(({ name }) => !this.#names.remoteName(name))

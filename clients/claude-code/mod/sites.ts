@@ -1,6 +1,6 @@
 // The remote mods' drawings on this screen, and the person's acts on them.
 import { isControlEvent } from '../../../policy/patterns.ts';
-import { asData, type Data } from '../../../policy/shapes.ts';
+import { asData, type Data, isData, isSame } from '../../../policy/shapes.ts';
 import { ApiError, messageOf } from '../../sdk/errors.ts';
 import { type Elements, rebuild } from './drawing.ts';
 import type { Call } from './engine.ts';
@@ -14,6 +14,11 @@ interface SitesSetting {
   toClientModule(body: Data): Promise<unknown>;
 }
 
+const PLAIN_ELEMENTS = new Set(['Box', 'Text', 'Button', 'Input', 'Select', 'Link', 'Code', 'Markdown']);
+
+const nodesOf = (node: unknown): Data[] =>
+  isData(node) ? [node, ...[node.children].flat().flatMap(nodesOf)] : [];
+
 const siteOf = ({ surface, component, requestId }: Data): Data => ({ surface, component, requestId });
 
 export class Sites {
@@ -26,8 +31,22 @@ export class Sites {
     this.#setting = setting;
   }
 
-  /** `beneath` holds what core drew, which the server knows only by its place in this list. */
-  draw(e: Data, tree: unknown, beneath: readonly unknown[]): unknown {
+  /**
+   * One of the `results` of `next`, as the server gets it. Each node that only Claude Code can draw is replaced by
+   * its number, and the root carries its own in case the server cannot take the tree.
+   */
+  expose(tree: unknown, results: readonly unknown[]): unknown {
+    const beneath = results.flatMap(nodesOf);
+    const open = (node: unknown): unknown => {
+      if (!isData(node)) return node;
+      if (!PLAIN_ELEMENTS.has(String(node.type))) return { type: 'engine', ref: beneath.indexOf(node) };
+      return Array.isArray(node.children) ? { ...node, children: node.children.map(open) } : node;
+    };
+    return { ...asData(open(tree)), ref: beneath.indexOf(tree as Data) };
+  }
+
+  draw(e: Data, tree: unknown, results: readonly unknown[]): unknown {
+    const beneath = results.flatMap(nodesOf);
     const { call } = this.#setting;
     const elements = call<Elements>('ui.resolve', e);
     const special = (node: Data): unknown => {
@@ -37,8 +56,10 @@ export class Sites {
       if (node.drawn === undefined) return elements.Box?.({});
       return call('Client', e, { ...props, key: element, props: { tree: node.drawn, plugin, element } });
     };
+    const isLocal = ({ press }: Data): boolean =>
+      press !== undefined && beneath.some((node) => isSame(node.press, press));
     const act = (event: string, input: Data): unknown => this.#act(event, { ...siteOf(e), ...input });
-    return rebuild(tree, { elements, special, act });
+    return rebuild(tree, { elements, special, act, isLocal });
   }
 
   async fromSurface(e: Data): Promise<void> {

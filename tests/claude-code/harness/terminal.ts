@@ -29,7 +29,7 @@ export function goOffline() {
 export async function startTerminal(t, { readyAt, ...options }: any) {
   const { words, env, cwd, home, debugLog } = launchOf({
     ...options,
-    env: { TERM: 'xterm-256color', LANG: 'C.UTF-8' },
+    env: { TERM: 'xterm-256color', LANG: 'C.UTF-8', ...options.env },
   });
   const seed = {
     hasCompletedOnboarding: true,
@@ -59,6 +59,14 @@ export async function startTerminal(t, { readyAt, ...options }: any) {
     shows,
     type,
     press,
+    /** Only the fullscreen layout hears the mouse. */
+    click: async (pattern) => {
+      await shows(pattern);
+      const lines = screen().split('\n');
+      const row = lines.findIndex((line) => pattern.test(line));
+      const at = `${lines[row].search(pattern) + 1};${row + 1}`;
+      type(`\x1b[<0;${at}M\x1b[<0;${at}m`);
+    },
     /** Picks an option of a dialog, which takes no key for its first moments. */
     choose: async (dialog, key) => {
       await shows(dialog);
