@@ -105,11 +105,11 @@ function roleNote({ module, provides }: CompiledMod, role: Checked['role']): str
 function pluginNotes(mod: CompiledMod, needs: Need[]): string[] {
   const { provides } = mod;
   const kinds = Object.entries(provides)
-    .filter(([kind, parts]) => parts.length > 0 && kind !== 'modules' && kind !== 'mcpServers')
+    .filter(([kind, parts]) => parts.length > 0 && kind !== 'modules')
     .map(([kind]) => (kind === 'hooks' ? 'settings hooks' : kind));
   return [
-    ...listed('left to the client, since modhost does not run them', kinds),
-    ...[undeliverableParts(provides)].flat(),
+    ...listed('delivered to Claude Code by the bridge', kinds),
+    ...undeliverableParts(mod.delivery),
     ...needNotes(mod, needs),
   ];
 }

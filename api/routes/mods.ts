@@ -14,6 +14,7 @@ import {
 import { deleteMod, deleteVersion, installedMod, patchMod, pushMod } from '../../server/admin/mods.ts';
 import { recentRefusals } from '../../server/audit/refusals.ts';
 import type { Host } from '../../server/host.ts';
+import { isUnlistedMod } from '../../server/tenants/access.ts';
 import type { Tenant } from '../../server/tenants/tenant.ts';
 import { filesFromArchive, filesFromJson, isArchive } from '../../server/uploads/upload.ts';
 import { ADMIN as config, type App } from '../route.ts';
@@ -29,6 +30,9 @@ const VERSION = {
   digest: Optional(Text()),
   uses: Optional(Data),
   role: Optional(Text({ enum: ['guard', 'watcher'] })),
+  isUnlisted: Optional(
+    Flag({ description: 'It loads only as a managed mod, and the policy does not list it' }),
+  ),
   needs: List(Need),
   missingGrants: List(Need),
   grantCommand: Optional(Text()),
@@ -96,7 +100,10 @@ export function modRoutes(app: App, host: Host): void {
       ...describeVersion(tenant, version),
       granted,
       warnings: [...files.warnings, ...warningsOf(tenant, version)],
-      isActive: now?.isEnabled === true && now.version?.digest === version.digest,
+      isActive:
+        now?.isEnabled === true &&
+        now.version?.digest === version.digest &&
+        !isUnlistedMod(tenant.policy, now),
       previous: previous && summaryOf(previous),
       changedFiles: previous && changedFiles(previous, version),
     });

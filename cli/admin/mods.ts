@@ -10,8 +10,9 @@ import { activate } from './rollback.ts';
 import { inTenant, labelOf, listedUses, shortDigest } from './versions.ts';
 
 /** A mod is "active" only if all of it works. */
-function stateOf({ enabled, digest, shadow, problem, problems }: Mod): string {
+function stateOf({ enabled, digest, shadow, problem, problems, isUnlisted }: Mod): string {
   if (!enabled) return 'disabled';
+  if (isUnlisted) return 'not listed';
   if (digest === undefined) return problem === undefined ? 'not activated' : 'broken';
   return shadow ? 'shadow' : problems.length > 0 ? 'limited' : 'active';
 }

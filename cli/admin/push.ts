@@ -50,6 +50,15 @@ function wildcardsIn({ needs, granted, uses }: Pushed): string[] {
     });
 }
 
+function stateOf(pushed: Pushed, wasActivated: boolean, tenant: string | undefined): string {
+  if (pushed.isActive)
+    return pushed.problems.length === 0 ? 'It is active.' : 'It runs, but not all of it works.';
+  if (pushed.isUnlisted) return 'It is not active yet.';
+  const name = shellWord(pushed.name);
+  const step = wasActivated ? `enable ${name}` : `activate ${name} ${shortDigest(pushed.digest)}`;
+  return `It is not active until: modhost mods ${step}${tenant ? ` --tenant ${tenant}` : ''}`;
+}
+
 async function pushMod(
   { api, flags }: Context<{ activate: boolean; grant?: boolean }>,
   path: string,
@@ -59,17 +68,10 @@ async function pushMod(
     body: await archiveAt(path),
     query: { activate, grant },
   });
-  const name = shellWord(pushed.name);
-  const step = activate ? `enable ${name}` : `activate ${name} ${shortDigest(pushed.digest)}`;
-  const state = pushed.isActive
-    ? pushed.problems.length === 0
-      ? 'It is active.'
-      : 'It runs, but not all of it works.'
-    : `It is not active until: modhost mods ${step}${tenant ? ` --tenant ${tenant}` : ''}`;
   return {
     json: pushed,
     lines: [
-      `Pushed ${pushed.name} ${labelOf(pushed)}. ${state}`,
+      `Pushed ${pushed.name} ${labelOf(pushed)}. ${stateOf(pushed, activate, tenant)}`,
       ...facts({ ...listedUses(pushed), granted: describeGrants(grantsFor(pushed.granted)) }),
       ...wildcardsIn(pushed),
       ...changesIn(pushed),

@@ -33,6 +33,8 @@ export interface Mod extends Version {
   userConfig: Record<string, OptionField>;
   grants: Grants;
   withheld: Grants;
+  /** It loads only as a managed mod, and the policy does not list it, so it does not run. */
+  isUnlisted?: true;
   /** A guard may deny, answer or change an event, and a watcher only hears it. Absent with no active version. */
   role?: 'guard' | 'watcher';
   /** What its source says that it needs. A target of `*` says that the source does not tell which. */
@@ -61,7 +63,9 @@ export interface WholeMod extends Mod {
 }
 
 export interface Pushed
-  extends Version, Pick<Mod, 'name' | 'role' | 'needs' | 'missingGrants' | 'grantCommand' | 'problems'> {
+  extends
+    Version,
+    Pick<Mod, 'name' | 'isUnlisted' | 'role' | 'needs' | 'missingGrants' | 'grantCommand' | 'problems'> {
   /** What this push granted. */
   granted: Need[];
   warnings: Finding[];

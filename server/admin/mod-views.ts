@@ -11,7 +11,7 @@ import { listFiles, type ModFile } from '../../sandbox/loader/run-bits.ts';
 import { recentRefusals } from '../audit/refusals.ts';
 import type { Database } from '../storage/database.ts';
 import { fromOptionalColumn, fromOptionalTimeColumn, fromTimeColumn, toColumn } from '../storage/text.ts';
-import { accessOf, roleOf } from '../tenants/access.ts';
+import { accessOf, isUnlistedMod, roleOf, UNLISTED } from '../tenants/access.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 
@@ -54,15 +54,18 @@ export function describeVersion(tenant: Tenant, version: ModVersion, refusals: R
   const told = (test: (refusal: Refusal) => unknown): string[] => [
     ...new Set(open.filter(test).map((refusal) => describeRefusal(name, refusal))),
   ];
+  const mod = tenant.mod(name);
+  const isUnlisted = mod?.version?.digest === version.digest && isUnlistedMod(tenant.policy, mod);
   const isLacking = ({ need, isClients }: Refusal): boolean => need !== undefined && !isClients;
   return {
     name,
     ...summaryOf(version),
     role: roleOf(tenant.policy, { name, version }),
+    isUnlisted: isUnlisted || undefined,
     needs,
     missingGrants: missing,
     grantCommand: missing.length > 0 ? grantCommand(name, missing) : undefined,
-    problems: [...problems, ...told(isLacking)],
+    problems: [...(isUnlisted ? [UNLISTED] : []), ...problems, ...told(isLacking)],
     refusals: told((refusal) => !isLacking(refusal)),
   };
 }

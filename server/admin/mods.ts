@@ -36,11 +36,16 @@ const keyOf = (tenant: Tenant, name: string): { tenant: string; name: string } =
   name: toColumn(name),
 });
 
-async function activate(db: Database, tenant: Tenant, { name, digest }: ModVersion): Promise<void> {
+async function activate(
+  db: Database,
+  tenant: Tenant,
+  { name, digest }: ModVersion,
+  isManagedOnly: boolean,
+): Promise<void> {
   const key = keyOf(tenant, name);
   await db
     .updateTable('mods')
-    .set({ digest })
+    .set({ digest, is_managed_only: Number(isManagedOnly) })
     .where((row) => row.and(key))
     .execute();
   await db
@@ -82,7 +87,7 @@ export async function pushMod(
   const installed = tenant.mod(name);
   if (installed) requirePushable(installed);
   requireHooks(version, installed?.version);
-  await tryLoading(host.pool, tenant, version);
+  const isManagedOnly = await tryLoading(host.pool, tenant, version);
 
   const key = keyOf(tenant, name);
   const bytes = bytesIn(files);
@@ -101,7 +106,7 @@ export async function pushMod(
     await db.updateTable('tenants').set(columns).where('id', '=', tenant.id).execute();
     await db
       .insertInto('mods')
-      .values({ ...key, digest: null, is_enabled: 1 })
+      .values({ ...key, digest: null, is_enabled: 1, is_managed_only: 0 })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
     const added = await db
@@ -128,7 +133,7 @@ export async function pushMod(
         .set({ pushed_at: Date.now() })
         .where((columns) => columns.and({ ...key, digest }))
         .execute();
-    if (wanted.isActivated) await activate(db, tenant, version);
+    if (wanted.isActivated) await activate(db, tenant, version, isManagedOnly);
   });
   return { version, granted };
 }
@@ -146,7 +151,7 @@ export async function patchMod(
   const version = digest === undefined ? undefined : await host.versions.load(tenant.id, name, digest);
   // Its options may have gone bad while it was off.
   const starting = version ?? (enabled && !installed.isEnabled ? installed.version : undefined);
-  if (starting) await tryLoading(host.pool, tenant, starting);
+  const isManagedOnly = starting !== undefined && (await tryLoading(host.pool, tenant, starting));
   await changeTenant(
     host,
     actor,
@@ -160,7 +165,7 @@ export async function patchMod(
           .select('digest')
           .where((row) => row.and({ ...key, digest }))
           .executeTakeFirstOrThrow(() => new ModhostError('NOT_FOUND', `${name} has no version ${digest}.`));
-        await activate(db, tenant, version);
+        await activate(db, tenant, version, isManagedOnly);
       }
       if (enabled === undefined) return;
       await db

@@ -3,9 +3,11 @@ import { ModhostError, toErrorBody } from '../../policy/errors.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { missingSecretIn } from '../../policy/secrets.ts';
 import { asData } from '../../policy/shapes.ts';
+import type { ModTier } from '../../policy/tiers.ts';
 import { MANIFEST_PATH } from '../../sandbox/loader/whole-mod.ts';
 import type { ModReport } from '../../sandbox/worker/protocol.ts';
 import { newId } from '../ids.ts';
+import { isUnlistedMod } from '../tenants/access.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
 import type { Tenant } from '../tenants/tenant.ts';
 import { Turns } from '../turns.ts';
@@ -26,12 +28,17 @@ function failure({ name, compiled }: ModVersion, reason: string): ModhostError {
   return new ModhostError('MOD_INVALID', `${name} did not load: ${reason}`, { errors });
 }
 
-async function runTrial(pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<void> {
-  const others = tenant.mods.flatMap(({ name, version, isEnabled }) =>
-    version && isEnabled && name !== candidate.name && composes(version) && composes(candidate)
-      ? version
-      : [],
-  );
+async function runTrial(
+  pool: WorkerPool,
+  tenant: Tenant,
+  candidate: ModVersion,
+  tier: ModTier,
+): Promise<void> {
+  const others = tenant.mods.flatMap((mod) => {
+    const { name, version, isEnabled } = mod;
+    const isBeside = isEnabled && name !== candidate.name && !isUnlistedMod(tenant.policy, mod);
+    return version && isBeside && composes(version) && composes(candidate) ? version : [];
+  });
   const versions = [...others, candidate];
   const mods = versions.map(({ name, digest }) => {
     const options = optionsOf(tenant.policy, name);
@@ -39,7 +46,7 @@ async function runTrial(pool: WorkerPool, tenant: Tenant, candidate: ModVersion)
       name,
       digest,
       options,
-      tier: tierOf(tenant, name),
+      tier: name === candidate.name ? tier : tierOf(tenant, name),
       root: rootOf(name),
       grants: {},
       envNames: [],
@@ -87,6 +94,26 @@ async function runTrial(pool: WorkerPool, tenant: Tenant, candidate: ModVersion)
 /** A trial is exempt from the quotas, so that a tenant at one can still roll back. So each has one at a time. */
 const trials = new Turns();
 
-/** Runs a version's top level and `register` in a worker, beside the mods that it may build on, and throws if they fail. */
-export const tryLoading = (pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<void> =>
-  trials.take(tenant.id, () => runTrial(pool, tenant, candidate));
+async function tryInTiers(pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<boolean> {
+  const tier = tierOf(tenant, candidate.name);
+  const tryAs = (one: ModTier): Promise<void> => runTrial(pool, tenant, candidate, one);
+  // Only a mod that shapes `$` or calls `next.to` can depend on its tier.
+  if (!composes(candidate) && !candidate.compiled.module?.nextTo.length) return tryAs(tier).then(() => false);
+  const asUser = await tryAs('user').catch((error: unknown) =>
+    error instanceof ModhostError && error.code === 'MOD_INVALID' ? error : Promise.reject(error),
+  );
+  if (tier !== 'user' || asUser) await tryAs(tier === 'user' ? 'prepend' : tier);
+  const installed = tenant.mod(candidate.name);
+  if (asUser && tier === 'user' && installed?.version && installed.isEnabled && !installed.isManagedOnly) {
+    const advice = 'This version loads only as a managed mod, so list the mod in prependPlugins first.';
+    throw new ModhostError('MOD_INVALID', `${asUser.message}. ${advice}`, asUser.details);
+  }
+  return asUser !== undefined;
+}
+
+/**
+ * Runs a version's top level and `register` in a worker, beside the mods that it may build on, and throws if they
+ * fail. Resolves to whether it loads only as a managed mod, as one that withholds a part of `$` does.
+ */
+export const tryLoading = (pool: WorkerPool, tenant: Tenant, candidate: ModVersion): Promise<boolean> =>
+  trials.take(tenant.id, () => tryInTiers(pool, tenant, candidate));

@@ -14,7 +14,7 @@ import { type Data, isSame } from '../../policy/shapes.ts';
 import { isSideload, ownNameOf } from '../../policy/sideloads.ts';
 import { inChainOrder, isManaged, type ModTier } from '../../policy/tiers.ts';
 import type { ModOrder, ModReport } from '../../sandbox/worker/protocol.ts';
-import { accessOf, roleOf } from '../tenants/access.ts';
+import { accessOf, isUnlistedMod, roleOf } from '../tenants/access.ts';
 import { type ModVersion, rootOf } from '../tenants/mod-version.ts';
 import type { InstalledMod, Tenant } from '../tenants/tenant.ts';
 import { sideloadBan } from './sideloads.ts';
@@ -337,7 +337,7 @@ export class Roster {
         this.localCopies.has(mod?.version?.digest ?? '') && mayGiveWay(tenant.policy, name, tier);
       const copysBan = isCopied ? LOCAL_COPY : undefined;
       const ban =
-        mod?.isEnabled === false
+        mod && (!mod.isEnabled || isUnlistedMod(tenant.policy, mod))
           ? 'an admin'
           : (banOn(tenant.policy, tier) ?? (isOptional ? clientsBan : copysBan));
       return { ...mod, name, tier, ban };

@@ -47,7 +47,7 @@ export interface Tables {
   /** `value` is sealed. */
   secrets: { tenant: string; name: string; updated_at: BigInteger; value: string };
   /** `digest` names the active version. */
-  mods: { tenant: string; name: string; digest: string | null; is_enabled: number };
+  mods: { tenant: string; name: string; digest: string | null; is_enabled: number; is_managed_only: number };
   mod_versions: {
     tenant: string;
     name: string;

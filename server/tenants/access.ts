@@ -1,5 +1,5 @@
 // What a version of a mod needs, set against what the policy gives it.
-import { optionsOf, type Policy, policyOf } from '../../policy/document.ts';
+import { managedMods, optionsOf, type Policy, policyOf } from '../../policy/document.ts';
 import { describeGrants, grantsFor, uncovered } from '../../policy/grant-sets.ts';
 import { grantCommand, isGranted, type Need } from '../../policy/grants.ts';
 import { needsOf } from '../../policy/needs.ts';
@@ -68,3 +68,12 @@ export function roleOf(
   const hasGuard = module && (module.uses.guards.length > 0 || onFailure === 'deny');
   return hasGuard || (provides.hooks ?? []).length > 0 ? 'guard' : 'watcher';
 }
+
+/** Whether a mod that loads only as a managed mod has yet to be listed as one. It does not run until then. */
+export const isUnlistedMod = (
+  policy: Policy,
+  { name, isManagedOnly }: { name: string; isManagedOnly?: boolean },
+): boolean => isManagedOnly === true && !managedMods(policy).some((mod) => mod.name === name);
+
+export const UNLISTED =
+  "It loads only as a managed mod, so it does not run until the policy's prependPlugins lists it.";

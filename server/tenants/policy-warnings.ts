@@ -1,4 +1,5 @@
 import { managedMods, modNameOf, optionsOf } from '../../policy/document.ts';
+import { isUnlistedMod, UNLISTED } from './access.ts';
 import type { Tenant } from './tenant.ts';
 
 /** What the policy in force names, and the tenant does not have. */
@@ -18,6 +19,9 @@ export function policyWarnings(tenant: Tenant): string[] {
       .filter(isAbsent)
       .map((name) => `The managed mod ${name} is not installed, so no session can open.`),
     ...others.filter(isAbsent).map((name) => `No mod named ${name} is installed.`),
+    ...tenant.mods
+      .filter((mod) => isUnlistedMod(tenant.policy, mod))
+      .map(({ name }) => `${name}: ${UNLISTED}`),
     ...undeclared,
     ...tenant.missingSecrets.map((name) => `The secret ${name} is not set.`),
   ];

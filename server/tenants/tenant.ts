@@ -24,6 +24,8 @@ export interface InstalledMod {
   name: string;
   source: 'folder' | 'pushed';
   isEnabled: boolean;
+  /** Its active version does not load as a `user` mod, so it runs only while the policy lists it. */
+  isManagedOnly?: boolean;
   version?: ModVersion;
   problem?: string;
 }

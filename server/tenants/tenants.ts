@@ -128,6 +128,7 @@ export class Tenants {
         name: fromColumn(row.name),
         source: 'pushed',
         isEnabled: row.is_enabled === 1,
+        isManagedOnly: row.is_managed_only === 1,
       };
       mods.push(mod);
       if (row.digest === null) continue;

@@ -47,6 +47,11 @@ for (let format = 1; format <= MIGRATIONS.length; format++) {
     t.strictSame(await use(session, 'Secrets'), ['a named secret', 'an inline secret']);
     t.equal(await use(session, 'Own'), 'sideloaded');
 
+    if (format >= 3) {
+      t.equal(await use(session, 'Count'), 2, "a mod's variables");
+      t.match(await read('mods/fence'), { isUnlisted: true });
+    }
+
     const { version, versions } = await read('mods/keeper');
     t.equal(version, '2.0.0');
     await admin.expectOk('PATCH', '/v1/mods/keeper', { digest: versions[1].digest });

@@ -11,11 +11,14 @@ const fixture = join(ROOT, `tests/fixtures/format-${MIGRATIONS.length}`);
 if (existsSync(fixture)) throw new Error(`${fixture} exists. A released format's fixture never changes.`);
 
 const NOTE = `{ plugin: 'keeper', key: 'note' }`;
+const FENCE = `on('engine.create', async ($, e, next) => { const { http, ...rest } = await next(e); return rest; });`;
 const SOURCE = `
+  const seen = new Map();
   on('tool.call', { tool: 'Bash' }, () => ({ deny: 'guarded' }));
   ${tools({
     Keep: `await $.store.set('note', 'stored'), await $.state.set(${NOTE}, 'in state'), await $.fs.write('notes/a.txt', 'in a file'), await $.env.set('CHOSEN', 'set')`,
     Recall: `[await $.store.get('note'), (await $.state.get(${NOTE})).value, await $.fs.read('notes/a.txt'), await $.env.get('CHOSEN')]`,
+    Count: `seen.set('count', (seen.get('count') ?? 0) + 1).get('count')`,
     Secrets: `[options.token, await $.env.get('TOKEN')]`,
   })}`;
 
@@ -26,16 +29,21 @@ const server = await startServer({ teardown() {} }, { env });
 const tenant = { name: 'acme', quotas: { sessions: 10 }, maxGrants: { model: true } };
 const admin = adminAt(server.url, (await server.expectOk('POST', '/v1/tenants', tenant)).key);
 await admin.setSecret('token', 'a named secret');
-await admin.setPolicy({
-  prependPlugins: ['keeper'],
+const policy = {
   pluginConfigs: { keeper: { options: { token: { secret: 'token' } } } },
-  mods: { keeper: { env: { TOKEN: 'an inline secret' }, grants: { model: true } } },
-});
+  mods: {
+    keeper: { env: { TOKEN: 'an inline secret' }, grants: { model: true }, withheld: { paths: ['~/x'] } },
+  },
+};
+await admin.setPolicy(policy);
 for (const version of ['1.0.0', '2.0.0'])
   await admin.push('keeper', withState('keeper', SOURCE, ['keeper'], { ...SENSITIVE_TOKEN, version }));
+await admin.setPolicy({ ...policy, prependPlugins: ['keeper'] });
+await admin.push('fence', FENCE);
 const client = await admin.as('zoë', { label: 'laptop' });
 const session = await client.open({ plugins: [{ files: modFiles('own', tools({ Own: `'sideloaded'` })) }] });
 await use(session, 'Keep');
+await use(session, 'Count');
 await session.callTool({ tool: 'Bash' });
 
 const facts = {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { modhost } from '../support/cli.ts';
 import { newFolder, startServer, writeFiles } from '../support/server.ts';
-import { newTenant, SENSITIVE_TOKEN, withManifest } from './support.ts';
+import { newTenant, SENSITIVE_TOKEN, tools, use, withManifest } from './support.ts';
 
 const server = await startServer(t);
 const GUARD = `on('tool.call', async ($, e, next) => (e.tool === await $.env.get('BANNED') ? { deny: 'no' } : next(e)));`;
@@ -24,6 +24,30 @@ await t.test('a managed mod is there before it is listed, and until it is not', 
   await tenant.setPolicy({});
   t.equal((await tenant.request('DELETE', '/v1/mods/guard')).status, 200);
 });
+
+await t.test(
+  'a mod that withholds a part of $ can be pushed first, and runs once it is listed',
+  async (t) => {
+    const fence = `
+    on('engine.create', async ($, e, next) => { const { http, ...rest } = await next(e); return rest; });
+    on('tool.call', { tool: 'Read' }, ($, e, next) => (e.isBad ? { deny: 'no' } : next(e)));`;
+    const fetcher = tools({
+      Fetch: `await $.http.fetch('http://localhost/').catch((error) => error.message)`,
+    });
+    const tenant = await newTenant(server, { mods: { fetcher, guard: WATCHER } });
+    t.match(await tenant.push('fence', fence), { isActive: false, problems: [/only as a managed mod/] });
+    t.same(await works(tenant), { result: 'ran' });
+    t.strictSame((await tenant.setPolicy({ prependPlugins: ['fence'] })).warnings, []);
+    t.match(await use(await tenant.open(), 'Fetch'), 'withheld by fence');
+    t.match((await tenant.setPolicy({})).warnings, [/^fence: It loads only as a managed mod/]);
+    t.same(await works(tenant), { result: 'ran' });
+    await t.rejects(
+      tenant.push('guard', fence),
+      /list the mod in prependPlugins first/,
+      'it stops no running mod',
+    );
+  },
+);
 
 for (const [where, policyFor] of Object.entries({
   'an option': (mod) => ({ pluginConfigs: { [mod]: { options: { token: { secret: 'word' } } } } }),

@@ -22,6 +22,7 @@ const isGuard = ({ uses }: Mod): boolean =>
 /** A guard that has stopped firing fails no call, so silence while other mods are called is told apart. */
 export function healthOf(mod: Mod, usage: Usage): Health {
   if (!mod.enabled) return { word: 'off', why: 'Switched off' };
+  if (mod.isUnlisted) return { word: 'off', why: 'It runs only once the policy lists it as a managed mod' };
   if (mod.problem) return { word: 'broken', why: mod.problem };
   const steps = stepsOf(usage, mod.name);
   const failures = total(recent(steps), 'failures');
