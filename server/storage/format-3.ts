@@ -6,4 +6,5 @@ import type { Tables } from './schema.ts';
 
 export async function createFormat3(db: Kysely<Tables>): Promise<void> {
   await sql`alter table mods add column is_managed_only integer not null default 0`.execute(db);
+  await sql`alter table sessions add column snapshot_chars integer not null default 0`.execute(db);
 }

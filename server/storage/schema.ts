@@ -1,6 +1,6 @@
 // The tables as the newest migration leaves them. SQLite and PostgreSQL share every query, so there are no
 // booleans, and text that others wrote goes through `toColumn`.
-import type { ColumnType } from 'kysely';
+import type { ColumnType, Generated } from 'kysely';
 import type { Role } from '../../policy/roles.ts';
 
 /** PostgreSQL's driver reads a bigint as a string. Pass it through `Number`. */
@@ -76,6 +76,7 @@ export interface Tables {
     /** No feed item has had a higher number. */
     feed_ceiling: BigInteger;
     workspace_bytes: BigInteger;
+    snapshot_chars: Generated<number>;
     /** JSON. */
     terms: string;
     /** Sealed: all else that it needs to wake. */
