@@ -136,10 +136,15 @@ function jsonReport(root: string, { mod, errors, warnings, needs, role }: Checke
     manifest: { ...about(MANIFEST_PATH), type: 'plugin', notes: mod ? pluginNotes(mod, needs) : [] },
     contents: [...others].map((file) => {
       if (file !== module?.path) return { ...about(file), type: 'hooks', notes: [], modules: [] };
-      const { uses, hooks, nextTo, clients } = module;
+      const { hooks, nextTo, clients } = module;
+      // `uses` has the fields that Claude Code's own report has, and no others.
+      const { guards, targets, unknownTargets, ...uses } = module.uses;
       const summary = {
         module: file,
         uses,
+        guards,
+        targets,
+        unknownTargets,
         hooks,
         nextTo,
         clients: Object.keys(clients),
