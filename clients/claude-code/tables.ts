@@ -56,7 +56,7 @@ const SERVED_NEWER =
   /^(fs\.|vcs\.|theme\.|prompt\.|ui\.(place|view|cancelNotify)$|session\.(surface|info|machine|redact|load)$|agent\.limits$)/;
 
 /** The server would answer these by itself. */
-const KNOWN_BETTER = ['session.version', 'settings.read'];
+const KNOWN_BETTER = ['session.version', 'settings.read', 'ui.notify'];
 
 /**
  * What the bridge tells the server that it serves. It is the same whatever `allow` says, since the server

@@ -68,9 +68,13 @@ export const UI: Services = {
     show(input, call);
   },
   'ui.notify'(input, call) {
-    if (!hasSurface(call)) return { isSent: false, reason: 'no-surface' };
-    show(input, call);
-    return { isSent: true, channel: 'client' };
+    const byFeed = (): Data => {
+      if (!hasSurface(call)) return { isSent: false, reason: 'no-surface' };
+      show(input, call);
+      return { isSent: true, channel: 'client' };
+    };
+    // A request carries the text as it is, and only the feed hides a secret in it.
+    return shown(input, call).text === input.text ? askClient(call, byFeed) : byFeed();
   },
   'ui.open': openPane,
   async 'ui.close'(input, call) {

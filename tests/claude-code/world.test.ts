@@ -42,6 +42,7 @@ const witness = {
           newer: [await $.session.machine(), await $.agent.limits(), await $.session.surface(), await $.session.redact('ok')],
           detected: (await $.vcs.detect({ path: '.' })).vcs,
           pane: [(await $.ui.open({ id: 'side' })).isPlaced, await $.ui.panes()],
+          notified: await $.ui.notify('Done'),
           days: settings.cleanupPeriodDays,
           secret: settings.env?.TOKEN,
         }) };

@@ -23,6 +23,7 @@ const ARGUMENTS: Record<string, (input: Data, signal: AbortSignal) => unknown[]>
   'ui.focus': ({ requestId, element }) => [{ requestId, key: element }],
   'ui.scroll': ({ origin: _origin, ...target }) => [target],
   'settings.read': ({ source }) => [{ source }],
+  'ui.notify': ({ text, ...options }) => [text, options],
   'ui.cancelNotify': ({ key }) => [key],
   'session.redact': ({ text }) => [text],
   'command.run': ({ command, args }) => [{ command, args }],
