@@ -53,7 +53,7 @@ export interface HooksModule {
   /** False only if nothing that one run of a hook learns can reach a later run. */
   keepsState: boolean;
   /** The same for its variables and timers alone, which are what an isolate takes with it. */
-  keepsVariables?: boolean;
+  keepsVariables: boolean;
   /** No hook does anything with `next` but call it, so it needs none of its members. Handlers are not counted. */
   onlyCallsNext: boolean;
   /** The tiers that its `next.to` calls name. */

@@ -62,8 +62,13 @@ export class Engine implements ModSite {
   }
 
   /** Whether a mod has a timer or a call open, which its sleep would cut off. */
-  get isBusy(): boolean {
-    return this.#open.size > 0 || this.mods.some((mod) => mod.guest?.hasOpenRequests);
+  async isBusy(): Promise<boolean> {
+    const hasOpenWork = (): boolean =>
+      this.#open.size > 0 || this.mods.some((mod) => mod.guest?.hasOpenRequests);
+    if (hasOpenWork()) return true;
+    // A mod that is taking in a reply has nothing open, and may be about to make its next call.
+    await Promise.all(this.mods.flatMap(({ guest }) => guest?.idle() ?? []));
+    return hasOpenWork();
   }
 
   newRoot(id?: string): Root {
@@ -86,7 +91,7 @@ export class Engine implements ModSite {
   async comeToRest(ms: number): Promise<void> {
     const deadline = performance.now() + ms;
     await Promise.all(this.mods.map((mod) => mod.pause()));
-    while (this.isBusy && performance.now() < deadline) await sleep(REST_POLL_MS);
+    while ((await this.isBusy()) && performance.now() < deadline) await sleep(REST_POLL_MS);
   }
 
   /**

@@ -73,8 +73,7 @@ export class Mod implements ChainMod {
   }
 
   get keepsVariables(): boolean {
-    const { module } = this.spec.compiled;
-    return module !== undefined && module.keepsVariables !== false;
+    return this.spec.compiled.module?.keepsVariables === true;
   }
 
   hooksFor(context: Context): readonly Registration[] {

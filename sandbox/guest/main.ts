@@ -6,11 +6,13 @@ import { deepFreeze } from './deep-freeze.ts';
 import { Mod } from './mod.ts';
 import { Registry } from './registry.ts';
 import { expose } from './snapshot/closures.ts';
-import { RecordingProxy } from './snapshot/kinds.ts';
+import { recordBoundFunctions, RecordingProxy } from './snapshot/wrappers.ts';
 import * as stateHelpers from './state-helpers.ts';
 import { TIMER_GLOBALS } from './timers.ts';
 
 let mod: Mod | undefined;
+
+recordBoundFunctions();
 
 async function load(work: LoadWork, module: ModuleFactory): Promise<void> {
   const registry = new Registry();

@@ -41,7 +41,13 @@ const check = tagged('type', {
   matched: { task: id, hooks: listOf(id) },
   hook: {
     index: whole(0, LIMITS.hooksPerMod),
-    registration: object({ pattern: text, matcher: optional(matcher), hasCatch: flag, hasRegExp: flag, isWatcher: optional(flag) }),
+    registration: object({
+      pattern: text,
+      matcher: optional(matcher),
+      hasCatch: flag,
+      hasRegExp: flag,
+      isWatcher: optional(flag),
+    }),
   },
   log: { level: line, text: line, stack: optional(line) },
 });

@@ -27,11 +27,10 @@ const canCarry = (file: SourceFile): boolean =>
   !file.code.includes(CARRY_NAME) &&
   !file.nodes().some((node) => awaitsUnseen(node) || mayMakeThenable(file, node));
 
-function carried(file: SourceFile, { range: [from, to] = [0, 0], loc }: Node): Rewrite[] {
-  if (!loc) return [];
+function carried(file: SourceFile, { range: [from, to] = [0, 0] }: Node): Rewrite[] {
   return [
-    { file, range: [from, from + KEYWORD.length], start: loc.start, code: `${KEYWORD} ${CARRY_NAME}(` },
-    { file, range: [to, to], start: loc.end, code: ')' },
+    { file, range: [from, from + KEYWORD.length], code: `${KEYWORD} ${CARRY_NAME}(` },
+    { file, range: [to, to], code: ')' },
   ];
 }
 

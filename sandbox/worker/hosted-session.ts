@@ -7,6 +7,7 @@ import type { Data } from '../../policy/shapes.ts';
 import type { CompiledMod } from '../bundle.ts';
 import { type Context, engineContext } from '../chain/dispatch.ts';
 import { Engine } from '../chain/engine.ts';
+import { keptOut } from '../chain/judging.ts';
 import type { Mod } from '../chain/mod.ts';
 import type { ModSpec } from '../chain/world.ts';
 import { LiveDrawings } from '../ui/live.ts';
@@ -80,8 +81,8 @@ export class HostedSession {
     this.#world.cwd = cwd;
   }
 
-  isBusy(): boolean {
-    return this.#engine.isBusy;
+  isBusy(): Promise<boolean> {
+    return this.#engine.isBusy();
   }
 
   client(input: Data): Promise<void> {
@@ -101,7 +102,7 @@ export class HostedSession {
 
   async close({ isSaved }: ServerCalls['close']): Promise<SessionSnapshot | undefined> {
     // A write that a hook did not wait for is given a moment to land.
-    if (isSaved) await this.#engine.comeToRest(LIMITS.sessionEndMs);
+    if (isSaved) await this.#engine.comeToRest(LIMITS.shutdownMs / 2);
     else await Promise.race([this.#engine.drained(), sleep(LIMITS.sessionEndMs, null, { ref: false })]);
     const snapshot = isSaved ? await packSession(this.#engine.mods, this.#drawings.save()) : undefined;
     this.#drawings.close();
@@ -133,7 +134,7 @@ export class HostedSession {
     if (!this.#ordered) return;
     const { mods, refusals } = this.#engine;
     const running = mods.map(
-      ({ spec: { name, digest, tier }, status, reason, generation, hooks }): ModReport => ({
+      ({ spec, spec: { name, digest, tier }, status, reason, generation, hooks }): ModReport => ({
         name,
         digest,
         tier,
@@ -142,6 +143,7 @@ export class HostedSession {
         reason:
           reason ?? (refusals.has(name) ? `Its new version did not load: ${refusals.get(name)}` : undefined),
         hooks: hooks.map(({ pattern, matcher }) => ({ pattern, matcher })),
+        keptOut: keptOut.get(spec),
       }),
     );
     const failed = this.#ordered

@@ -133,6 +133,8 @@ export interface ModReport {
   reason?: string;
   generation: number;
   hooks: { pattern: string; matcher?: Data }[];
+  /** By kind, the entries of its `provides` that a `plugin.register` hook removed. */
+  keptOut?: Record<string, unknown[]>;
 }
 
 export type News =
@@ -184,6 +186,7 @@ export const checkNews = tagged('type', {
         reason: optional(text),
         generation: whole(),
         hooks: listOf(object({ pattern: text, matcher: optional(object()) })),
+        keptOut: optional(recordOf(listOf(anything))),
       }),
     ),
   },

@@ -10,7 +10,6 @@ import type { Sealer } from '../storage/sealer.ts';
 import type { Additions } from './additions.ts';
 import type { Feed } from './feed.ts';
 import {
-  countSnapshot,
   FEED_RESERVE,
   FIRST_FENCE,
   type Hold,
@@ -42,7 +41,6 @@ export class Keeper {
   readonly #sealer: Sealer;
   readonly #services: SessionServices;
   #saved = '';
-  #snapshotChars: number;
   /** Writes take turns, so that an earlier one never lands on a later. */
   #lastWrite: Promise<unknown> = Promise.resolve();
 
@@ -70,7 +68,6 @@ export class Keeper {
     const { snapshots } = session.runner;
     if (record.hold.fence > FIRST_FENCE) snapshots.restore(kept.resumption);
     snapshots.persist = () => this.save();
-    this.#snapshotChars = snapshots.chars;
   }
 
   /** A write that resolved is committed. */
@@ -124,15 +121,14 @@ export class Keeper {
             active_at: activeAt,
             feed_ceiling: feed.cursor + (isLettingGo ? 0 : FEED_RESERVE),
             workspace_bytes: services.workspaceBytes,
+            snapshot_chars: snapshotChars,
             kept: this.#sealer.seal(kept, terms.id),
           })
           .where((row) => row.and({ ...this.hold }))
           .returning('id')
           .executeTakeFirstOrThrow(notHeld);
-        if (snapshotChars !== this.#snapshotChars) await countSnapshot(db, terms.id, snapshotChars);
         await noteSeen(db, tenant.id, terms, activeAt);
       });
-      this.#snapshotChars = snapshotChars;
       this.#saved = mark;
     });
   }

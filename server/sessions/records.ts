@@ -14,9 +14,6 @@ export const FEED_RESERVE = 1_000_000;
 /** A session opens under this fence, and each node that takes it later raises it. */
 export const FIRST_FENCE = 1;
 
-/** The row of `session_state` that counts a session's snapshot toward `storedBytes`. Other keys are digests. */
-const SNAPSHOT_KEY = 'snapshot';
-
 export interface Hold {
   id: string;
   node: string;
@@ -145,12 +142,7 @@ export async function claimSession(
     .returningAll()
     .executeTakeFirst();
   if (!row) return undefined;
-  const state = await db
-    .selectFrom('session_state')
-    .select('entry')
-    .where('session', '=', id)
-    .where('key', '!=', SNAPSHOT_KEY)
-    .execute();
+  const state = await db.selectFrom('session_state').select('entry').where('session', '=', id).execute();
   const plugins = await db
     .selectFrom('sideloads')
     .select('files')
@@ -167,20 +159,6 @@ export async function claimSession(
     state: state.map(({ entry }) => JSON.parse(entry) as StateEntry),
     plugins: plugins.map(({ files }) => filesFromColumn(files)),
   };
-}
-
-/** The snapshot itself is sealed, in the session's own row. */
-export async function countSnapshot(db: Database, session: string, chars: number): Promise<void> {
-  const row = { session, key: SNAPSHOT_KEY };
-  await db
-    .deleteFrom('session_state')
-    .where((old) => old.and(row))
-    .execute();
-  if (chars > 0)
-    await db
-      .insertInto('session_state')
-      .values({ ...row, chars, entry: '{}' })
-      .execute();
 }
 
 /** Call it first in a transaction. No other node can take the session until that ends. */

@@ -9,6 +9,7 @@ export async function countStocks(db: Database, tenant: string): Promise<Stocks>
     (select coalesce(sum(workspace_bytes), 0) from sessions where tenant = ${tenant}) as "workspaceBytes",
     (select coalesce(sum(chars), 0) from stores where tenant = ${tenant})
       + (select coalesce(sum(bytes), 0) from mod_versions where tenant = ${tenant})
+      + (select coalesce(sum(snapshot_chars), 0) from sessions where tenant = ${tenant})
       + (select coalesce(sum(chars), 0) from session_state where ${ofSessions})
       + (select coalesce(sum(bytes), 0) from sideloads where ${ofSessions}) as "storedBytes"`.execute(db);
   const counted = (stock: keyof Stocks): number => Number(rows[0]?.[stock]);

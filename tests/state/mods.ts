@@ -44,13 +44,14 @@ const SOURCES = {
     step: `all ??= { big: 1n, nan: NaN, zero: -0, none: undefined, date: new Date(5), holes: [1, , 3], pattern: /a/g, text: 'é\\ud800\\n',
         bare: Object.create(null), [tag]: 1, own: Symbol('own'), shared: Symbol.for('shared'), error: new RangeError('r', { cause: 4 }),
         url: new URL('https://example.com/a?b=1'), frozen: Object.freeze([1]), sealed: Object.seal([1]), format: new Intl.NumberFormat('de'),
-        decoder: new TextDecoder(), stop: new AbortController(), ...JSON.parse('{"__proto__":1}') };
+        clock: new Intl.DateTimeFormat(undefined, { timeStyle: 'short' }), decoder: new TextDecoder(), stop: new AbortController(), ...JSON.parse('{"__proto__":1}') };
       all.big *= 2n; all.date.setTime(+all.date + 1); all.pattern.test('aaaaaaaa'); all[tag]++; all.sealed[0]++; all.url.pathname += 'a';
       const wasAborted = all.stop.signal.aborted; all.stop.abort();
       return [String(all.big), Object.is(all.zero, -0), all.nan !== all.nan, Object.keys(all), all.date, 1 in all.holes, all.holes.length,
         all.pattern.lastIndex, all.text, Object.getPrototypeOf(all.bare), all[tag], all.own.description, all.shared === Symbol.for('shared'),
         all.error instanceof RangeError, all.error.message, all.error.cause, all.url, Object.isFrozen(all.frozen), Object.isSealed(all.sealed), all.sealed,
-        all.format.format(1234.5), all.decoder.decode(new Uint8Array([65])), wasAborted];`,
+        all.format.format(1234.5), all.decoder.decode(new Uint8Array([65])), wasAborted,
+        all.clock.format(all.date), all.date.getHours(), all.date instanceof Date];`,
   },
   bytes: {
     top: 'const bytes = new Uint8Array(8), words = new Uint16Array(bytes.buffer, 2, 2), view = new DataView(bytes.buffer);',
@@ -95,6 +96,11 @@ const SOURCES = {
     setup: 'const id = crypto.randomUUID();',
     step: `first ??= id; const isLater = performance.now() >= last; last = performance.now();
       return [first === id, coat === COATS[pick], COATS.map(({ name, say }) => name + say()), dust.length === pick, isLater];`,
+  },
+  bound: {
+    top: `function add(by) { return (this.n += by); }
+      const hidden = add.bind({ n: 0 }, 2); let later;`,
+    step: 'later ??= add.bind({ n: 100 }); return [hidden(), later(1), later.name];',
   },
   globals: { step: 'globalThis.n = (globalThis.n ?? 0) + 1; return globalThis.n;' },
   proxy: {

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import t from 'tap';
+import { childrenOf } from '../support/processes.ts';
 import { until } from '../support/server.ts';
 import { newTenant, use } from '../tenants/support.ts';
 import { ONE_AT_A_TIME, STATELESS, THREE_DEPLOYS, TICKER } from './mods.ts';
@@ -153,6 +154,28 @@ t.test('a lost isolate is told, and a new version starts afresh', async (t) => {
   t.equal((await noticesIn(session)).length, 1);
 });
 
+t.test(
+  'a worker that is replaced hands its mods over, and one that is killed loses them aloud',
+  async (t) => {
+    const reckless = `on('prompt.edit', () => Array.prototype.indexOf.call({ length: 2 ** 40 }, 1));`;
+    const server = await start(t, { mods: { deploys: THREE_DEPLOYS, reckless } });
+    const [session, culprit] = [await server.open(), await server.open()];
+    for (const _ of [1, 2, 3]) await mayDeploy(session);
+    const workers = childrenOf(server.child.pid);
+    await culprit.raise('prompt.edit', { text: 'x' });
+    await until(() => workers.some((pid) => !childrenOf(server.child.pid).includes(pid)), 60_000);
+    t.notOk(await mayDeploy(session));
+    t.strictSame(await noticesIn(session), []);
+
+    for (const pid of childrenOf(server.child.pid)) process.kill(pid, 'SIGKILL');
+    t.match(await until(async () => (await noticesIn(session))[0]), {
+      mod: 'deploys',
+      text: /worker process ended/,
+    });
+    t.ok(await mayDeploy(session));
+  },
+);
+
 t.test('a snapshot is sealed, bounded and counted, and goes with its session', async (t) => {
   const server = await start(t, { args: DROWSY });
   const hoarder = `let held; on('tool.call', ($, { times }) => ({ result: (held = times ? 'hunter2'.repeat(times) : held).length }));`;
@@ -161,7 +184,7 @@ t.test('a snapshot is sealed, bounded and counted, and goes with its session', a
   const rows = rowsOf(
     t,
     server,
-    'select chars, entry, kept from session_state join sessions on id = session',
+    'select snapshot_chars as chars, kept from sessions where snapshot_chars > 0',
   );
   const [before, session] = [await stored(), await tenant.open()];
   await use(session, 'Keep', { times: 10_000 });
@@ -180,7 +203,5 @@ t.test('a snapshot is sealed, bounded and counted, and goes with its session', a
   await use(session, 'Keep', { times: 1 });
   await until(() => rows().length > 0);
   await session.finish(await tenant.expectOk('DELETE', session.path));
-  await until(
-    () => rowsOf(t, server, 'select 1 from session_state union select 1 from sessions')().length === 0,
-  );
+  await until(() => rowsOf(t, server, 'select 1 from sessions')().length === 0);
 });

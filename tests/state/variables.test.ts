@@ -11,7 +11,9 @@ t.test('a mod that sleeps between events answers as one that never stops', async
     start(t, { mods: KEEPERS }),
     start(t, { mods: KEEPERS, args: DROWSY }),
   ]);
-  const [control, session] = await Promise.all([steady.open(), drowsy.open()]);
+  const [control, session] = await Promise.all(
+    [steady, drowsy].map((server) => server.open({ timeZone: 'Asia/Tokyo', locale: 'fr' })),
+  );
   const answersOf = async (asked) =>
     Object.fromEntries(
       await Promise.all(Object.keys(KEEPERS).map(async (name) => [name, await use(asked, name)])),

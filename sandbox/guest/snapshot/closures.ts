@@ -56,6 +56,9 @@ export class Cell {
   }
 }
 
+// A getter of the mod's may run while its variables hold cells, and others will hold its `$`.
+Object.freeze(Object.freeze(Cell).prototype);
+
 /** Parameters are bound before the probe is reached. This fits any pattern, and keeps defaults from running. */
 const anything: object = new Proxy(
   {},

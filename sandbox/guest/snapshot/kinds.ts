@@ -1,6 +1,7 @@
 // The kinds of object that a snapshot can hold, by what they have besides their properties.
-import { AbortController } from '../environment/abort.ts';
+import { AbortController, isListenedTo } from '../environment/abort.ts';
 import { nativeThen } from '../scope.ts';
+import { RecordingProxy, wrappers } from './wrappers.ts';
 
 // Each kind reads only objects of its own, and makes them from what it read.
 // oxlint-disable-next-line typescript/no-explicit-any
@@ -13,6 +14,8 @@ export interface Kind {
   /** What `fill` needs. Unlike `args`, it may lead back to the object. */
   contents?(value: Any): unknown[];
   fill?(value: Any, contents: Any[]): void;
+  /** What it holds that cannot be saved. */
+  problem?(value: Any): string | undefined;
   /** About how many characters it takes, for one that may be too large to read. */
   size?(value: Any): number;
   /** Its own properties are the engine's or a library's, and are left out. */
@@ -38,17 +41,6 @@ export function watch(promise: Promise<unknown>): boolean {
 }
 
 export const isSettled = (promise: object): boolean => outcomes.get(promise) !== undefined;
-
-export const proxies = new WeakMap<object, [target: object, handler: object]>();
-
-/** For the mod's global object. Nothing else can tell a proxy from its target. */
-export const RecordingProxy = new Proxy(Proxy, {
-  construct(_, [target, handler]: [object, object]) {
-    const proxy = new Proxy(target, handler);
-    proxies.set(proxy, [target, handler]);
-    return proxy;
-  },
-});
 
 function eachPair(contents: unknown[], take: (key: Any, value: unknown) => void): void {
   for (let at = 0; at < contents.length; at += 2) take(contents[at], contents[at + 1]);
@@ -143,8 +135,13 @@ export const KINDS: Record<string, Kind> = {
     },
   },
   Proxy: {
-    args: (proxy) => proxies.get(proxy) ?? [],
+    args: (proxy) => wrappers.get(proxy)?.args ?? [],
     make: (target, handler) => new RecordingProxy(target, handler),
+    isOpaque: true,
+  },
+  Bound: {
+    args: (bound) => wrappers.get(bound)?.args ?? [],
+    make: (target, self, ...args) => Function.prototype.bind.call(target, self, ...args),
     isOpaque: true,
   },
   ArrayBuffer: {
@@ -155,6 +152,8 @@ export const KINDS: Record<string, Kind> = {
   AbortController: {
     make: () => new AbortController(),
     contents: ({ signal }) => [signal.reason],
+    problem: ({ signal }) =>
+      isListenedTo(signal) ? 'an AbortController whose signal has listeners' : undefined,
     fill(controller, [reason]) {
       if (reason !== undefined) controller.abort(reason);
     },

@@ -6,8 +6,9 @@ import { type Captures, SHARED } from '../../exposure.ts';
 import { Baseline, hash } from './baseline.ts';
 import { Cell, classes, copyClosure, inspectClosure, isGenerator, sourceOf, topLevel } from './closures.ts';
 import { ACCESSOR, CONFIGURABLE, type Entry, ENUMERABLE, savedKeys, type Value, WRITABLE } from './format.ts';
-import { builtInOf, isPrototype, isSettled, KINDS, proxies, watch } from './kinds.ts';
+import { builtInOf, isPrototype, isSettled, KINDS, watch } from './kinds.ts';
 import { recipes } from './recipes.ts';
+import { wrappers } from './wrappers.ts';
 
 const realm = globalThis as Record<string, unknown>;
 
@@ -111,7 +112,8 @@ abstract class Walk {
     if (value === realm) return { kind: 'global', args: ['globalThis'] };
     const recipe = recipes.get(value);
     if (recipe) return { kind: 'recipe', args: this.#referAll(recipe, 'recipe') };
-    if (proxies.has(value)) return this.#describeObject(value, 'Proxy', null);
+    const wrapper = wrappers.get(value);
+    if (wrapper) return this.#describeObject(value, wrapper.kind, null);
     if (typeof value === 'function') return this.#describeFunction(value);
     if (isPrototype(value)) {
       if (Object.isExtensible(value)) return this.#describeObject(value, 'Object', Object.prototype);
@@ -141,7 +143,7 @@ abstract class Walk {
     if (id === undefined && !(closure && copyClosure(closure.site, [])))
       this.cannot(
         source.includes('[native code]')
-          ? 'a promise that has not settled, or a bound function'
+          ? 'a promise that has not settled, or another function of the engine'
           : `a function${label && `, ${label},`} that cannot be made again`,
       );
     const entry: Entry = { kind: 'function', id, args: [closure?.site, label] };
@@ -156,12 +158,14 @@ abstract class Walk {
     const entry: Entry = { kind: name };
     if (!kind) return (this.cannot(`an object of the kind ${name}`), { kind: 'unknown' });
     if (name === 'Promise') this.promised(value as Promise<unknown>);
+    const problem = kind.problem?.(value);
+    if (problem !== undefined) this.cannot(problem);
     const size = kind.size?.(value) ?? 0;
     this.spend(size);
     this.spend(-size);
     if (kind.args) entry.args = this.#referAll(kind.args(value), 'argument');
     if (kind.contents) entry.contents = this.#referAll(kind.contents(value), 'content');
-    if (name === 'Proxy') return entry;
+    if (wrappers.has(value)) return entry;
     const prototype = Object.getPrototypeOf(value) as object | null;
     if (prototype !== builtIn || name.endsWith('Error'))
       entry.prototype = this.#refer(prototype, 'prototype');
