@@ -1,6 +1,7 @@
-import { readdirSync } from 'node:fs';
+import { globSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
+import { vendoredFiles } from '../scripts/vendor-examples.ts';
 import { modhost } from './support/cli.ts';
 import { ROOT } from './support/server.ts';
 
@@ -14,3 +15,10 @@ for (const name of readdirSync(examples).filter((folder) => folder !== 'agents')
     t.ok(code === 0 && cases.length > 0, 'its tests ran and passed', { stdout, stderr });
   });
 }
+
+t.test('the vendored files are what scripts/vendor-examples.ts writes', async (t) => {
+  const files = vendoredFiles();
+  t.strictSame(globSync('*/hooks/vendor/*', { cwd: examples }).sort(), Object.keys(files).sort());
+  for (const [path, contents] of Object.entries(files))
+    t.ok(readFileSync(join(examples, path), 'utf8') === contents, `${path} is up to date`);
+});

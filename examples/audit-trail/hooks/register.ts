@@ -1,4 +1,5 @@
 import type { EngineInterface, Register, ToolCallResult } from 'claude-code';
+import { scrubText } from './vendor/secrets';
 
 interface Entry {
   at: number;
@@ -10,6 +11,7 @@ interface Entry {
 const KEPT = 200;
 const SHOWN = 20;
 const SUBJECT_CHARS = 120;
+const SCANNED_CHARS = 32_000;
 const WRITE_TRIES = 5;
 
 let unsaved: Entry[] = [];
@@ -19,7 +21,10 @@ function subjectOf(call: Record<string, unknown>): string {
   const subject = [call.command, call.file_path, call.url, call.pattern].find(
     (field) => typeof field === 'string',
   );
-  return (subject ?? '').slice(0, SUBJECT_CHARS).replace(/\p{Cc}+/gu, ' ');
+  // Secrets are hidden before the cut, since half a secret may not be recognised.
+  return scrubText((subject ?? '').slice(0, SCANNED_CHARS))
+    .slice(0, SUBJECT_CHARS)
+    .replace(/\p{Cc}+/gu, ' ');
 }
 
 function outcomeOf(result: ToolCallResult): Entry['outcome'] {

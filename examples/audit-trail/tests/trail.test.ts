@@ -37,3 +37,27 @@ test('a store that fails does not stop a call', async ($, on) => {
   on('tool.call', () => ({ result: 'ok' }));
   expect((await $.tool.call({ tool: 'Bash', command: 'ls' })).result).toBe('ok');
 });
+
+test('stores no secret, nor the part of one that the cut would leave', async ($, on) => {
+  let stored = '';
+  on('store.set', { key: 'trail' }, (_, e, next) => {
+    stored = JSON.stringify(e.value);
+    return next(e);
+  });
+  mock.store(on);
+  on('tool.call', () => ({ result: 'ok' }));
+  const secret = 'q7Zp2Lx9Vk4Tb8Rm3Wd6';
+  for (const command of [
+    `curl -H "Authorization: Bearer ${secret}" https://example.com`,
+    `DB_PASS=${secret} npm start`,
+    `curl -u dana:${secret} https://example.com`,
+    `${'psql '.padEnd(96)}postgres://app:${secret}@db`,
+  ])
+    await $.tool.call({ tool: 'Bash', command });
+  await $.tool.call({ tool: 'WebFetch', url: `https://example.com/?token=${secret}`, prompt: '' });
+  expect(linesOf(await $.command.run(trail()))[0]).toBe(
+    'ran     Bash curl -H "Authorization: Bearer [hidden]" https://example.com',
+  );
+  expect(stored.split('[hidden]')).toHaveLength(6);
+  expect(stored).not.toContain(secret.slice(0, 4));
+});

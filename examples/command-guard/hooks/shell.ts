@@ -1,57 +1,63 @@
-// Enough of a shell's grammar to tell a command from text that only mentions one.
+// What a check knows about the shell at one point of a command.
+import { Refusal, UNKNOWN } from './args';
+import type { Arg } from './args';
+import { HOME } from './paths';
 
-export interface Word {
-  /** Without its quotes and escapes. */
-  text: string;
-  start: number;
-  end: number;
+/** In steps, of which a command or 100 characters is one. Loops and variables can multiply a short command. */
+const MAX_STEPS = 100_000;
+const MAX_DEPTH = 40;
+export const TOO_COMPLEX = 'it is too long or too deeply nested to check. Split it into smaller commands';
+
+export interface Check {
+  command: string;
+  steps: number;
+  /** Replacements in the command, by where they start. */
+  edits: Map<number, { end: number; text: string }>;
+  /** What the command has written to files so far, in case it goes on to run one. */
+  files: Map<string, string>;
+  /** Each checks a script, and returns what that would print. */
+  bash(script: string, shell: Shell, stdin?: string): string;
+  powershell(script: string, shell: Shell): string;
 }
 
-const HEREDOC = String.raw`(?<!<)<<-?[ \t]?['"]?(?<delimiter>\w+)['"]?`;
-const SEPARATOR = String.raw`(?<separator>[;&|()\x60\n])`;
-const WORD = String.raw`(?<word>(?:[^\s;&|()<>\x60'"\\]+|\\[^]|'[^']*'?|"(?:[^"\\]+|\\[^])*"?)+)`;
-const TOKEN = [String.raw`\\\n`, '#.*', HEREDOC, SEPARATOR, WORD].join('|');
-
-const unquoted = (word: string): string =>
-  word.replace(
-    /\\([^])|'([^']*)'?|"((?:[^"\\]+|\\[^])*)"?/g,
-    (_, escaped?: string, single?: string, double?: string) =>
-      escaped ?? single ?? (double ?? '').replace(/\\(["\\$`])/g, '$1'),
-  );
-
-function endOfHeredoc(script: string, from: number, delimiter: string): number {
-  const lastLine = new RegExp(String.raw`^\t*${delimiter}$`, 'gm');
-  lastLine.lastIndex = from;
-  return lastLine.test(script) ? lastLine.lastIndex : script.length;
+export interface Shell {
+  check: Check;
+  depth: number;
+  cwd: string;
+  /** A variable holds a list, so that arrays and `$@` are variables too. */
+  variables: Record<string, Arg[] | undefined>;
+  /** Functions and aliases. Each returns what it would print. */
+  functions: Record<string, ((args: Arg[], shell: Shell, stdin: string) => string) | undefined>;
+  /** `set -u`: an unset variable ends the script. */
+  isStrict: boolean;
 }
 
-/** The simple commands of a script, each as its words. */
-export function commandsOf(script: string): Word[][] {
-  const commands: Word[][] = [[]];
-  const tokens = new RegExp(TOKEN, 'g');
-  let heredoc: string | undefined;
-  for (let token = tokens.exec(script); token; token = tokens.exec(script)) {
-    const { delimiter, separator, word } = token.groups ?? {};
-    if (word) commands.at(-1)?.push({ text: unquoted(word), start: token.index, end: tokens.lastIndex });
-    if (separator) commands.push([]);
-    heredoc = delimiter ?? heredoc;
-    if (separator === '\n' && heredoc) {
-      tokens.lastIndex = endOfHeredoc(script, tokens.lastIndex, heredoc);
-      heredoc = undefined;
-    }
-  }
-  return commands;
+export function newShell(check: Check, cwd: string): Shell {
+  const known = { HOME, USERPROFILE: HOME, USER: '~', LOGNAME: '~', SHELL: 'sh', BASH: 'bash', IFS: ' ' };
+  const variables = Object.create(null);
+  for (const [name, text] of Object.entries({ ...known, OLDPWD: UNKNOWN })) variables[name] = [{ text }];
+  return { check, depth: 0, cwd, variables, functions: Object.create(null), isStrict: false };
 }
 
-const WRAPPER = /^(sudo|doas|env|command|exec|nohup|nice|time|timeout|xargs|if|then|else|while|do|\{|!)$/;
-const baseName = (path: string): string => path.slice(path.lastIndexOf('/') + 1);
+export function spend({ check, depth }: Shell, steps: number): void {
+  check.steps += steps;
+  if (check.steps > MAX_STEPS || depth > MAX_DEPTH) throw new Refusal(TOO_COMPLEX);
+}
 
-/** The arguments given to `program`, if the command runs it: directly, or through `sudo` and the like. */
-export function argumentsOf(words: Word[], program: RegExp): Word[] | undefined {
-  const first = words.findIndex(({ text }) => !/^\w+=/.test(text));
-  const isWrapped = WRAPPER.test(baseName(words[first]?.text ?? ''));
-  const at = words.findIndex(
-    ({ text }, index) => (isWrapped || index === first) && program.test(baseName(text)),
-  );
-  return at < 0 ? undefined : words.slice(at + 1);
+/** A child shell, whose changes do not reach its parent. */
+export const subshell = (shell: Shell, cwd = shell.cwd): Shell => ({
+  ...shell,
+  cwd,
+  depth: shell.depth + 1,
+  variables: Object.create(shell.variables),
+  functions: Object.create(shell.functions),
+});
+
+/** Checks something that runs in this same shell, one level deeper. */
+export function nested(shell: Shell, run: () => string): string {
+  shell.depth++;
+  spend(shell, 1);
+  const output = run();
+  shell.depth--;
+  return output;
 }
