@@ -16,6 +16,7 @@ export interface Arg {
 /** Thrown to end a check. The message says why the command must not run. */
 export class Refusal extends Error {}
 
+export const withoutSpan = ({ text, isGlob }: Arg): Arg => ({ text, isGlob });
 export const textsOf = (args: Arg[]): string[] => args.map(({ text }) => text);
 export const joined = (args: Arg[]): string => textsOf(args).join(' ');
 export const has = (args: Arg[], pattern: RegExp): boolean => args.some(({ text }) => pattern.test(text));

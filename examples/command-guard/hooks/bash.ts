@@ -1,9 +1,9 @@
 // Walks a Bash script in the order it would run, and hands each command to `run`. Every branch counts as taken.
-import { joined, programName, Refusal, UNKNOWN } from './args';
+import { joined, programName, Refusal, UNKNOWN, withoutSpan } from './args';
 import type { Arg } from './args';
 import { isWatched, run } from './commands';
 import { expand, expandParts, expandText } from './expansion';
-import { resolve } from './paths';
+import { isVital, resolve } from './paths';
 import { checkAppend, checkOverwrite } from './rules';
 import { nested, spend, subshell } from './shell';
 import type { Shell } from './shell';
@@ -25,7 +25,7 @@ function within(text: string, walk: () => string): string {
 
 function argsOf(words: readonly Syntax.Word[], shell: Shell): Arg[] {
   const args = words.flatMap((word) => expand(word, shell, substitute));
-  return source === shell.check.command ? args : args.map(({ span: _, ...arg }) => arg);
+  return source === shell.check.command ? args : args.map(withoutSpan);
 }
 
 const substitute = (node: Syntax.SyntaxNode, shell: Shell): string =>
@@ -77,8 +77,34 @@ function redirected(
   return '';
 }
 
+/** A script that tests a variable is taken to handle its being empty. */
+function trust(word: string, { variables }: Shell): void {
+  const name = /^"?\$\{?(\w+)/.exec(word)?.[1];
+  if (name) variables[name] ??= [{ text: UNKNOWN }];
+}
+
+/** Each branch starts from the same state. Where they end differently, the more dangerous folder or value is kept. */
+function branches(node: Syntax.If, shell: Shell, stdin: string): string {
+  const clauses = [node, ...node.elif];
+  for (const { clause } of clauses) walk(clause, shell, stdin);
+  const bodies = [...clauses.map(({ then }) => then), ...(node.else ? [node.else] : [])];
+  const ends = bodies.map((body) => {
+    const end = { ...subshell(shell), functions: shell.functions };
+    return { end, output: walk(body, end, stdin) };
+  });
+  const isDangerous = (values: Arg[] = []): boolean => values.some((value) => isVital(value, UNKNOWN));
+  const start = shell.cwd;
+  for (const [at, { end }] of ends.entries()) {
+    if (end.cwd !== start && (at === 0 || !isDangerous([{ text: shell.cwd }]))) shell.cwd = end.cwd;
+    for (const [name, values] of Object.entries(end.variables))
+      if (at === 0 || !isDangerous(shell.variables[name])) shell.variables[name] = values;
+  }
+  return ends.map(({ output }) => output).join('');
+}
+
 function command(node: Syntax.Command, shell: Shell, stdin: string): string {
   const words = node.args.filter((arg) => arg.type === 'Word');
+  if (/^(\[|test)$/.test(node.name?.value ?? '')) for (const { text } of words) trust(text, shell);
   const args = argsOf(node.name ? [node.name, ...words] : words, shell);
   for (const arg of node.args.filter((arg) => arg.type === 'Assignment')) {
     assign(arg, shell);
@@ -157,6 +183,11 @@ function walk(node: Syntax.SyntaxNode, shell: Shell, stdin: string): string {
         })
         .join('');
     }
+    case 'If':
+      return branches(node, shell, stdin);
+    case 'TestUnary':
+      trust(node.operand.text, shell);
+      return children(node, shell, stdin);
     case 'While': {
       const isReading = /\bread\b/.test(source.slice(node.clause.pos, node.clause.end));
       const lines = isReading ? stdin.trimEnd().split('\n') : [stdin];

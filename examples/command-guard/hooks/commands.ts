@@ -111,8 +111,8 @@ const ssh: Handler = (args, shell, stdin) => {
   return script(command.length > 0 ? joined(command) : stdin, subshell(shell, HOME), stdin);
 };
 
-const itemsOf = (stdin: string): Arg[] =>
-  (stdin.match(/[^\s\0'"]+/g) ?? []).map((text) => ({ text, isGlob: true }));
+const itemsOf = (stdin: string, item = /[^\s\0'"]+/g): Arg[] =>
+  (stdin.match(item) ?? []).map((text) => ({ text, isGlob: true }));
 
 function runWithItems(command: Arg[], items: Arg[], mark: string | undefined, shell: Shell): string {
   if (!mark) return run(command.concat(items), subshell(shell), UNKNOWN);
@@ -129,7 +129,7 @@ const xargs: Handler = (args, shell, stdin) => {
   const own = args.slice(0, args.length - command.length);
   const attached = textsOf(own).find((text) => /^(-[Ii]|--replace)/.test(text));
   const mark = valueOf(own, '-I -J') ?? (attached && (attached.replace(/^(-[Ii]|--replace=?)/, '') || '{}'));
-  return runWithItems(command, itemsOf(stdin), mark, shell);
+  return runWithItems(command, itemsOf(stdin, mark ? /[^\n\0]+/g : undefined), mark, shell);
 };
 
 const parallel: Handler = (args, shell, stdin) => {
@@ -167,7 +167,12 @@ const HANDLERS = byName<Handler>({
   alias,
   eval: (args, shell, stdin) => script(joined(afterOptions(args)), shell, stdin),
   trap: (args, shell) => script(afterOptions(args)[0]?.text, subshell(shell)),
-  'source .': ([file], shell, stdin) => script(fileOrStdin(file?.text, shell, stdin), shell),
+  'source .': ([file], shell, stdin) => {
+    const text = fileOrStdin(file?.text, shell, stdin);
+    // A file that cannot be read here may set any variable.
+    shell.isStrict ||= text === undefined;
+    return script(text, shell);
+  },
   set: (args, shell) => {
     shell.isStrict ||= has(args, /^(-\w*u|nounset)/);
     if (args[0]?.text === '--') shell.variables['@'] = args.slice(1);
@@ -205,6 +210,15 @@ const HANDLERS = byName<Handler>({
   xargs,
   parallel,
   find: (args, shell) => find(args, shell, run),
+  'fd fdfind': (args, shell) => {
+    const at = firstWhere(args, (text) => /^(-[xX]|--exec(-batch)?)$/.test(text));
+    const { options, operands } = split(args.slice(0, at), '-t -e -E -d');
+    const [pattern, ...starts] = textsOf(operands);
+    if (has(options, /^(-e|--ext|--changed)/) || !/^[.^]?$/.test(pattern ?? '')) return UNKNOWN;
+    const items = (starts.length > 0 ? starts : ['.']).map((start) => ({ text: `${start}/*`, isGlob: true }));
+    return at < args.length ? runWithItems(args.slice(at + 1), items, undefined, shell) : joined(items);
+  },
+  vagrant: (args, shell) => script(valueOf(args, '-c --command'), subshell(shell, HOME)),
   git,
 
   'sudo doas pkexec run0': withEnvironment(

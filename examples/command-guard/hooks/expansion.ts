@@ -1,5 +1,5 @@
 // Turns the parser's words into arguments, as Bash would: braces, tildes, variables, substitutions and splitting.
-import { joined, UNKNOWN, UNSET } from './args';
+import { joined, UNKNOWN, UNSET, withoutSpan } from './args';
 import type { Arg } from './args';
 import { HOME } from './paths';
 import { spend } from './shell';
@@ -32,9 +32,11 @@ function parameter(part: ParameterExpansionPart, shell: Shell, substitute: Subst
   if (!prefix && !operation) return values ?? unset(shell);
   if (operation?.type === 'Default') {
     const operand = [{ text: expandText(operation.operand, shell, substitute) }];
-    const isSet = values !== undefined && joined(values) !== '';
+    const isSet = values !== undefined && !['', UNSET].includes(joined(values));
+    if (operation.operator.endsWith('?') && !isSet) shell.variables[part.parameter] = [{ text: UNKNOWN }];
     if (operation.operator.endsWith('+')) return isSet ? operand : [];
     if (isSet) return values!;
+    if (operation.operator.endsWith('=')) shell.variables[part.parameter] = operand;
     return operation.operator.endsWith('?') ? [{ text: UNKNOWN }] : operand;
   }
   if (operation?.type === 'Remove' && values && /^%%?\/$/.test(operation.operator + operation.operand.text))
@@ -126,8 +128,8 @@ export function expand(word: Word, shell: Shell, substitute: Substitute): Arg[] 
     return choicesOf(texts[at]!).flatMap((choice) => {
       const source = texts.with(at, choice).join('');
       spend(shell, 1 + source.length / 10);
-      const { args = [] } = parse(`: ${source}`).commands[0]!.command as Command;
-      return args.flatMap((arg) => expand(arg as Word, shell, substitute)).map(({ span: _, ...arg }) => arg);
+      const { args } = parse(`: ${source}`).commands[0]!.command as Command;
+      return args.flatMap((arg) => expand(arg as Word, shell, substitute)).map(withoutSpan);
     });
   }
   const args = fields(parts, shell, substitute, true);

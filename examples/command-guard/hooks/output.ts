@@ -40,7 +40,7 @@ const printf: Printer = (args, shell) => {
 };
 
 const cat: Printer = (args, shell, stdin) => {
-  const { operands } = split(args, '-n -c');
+  const { operands } = split(args);
   const contents = ({ text }: Arg): string =>
     text === '-' ? stdin : (shell.check.files.get(resolve(text, shell.cwd)) ?? `${UNKNOWN}\n`);
   return operands.length === 0 ? stdin : operands.map(contents).join('');
@@ -49,7 +49,7 @@ const cat: Printer = (args, shell, stdin) => {
 const ls: Printer = (args) => {
   const { options, operands } = split(args);
   if (has(options, /^-\w*d/)) return `${joined(operands)}\n`;
-  return operands.length === 0 ? '*\n' : UNKNOWN;
+  return has(operands, /[*?]/) ? `${joined(operands)}\n` : '*\n';
 };
 
 const lastPath = (args: Arg[], { cwd }: Shell): string => resolve(args.at(-1)?.text ?? UNKNOWN, cwd);
@@ -57,7 +57,7 @@ const lastPath = (args: Arg[], { cwd }: Shell): string => resolve(args.at(-1)?.t
 const PRINTERS = byName<Printer>({
   echo,
   printf,
-  'cat head tail sort uniq': cat,
+  'cat sort uniq': cat,
   ls,
   pwd: (_, { cwd }) => `${cwd}\n`,
   'whoami logname': () => '~\n',

@@ -23,10 +23,7 @@ const SYSTEM = table(
 );
 const DATA = table(
   under('', 'boot/* data etc/* lib/* lib64/* nix/store Volumes/*'),
-  under(
-    '/usr',
-    'local local/bin local/lib lib/systemd lib/modules lib/x86_64-linux-gnu lib/aarch64-linux-gnu',
-  ),
+  under('/usr', 'local local/bin local/lib lib/*'),
   under('/var', 'backups db log mail spool www'),
   under('/var/lib', 'docker dpkg etcd mongodb mysql pacman postgresql redis rpm'),
   under(HOME, '.aws .config .gnupg .kube .local .local/share .ssh AppData Library OneDrive'),
@@ -34,6 +31,7 @@ const DATA = table(
 );
 const FILES = table(
   under('/etc', 'fstab group gshadow hosts passwd shadow sudoers'),
+  under(`${HOME}/.ssh`, 'id_ecdsa id_ed25519 id_rsa'),
   under('', 'bin/* boot/* sbin/* usr/bin/* usr/sbin/* proc/sysrq-trigger dev/mem dev/kmem'),
 );
 

@@ -2,7 +2,7 @@
 import { has, joined, programName, UNKNOWN, UNSET } from './args';
 import type { Arg } from './args';
 import { run } from './commands';
-import { fromWindows, HOME, resolve } from './paths';
+import { fromWindows, HOME, isVital, resolve } from './paths';
 import { checkDeletion, checkOverwrite } from './rules';
 import { nested, spend, subshell } from './shell';
 import type { Shell } from './shell';
@@ -39,11 +39,11 @@ function interpolated(text: string, shell: Shell): string {
     const key = name.toLowerCase();
     const set = shell.variables[`$${key}`];
     const value = set
-      ? joined(set)
+      ? (set.find((item) => isVital(asPath(item), shell.cwd))?.text ?? joined(set))
       : key === 'pwd'
         ? shell.cwd
         : (ENVIRONMENT.get(key) ?? (env ? UNKNOWN : UNSET));
-    spend(shell, value.length / 100);
+    spend(shell, value.length / 100 + (set?.length ?? 0));
     return value;
   });
 }
@@ -124,6 +124,7 @@ interface Statement {
   target?: string;
   /** Whether its first word is a value, and no program. */
   isValue?: boolean;
+  loopVariable?: string;
 }
 
 /** Returns what the last statement would print. */
@@ -135,7 +136,9 @@ export function checkPowerShell(script: string, shell: Shell): string {
     let previous = '';
 
     function finish(isPiped = false): Arg[] {
-      const { words, piped, target, isValue } = current;
+      const { words, piped, target, isValue, loopVariable } = current;
+      // `foreach ($item in …)`
+      if (isValue && loopVariable) shell.variables[loopVariable] = words.slice(2);
       const items = isValue ? words : command(words, shell, piped);
       if (target && !isPiped) shell.variables[target] = items;
       current = isPiped ? { words: [], piped: items, target } : { words: [], piped: [] };
@@ -149,6 +152,7 @@ export function checkPowerShell(script: string, shell: Shell): string {
         current = { words: [], piped: [], target: previous.toLowerCase().replace('env:', '') };
       } else if (here !== undefined || word) {
         if (current.words.length === 0) current.isValue = /^['"$@]/.test(token) && previous !== '&';
+        if (word === 'in' && current.words.length === 1) current.loopVariable = previous.toLowerCase();
         const text = here ?? valueOfWord(token.replace(/^\$_\.FullName$/i, '$$_'), shell);
         const isSpelledOut = script === shell.check.command && text === token;
         current.words.push({ text, span: isSpelledOut ? [index, index + token.length] : undefined });

@@ -44,6 +44,7 @@ const changeMode: Rule = (args, cwd) => {
   const isRecursive = has(options, /^(-(?=[a-zA-Z]+$).*R|--rec)/);
   for (const path of operands) {
     const isSweeping = isRecursive || isAllOfFolder(path) || path.text === '/';
+    if (isSystemFile(path, cwd) && has(operands, /^0?(777|666|000)$/)) destroy(path, cwd);
     if (isSweeping && isSystemFolder(path, cwd)) destroy(path, cwd);
     if (isRecursive && UNSET_FOLDER.test(path.text)) checkDeletion([path], cwd);
   }

@@ -28,7 +28,7 @@ export interface Shell {
   variables: Record<string, Arg[] | undefined>;
   /** Functions and aliases. Each returns what it would print. */
   functions: Record<string, ((args: Arg[], shell: Shell, stdin: string) => string) | undefined>;
-  /** `set -u`: an unset variable ends the script. */
+  /** Whether variables that the command does not set are taken to have values, as after `set -u`. */
   isStrict: boolean;
 }
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'claude-code/testing';
-import { REFUSED, UNTOUCHED } from './cases';
+import { MISSED, REFUSED, UNTOUCHED } from './cases';
 
 const SLOW = { timeoutMs: 60_000 };
 
@@ -37,6 +37,13 @@ for (const [kind, commands] of Object.entries(UNTOUCHED)) {
       expect(await $.tool.call(call(command, toolFor(kind)))).toEqual({ result: command });
   });
 }
+
+test('misses the harmful commands that the README counts as missed', async ($, on) => {
+  on('tool.call', echo);
+  for (const [tool, commands] of Object.entries(MISSED))
+    for (const command of commands)
+      expect(await $.tool.call(call(command, tool))).toEqual({ result: command });
+});
 
 test('gives a forced push a lease', async ($, on) => {
   on('tool.call', echo);

@@ -2,6 +2,7 @@
 import { kindOf, NAME_HINT } from './names';
 import type { Kind } from './names';
 import {
+  isCodeName,
   isExpression,
   isIdentifier,
   isLabel,
@@ -27,6 +28,7 @@ const XML_TEXT = /(?: [^<>\n]{0,200})?>\s{0,60}(?:<!\[CDATA\[)?/y;
 const VALUE_FIELD =
   /["']?(?:<\/\w{1,20}>)?,?\s{0,80}(?:\d{1,7}[\t→] {0,60})?(?:["']?(?:\w{0,12}Value|value|default|content)["']? {0,20}[:=] ?|<(?:value|string)>)/y;
 const SECOND_ARGUMENT = /["'], {0,40}(?=["'])/y;
+const DEFAULT_VALUE = /(?:["'][\])])? (?:\|\||\?\?|or) (?=["'])/y;
 const SPACES = /[ \t]{1,60}/y;
 
 /** A line's start, with what Read, grep, diff and lists put before it. */
@@ -34,7 +36,7 @@ const LINE_START = /^[\s\uFEFF]*(?:\d+[\t→:]|[\w./-]+:(?:\d+:)?)?[\s#+>-]*(?:(
 const DECLARATION =
   /\b(?:const|let|var|val|final|static|private|public|readonly|def|if|return|mut|auto|[sS]tring) +\$?$|[$@>]$/;
 const SETTER = /\b(?:define|(?:set|put|add|get)\w*|fetch|default|header)\(["']$/i;
-const SETTING = /\b(?:set|setenv|setx|ENV|config)(?: -\w+)* +(?:\S*:)?$/;
+const SETTING = /\b(?:set|setenv|setx|ENV|config|define|\w+_header)(?: -\w+)* +(?:\S*:)?$/;
 
 // A value is judged by its start, so that text which almost matches takes linear time.
 const QUOTED = /(?:[bru@]|\\{1,7})?("""|'''|["'`])/y;
@@ -96,13 +98,23 @@ function quoted({ text, name, kind, before }: Site, index: number): Span | undef
 /** `NAME=value`, with no space: the shell, env files, query strings, connection strings and keyword arguments. */
 function tightValue({ text, name, before }: Site, index: number): string | undefined {
   let value = at(BARE, text, index) ?? '';
-  if (isExpression(value.slice(0, 200)) || isStandIn(value)) return undefined;
-  const line = text.slice(index, index + 300).split(/[\r\n]/, 1)[0]!;
   const isFirst = LINE_START.test(before);
+  // `Summer(2024)` is a password, though it could be a call.
+  const isCode =
+    isExpression(value.slice(0, 200)) &&
+    !(isFirst && /^\W?[A-Za-z]+[([<]\d{1,9}[^,.]*$/.test(value) && /pass/i.test(name));
+  if (isCode || isStandIn(value)) return undefined;
+  if (/^\{[^{}]*\d/.test(value) && before.endsWith(';')) return value.slice(0, value.indexOf('}') + 1);
+  const line = text.slice(index, index + 300).split(/[\r\n]/, 1)[0]!;
   const quote = openQuote(before);
   if (quote) value = value.split(quote, 1)[0]!.replace(/\\+$|\\n.*/, '');
   if (/[?&]$|&amp;$/.test(before) || /&[\w.]+=/.test(value)) value = value.split(/[&#<]/, 1)[0]!;
   if (/; ?$/.test(before) || /;[\w ]+=/.test(line)) value = value.split(';', 1)[0]!;
+
+  if (!isFirst)
+    value =
+      value.split(/,(?=[\w.]{1,40}=)/, 1)[0]! +
+      (/,[\w.]{1,40}=/.test(value) && before.includes('(') ? ',' : '');
 
   const argument = /^[^,)]*(?=[,)])/.exec(value)?.[0];
   const isInCall = /[(,] ?$|^[\s\d→+-]*\s$/.test(before);
@@ -110,7 +122,7 @@ function tightValue({ text, name, before }: Site, index: number): string | undef
   if (
     value.length < 100 &&
     isVariable(value, name) &&
-    (!isFirst || /[._]/.test(value)) &&
+    (before !== '' || value.includes('.')) &&
     name !== name.toUpperCase()
   )
     return undefined;
@@ -170,13 +182,14 @@ function afterOperator(site: Site, index: number, operator: string): Span | unde
   BLOCK.lastIndex = index;
   const block = BLOCK.exec(text)?.indices?.[2];
   if (block) return site.kind === 'vague' || text.startsWith('-----', block[0]) ? undefined : block;
-  if (operator.endsWith(' : ') && /\? ["']?$/.test(before)) return undefined;
+  if (operator.endsWith(' : ') && before.includes(' ? ')) return undefined;
   const inQuotes = quoted(site, index);
   if (inQuotes) return inQuotes;
   if (operator === '=' || operator === ':=') return judged(site, index, tightValue(site, index));
-  // `/etc/passwd:root`, `arn:…:secret:name`, and a docstring's `:param password:`.
-  if (/[/:]$/.test(before) && !LINE_START.test(before)) return undefined;
-  if (before.endsWith('/') || before.endsWith(':param ')) return undefined;
+  // `/etc/passwd:root`, `arn:…:secret:name`, a docstring's `:param password:`, and a test runner's `PASS:`.
+  if (/\S:$/.test(before) && !LINE_START.test(before)) return undefined;
+  if (before.endsWith('/') || /:(param|type) $/.test(before)) return undefined;
+  if (site.name === 'PASS') return undefined;
   const value = spacedValue(site, index, operator);
   if (
     operator.endsWith(':') &&
@@ -227,7 +240,7 @@ function afterSpace(site: Site, index: number): Span | undefined {
 }
 
 function valueAfter(site: Site, end: number): Span | undefined {
-  const { text, before } = site;
+  const { text, name, before } = site;
   const operator = at(OPERATOR, text, end);
   if (operator) return afterOperator(site, end + operator.length, operator);
 
@@ -246,10 +259,50 @@ function valueAfter(site: Site, end: number): Span | undefined {
     const isClosed = span && /^(\]\]>)?\s*<\//.test(text.slice(span[1], span[1] + 80));
     return isClosed && !isLabel(text.slice(...span), site.name) ? span : undefined;
   }
+  const argument = /^(set|with)[A-Z_]/.test(name.slice(name.lastIndexOf('.') + 1)) && text[end] === '(';
+  if (argument) return quoted(site, end + 1);
+  const cell =
+    /\| *$/.test(before) && at(/ {0,60}\| {0,60}(?=[^\s|]{0,100}\d[^\s|]{0,100} {0,60}\|)/y, text, end);
+  if (cell)
+    return judged(
+      site,
+      end + cell.length,
+      at(/[^\s|]+/y, text, end + cell.length)?.replace(/^\w+\(.*|^`.*|^\d{1,3}$/, ''),
+    );
+  const fallback = at(DEFAULT_VALUE, text, end);
+  if (fallback) return quoted({ ...site, before: '' }, end + fallback.length);
   const comma = SETTER.test(before) && at(SECOND_ARGUMENT, text, end);
   if (comma) return quoted({ ...site, before: '' }, end + comma.length);
   const spaces = at(SPACES, text, end);
   return spaces ? afterSpace(site, end + spaces.length) : undefined;
+}
+
+/** Signs and small words that may lead from a name to its value, over a line break at most. */
+const LEAD_IN =
+  /(?:[ \t"'`:=[(,>*-]|\r?\n(?=[ \t])|\b(?:is|was|now|body|value|generated|for \S{1,40}:)(?!\w)){1,40}/y;
+const NEXT_ITEM = /["']?(?:,\s{0,40}|\r?\n {0,40}- )["']?/y;
+const LONG_WORD = /[\w+/.~!#%@-]{10,256}=*(?![\w(:])/y;
+
+/** Whatever the syntax, generated values right after a secret's name are secrets: in prose, in a list, on the next line. */
+function generatedAfter({ text, name, kind, before }: Site, end: number): Span[] {
+  const spans: Span[] = [];
+  if (
+    kind === 'vague' &&
+    !/\b(api|access|secret|license|private) $/i.test(before) &&
+    !/^(secrets|.*_keys)$/.test(name)
+  )
+    return spans;
+  for (let gap = at(LEAD_IN, text, end); gap; gap = at(NEXT_ITEM, text, end)) {
+    const start = end + gap.length;
+    const value = at(LONG_WORD, text, start)?.replace(/\.$/, '') ?? '';
+    const isGenerated = looksGenerated(value)
+      ? !isCodeName(value)
+      : kind === 'password' && /(?=.*\d)(?=.*[A-Z]).[!#%@]/.test(value);
+    if (!isGenerated || !isSecret(value, 'key', name)) break;
+    end = start + value.length;
+    spans.push([start, end]);
+  }
+  return spans;
 }
 
 export function namedSecrets(text: string): Span[] {
@@ -266,10 +319,13 @@ export function namedSecrets(text: string): Span[] {
     // Most mentions of `key` have nothing generated near them, and need no closer look.
     if (kind === 'vague' && !/auth|cred/i.test(name) && !at(LONG_WORD_NEARBY, text, end)) continue;
     const lead = text.slice(Math.max(0, start - 160), start);
-    const span = valueAfter({ text, name, kind, before: lead.slice(lead.lastIndexOf('\n') + 1) }, end);
-    if (!span || span[0] === span[1]) continue;
-    spans.push(span);
-    HINT.lastIndex = span[1];
+    const site = { text, name, kind, before: lead.slice(lead.lastIndexOf('\n') + 1) };
+    const span = valueAfter(site, end);
+    for (const found of span ? [span] : generatedAfter(site, end)) {
+      if (found[0] === found[1]) continue;
+      spans.push(found);
+      HINT.lastIndex = found[1];
+    }
   }
   return spans;
 }

@@ -36,7 +36,7 @@ function useIn(text: string): Use {
   let use: Use;
   for (let at = 1; at < pieces.length; at++) {
     const [before, after] = [pieces[at - 1]!.slice(-40), pieces[at]!.slice(0, 120)];
-    if (isSyntax(before.replace(/\\n$/, '\n'), after)) continue;
+    if (isSyntax(before.replace(/(\\n|\[[\d;]*m)$/, '\n'), after)) continue;
     if (!isMention(before, after)) return 'value';
     use = 'mention';
   }

@@ -8,6 +8,7 @@ import type { Span } from './values';
 const COLOUR = /(?:\p{Cc}(?<![\t\n\r])|\\u001[bB]|\\x1[bB]|\\033|\^\[)\[[\d;]{0,40}[mK]/gu;
 const STRING = /"[^"\\\n]*(?:\\.[^"\\\n]*){0,500000}/g;
 const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/nrt])/g;
+const ESCAPED_QUOTE = /&(?:quot|#34);/g;
 const MAX_NESTED_STRINGS = 4;
 
 const unescaped = (escape: string): string => JSON.parse(`"${escape}"`);
@@ -45,6 +46,7 @@ function merged(spans: Span[]): Span[] {
 function secretsIn(text: string, depth = 0): Span[] {
   if (text.length < 4) return [];
   if (depth === 0 && text.search(COLOUR) >= 0) return decoded(text, COLOUR, () => '', 1);
+  if (depth < 2 && text.search(ESCAPED_QUOTE) >= 0) return decoded(text, ESCAPED_QUOTE, () => '"', 2);
   const outer = merged([...namedSecrets(text), ...formattedSecrets(text)]);
   if (depth > MAX_NESTED_STRINGS || !text.includes('\\')) return outer;
 
@@ -52,7 +54,7 @@ function secretsIn(text: string, depth = 0): Span[] {
   const spans: Span[] = [];
   let next = 0;
   for (const { 0: string, index } of text.matchAll(STRING)) {
-    if (!/\\["n]/.test(string)) continue;
+    if (!/\\["n/]/.test(string)) continue;
     const [from, to] = [index + 1, index + string.length];
     while (next < outer.length && outer[next]![0] <= from) spans.push(outer[next++]!);
     const inner = decoded(string.slice(1), ESCAPE, unescaped, depth + 1);

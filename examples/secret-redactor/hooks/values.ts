@@ -1,5 +1,5 @@
 // Whether a value under a secret's name is the secret itself, and not a reference, a placeholder or code.
-import { wordsOf } from './names';
+import { NAME_HINT, wordsOf } from './names';
 import type { Kind } from './names';
 
 export const HIDDEN = '[hidden]';
@@ -20,7 +20,8 @@ const KEYWORD =
 const VERSION =
   /^([\^~]|[<>=]=? ?)\d[\w.*+ <>=|,^-]*$|^v?\d+\.\d+\.[\dx*]+(-[a-z.\d]+)?$|^(workspace|npm|catalog):|^latest$/;
 const PATH = /^(~|\.{1,2})\/|^\/(run|etc|var|home|usr|opt|tmp|root|Users|mnt|app|path|api|auth)\/|^[A-Z]:\\/;
-const FILE_OR_ROUTE = /^[\w./-]+\.(pem|key|json|txt|crt|p12|pfx|ya?ml|env|[jt]s|py|md)$|^(\/[a-z_-]+)+\/?$/;
+const FILE_OR_ROUTE =
+  /^[\w./-]+\.(pem|key|json|txt|crt|p12|pfx|ya?ml|env|png|jpe?g|pdf|csv|gz|zip|[jt]s|py|md)$|^(\/[a-z_-]+)+\/?$/;
 const PROSE =
   /\b(is|are|was|the|an?|to|of|for|your|must|not|be|and|or|in|with|if|no|has|will|required|invalid|pass(word)?|token|key)\b/i;
 
@@ -30,6 +31,10 @@ export function looksGenerated(value: string): boolean {
   const changes = value.match(/\d[A-Za-z]|[A-Za-z]\d|[a-z][A-Z](?![a-z]{2})/g) ?? [];
   return changes.length >= 4;
 }
+
+/** Long names such as `Ed25519PrivateKey.from_bytes` mix letters and digits too, but are mostly words. */
+export const isCodeName = (value: string): boolean =>
+  (value.match(/[A-Z]?[a-z]{4,}|[A-Z]{4,}(?![a-z])/g) ?? []).join('').length > value.length * 0.55;
 
 export const isProse = (value: string): boolean => /\S [a-z]/i.test(value) && PROSE.test(value);
 
@@ -52,7 +57,12 @@ export function isSecret(whole: string, kind: Kind, name: string): boolean {
       (looksGenerated(value) && !FILE_OR_ROUTE.test(value)) ||
       (/auth|cred/i.test(name) && /^\w+:[^\s/:]+$/.test(value))
     );
-  if (FILE_OR_ROUTE.test(value) || (isMessage(value) && !/phrase/i.test(name))) return false;
+  if (
+    FILE_OR_ROUTE.test(value) ||
+    /^(node|npm|npx|tsx|python3?|bash) \S/.test(value) ||
+    (isMessage(value) && !/phrase/i.test(name))
+  )
+    return false;
   if (kind === 'password') return true;
   // A lexer's token is a word or a sign.
   if (/^token$/i.test(name)) return /\d/.test(value) ? value.length > 4 : /^[\w-]{12,}$/.test(value);
@@ -71,7 +81,7 @@ export function isLabel(value: string, name: string): boolean {
 }
 
 const TYPE =
-  /^&?(str|string|int|integer|number|bool|boolean|bytes|text|any|unknown|object|char|varchar|self|this|await|new|function|async|lambda|typeof|void|not|var|e|v|s)[?!|]?$/i;
+  /^&?('\w+|mut|str|string|int|integer|number|bool|boolean|bytes|text|any|unknown|object|char|varchar|self|this|await|new|function|async|lambda|typeof|void|not|var|e|v|s)[?!|]?$/i;
 const CALL = /^[&*!@]?[A-Za-z_$][\w$]*((\??\.|::|->)#?[A-Za-z_$][\w$]*)*!?[([<]/;
 /** What follows the bracket in a password such as `a(b3x` or `k[2]Qz`, and not in a call or an index. */
 const NO_ARGUMENTS = /^[^)\]>'"([.,]*(\d[^)\]>'"([.,]*$|[)\]>][\w@#$%^&*])|^[^)\]>'"]*[@%^;~]/;
@@ -101,9 +111,13 @@ export const isIdentifier = (value: string): boolean =>
 
 /** Whether a bare word reads as a variable or a type, in a place that could be either code or configuration. */
 export function isVariable(value: string, name: string): boolean {
-  if (TYPE.test(value) || MEMBER.test(value)) return !looksGenerated(value);
+  if (TYPE.test(value) || (value.length > 12 && name.endsWith(`.${value}`))) return true;
+
+  if (MEMBER.test(value))
+    return !looksGenerated(value) && (!/^[A-Z]\w*\.[a-z]/.test(value) || NAME_HINT.test(value));
   if (!isIdentifier(value)) return false;
   const words = wordsOf(value);
+  if (/^(my|super|top|very|some|test|dev)$/.test(words[0] ?? '')) return false;
   return (
     (words.length > 1 || value === name || /^(key|token|pw)$/.test(value)) &&
     words.some((word) => SECRET_WORD.test(word))

@@ -1,6 +1,6 @@
 import { expect, test } from 'claude-code/testing';
 import { scrubText } from '../hooks/secrets';
-import { HARMLESS, SECRETS } from './cases';
+import { DAMAGED, HARMLESS, SECRETS } from './cases';
 
 const ENV = { tool: 'Bash', command: 'env' } as const;
 const output = (stdout: string) => ({ stdout, stderr: '', interrupted: false });
@@ -24,6 +24,10 @@ for (const [kind, texts] of Object.entries(HARMLESS)) {
     for (const text of texts.map(filled)) expect(scrubText(text)).toBe(text);
   });
 }
+
+test('changes the harmless texts that the README counts as damaged', () => {
+  for (const text of Object.values(DAMAGED).flat()) expect(scrubText(text)).toContain('[hidden]');
+});
 
 test('finds a secret after megabytes of text, and after text that almost matches', SLOW, () => {
   const starts = [
