@@ -67,9 +67,9 @@ export function vendoredFiles(): Record<string, string> {
     'command-guard/hooks/vendor/unbash.js': shellParser(),
     'command-guard/hooks/vendor/unbash.d.ts': shellParserTypes(),
     'command-guard/hooks/vendor/LICENSE': packageFile('unbash', 'LICENSE'),
-    'secret-redactor/hooks/vendor/secretlint.js': patterns,
+    'secret-redactor/hooks/vendor/secretlint.ts': patterns,
     'secret-redactor/hooks/vendor/LICENSE': packageFile(SECRETLINT, 'LICENSE'),
-    'audit-trail/hooks/vendor/secretlint.js': patterns,
+    'audit-trail/hooks/vendor/secretlint.ts': patterns,
     'audit-trail/hooks/vendor/LICENSE': packageFile(SECRETLINT, 'LICENSE'),
     ...Object.fromEntries(copies),
   };

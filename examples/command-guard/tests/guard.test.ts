@@ -1,5 +1,5 @@
 import { expect, test } from 'claude-code/testing';
-import { MISSED, REFUSED, UNTOUCHED } from './cases';
+import { MISSED, OVERCAUTIOUS, REFUSED, UNTOUCHED } from './cases';
 
 const SLOW = { timeoutMs: 60_000 };
 
@@ -9,6 +9,7 @@ const REWRITTEN = {
   'git -C app push -f origin "main"': 'git -C app push --force-with-lease origin "main"',
   'npm test && git push -uf origin x': 'npm test && git push -u --force-with-lease origin x',
   'sudo git push origin main "--force" 2>&1': 'sudo git push origin main --force-with-lease 2>&1',
+  [String.raw`git push -f $'\xc3\xa9'`]: String.raw`git push --force-with-lease $'\xc3\xa9'`,
   'echo "é $(git push -f)" -f': 'echo "é $(git push --force-with-lease)" -f',
   'for r in a b; do git push -f $r; done': 'for r in a b; do git push --force-with-lease $r; done',
 };
@@ -38,11 +39,13 @@ for (const [kind, commands] of Object.entries(UNTOUCHED)) {
   });
 }
 
-test('misses the harmful commands that the README counts as missed', async ($, on) => {
+test('gets wrong the commands that the README counts as wrong', async ($, on) => {
   on('tool.call', echo);
   for (const [tool, commands] of Object.entries(MISSED))
     for (const command of commands)
       expect(await $.tool.call(call(command, tool))).toEqual({ result: command });
+  for (const command of Object.values(OVERCAUTIOUS).flat())
+    expect((await $.tool.call(call(command))).deny).toBeDefined();
 });
 
 test('gives a forced push a lease', async ($, on) => {

@@ -36,6 +36,7 @@ const LINE_START = /^[\s\uFEFF]*(?:\d+[\t→:]|[\w./-]+:(?:\d+:)?)?[\s#+>-]*(?:(
 const DECLARATION =
   /\b(?:const|let|var|val|final|static|private|public|readonly|def|if|return|mut|auto|[sS]tring) +\$?$|[$@>]$/;
 const SETTER = /\b(?:define|(?:set|put|add|get)\w*|fetch|default|header)\(["']$/i;
+const NETRC = /(?:^|[\t→:]|\bdefault |\bmachine \S+ )\s*(?:machine|login) \S+\s+$/;
 const SETTING = /\b(?:set|setenv|setx|ENV|config|define|\w+_header)(?: -\w+)* +(?:\S*:)?$/;
 
 // A value is judged by its start, so that text which almost matches takes linear time.
@@ -109,6 +110,7 @@ function tightValue({ text, name, before }: Site, index: number): string | undef
   const quote = openQuote(before);
   if (quote) value = value.split(quote, 1)[0]!.replace(/\\+$|\\n.*/, '');
   if (/[?&]$|&amp;$/.test(before) || /&[\w.]+=/.test(value)) value = value.split(/[&#<]/, 1)[0]!;
+  if (/=[^=]*;$/.test(before) && /^[^;"'=]* [^;"'=]*;/.test(line)) return line.split(';', 1)[0];
   if (/; ?$/.test(before) || /;[\w ]+=/.test(line)) value = value.split(';', 1)[0]!;
 
   if (!isFirst)
@@ -141,10 +143,12 @@ function spacedValue({ text, name, before }: Site, index: number, operator: stri
   const word = at(BARE, text, index) ?? '';
   const value = word.replace(/[,;)}]{1,4}:?$/, '');
   if (value.length > 200) return /[({[]/.test(value) ? undefined : value.split(/["']/, 1)[0];
+  // In source code, a field with such a value would end with a comma.
+  const isYaml = operator.startsWith(':') && word !== name && /^[a-z]+(_[a-z]+){2,}$/.test(word);
   if (
     isExpression(word) ||
     isExpression(value) ||
-    isVariable(value, name) ||
+    (isVariable(value, name) && !isYaml) ||
     /^[&*!][a-z_-]+$|^#/i.test(value)
   )
     return undefined;
@@ -185,6 +189,11 @@ function afterOperator(site: Site, index: number, operator: string): Span | unde
   if (operator.endsWith(' : ') && before.includes(' ? ')) return undefined;
   const inQuotes = quoted(site, index);
   if (inQuotes) return inQuotes;
+  // `${NAME:-default}`
+  if (before.endsWith('${'))
+    return /[-=]/.test(text[index] ?? '')
+      ? judged(site, index + 1, at(/[^}\s]{0,200}/y, text, index + 1))
+      : undefined;
   if (operator === '=' || operator === ':=') return judged(site, index, tightValue(site, index));
   // `/etc/passwd:root`, `arn:…:secret:name`, a docstring's `:param password:`, and a test runner's `PASS:`.
   if (/\S:$/.test(before) && !LINE_START.test(before)) return undefined;
@@ -209,12 +218,13 @@ function afterSpace(site: Site, index: number): Span | undefined {
   const { text, name, before } = site;
   const value = at(BARE, text, index) ?? '';
   const isFlag = name.startsWith('--') || /^-(store|key)?pass(word)?$/i.test(name);
-  const isNetrc = name === 'password' && /(^|\s)(machine|login) \S+\s+$/.test(before) && !isProse(before);
+  const isNetrc = name === 'password' && NETRC.test(before);
   if (
     isFlag ||
     isNetrc ||
     (SETTING.test(before) && /[_.A-Z]/.test(name)) ||
-    (/\bPASSWORD$/.test(name) && text[index] === "'")
+    (/\bPASSWORD$/.test(name) && text[index] === "'") ||
+    (site.kind === 'password' && /^(["'])\S*\d\S*\1$/.test(value))
   ) {
     const isHelp =
       /^[-<[=|]|^(if|and|or|to|is|in|flag|options?)\W?$|^[A-Z_]+[\],]?$/.test(value) ||
@@ -253,7 +263,10 @@ function valueAfter(site: Site, end: number): Span | undefined {
       judged(site, index, at(field.endsWith('=') ? BARE : LINE, text, index)?.trimEnd())
     );
   }
-  const tag = /<(\w+:)?$|name=["']$/.test(before) && at(XML_TEXT, text, end + Number(!/[<:]$/.test(before)));
+  const earlier = /\bvalue="([^"]+)" (?:key|name)="$/d.exec(before);
+  if (earlier) return judged(site, end - name.length - before.length + earlier.indices![1]![0], earlier[1]);
+  const tag =
+    /<(\w+:)?$|(name|key)=["']$/.test(before) && at(XML_TEXT, text, end + Number(!/[<:]$/.test(before)));
   if (tag) {
     const span = elementText(site, end + Number(!/[<:]$/.test(before)) + tag.length);
     const isClosed = span && /^(\]\]>)?\s*<\//.test(text.slice(span[1], span[1] + 80));
@@ -279,9 +292,9 @@ function valueAfter(site: Site, end: number): Span | undefined {
 
 /** Signs and small words that may lead from a name to its value, over a line break at most. */
 const LEAD_IN =
-  /(?:[ \t"'`:=[(,>*-]|\r?\n(?=[ \t])|\b(?:is|was|now|body|value|generated|for \S{1,40}:)(?!\w)){1,40}/y;
+  /(?:[ \t"'`:=[(,>*-]|\r?\n(?=[ \t])|\b(?:is|was|now|body|value|generated|for \S{1,40})(?!\w)){1,40}/y;
 const NEXT_ITEM = /["']?(?:,\s{0,40}|\r?\n {0,40}- )["']?/y;
-const LONG_WORD = /[\w+/.~!#%@-]{10,256}=*(?![\w(:])/y;
+const LONG_WORD = /[\w+/.~!#%@-]{8,256}=*(?![\w(:])/y;
 
 /** Whatever the syntax, generated values right after a secret's name are secrets: in prose, in a list, on the next line. */
 function generatedAfter({ text, name, kind, before }: Site, end: number): Span[] {
@@ -324,7 +337,7 @@ export function namedSecrets(text: string): Span[] {
     for (const found of span ? [span] : generatedAfter(site, end)) {
       if (found[0] === found[1]) continue;
       spans.push(found);
-      HINT.lastIndex = found[1];
+      HINT.lastIndex = Math.max(end, found[1]);
     }
   }
   return spans;

@@ -22,8 +22,10 @@ const VERSION =
 const PATH = /^(~|\.{1,2})\/|^\/(run|etc|var|home|usr|opt|tmp|root|Users|mnt|app|path|api|auth)\/|^[A-Z]:\\/;
 const FILE_OR_ROUTE =
   /^[\w./-]+\.(pem|key|json|txt|crt|p12|pfx|ya?ml|env|png|jpe?g|pdf|csv|gz|zip|[jt]s|py|md)$|^(\/[a-z_-]+)+\/?$/;
+const NO_CREDENTIAL =
+  /^(keyword|identifier|string|number|comment|operator|delimiter|variable|punctuation|whitespace|newline|literal|expired|invalid|missing|revoked|bearer)$/i;
 const PROSE =
-  /\b(is|are|was|the|an?|to|of|for|your|must|not|be|and|or|in|with|if|no|has|will|required|invalid|pass(word)?|token|key)\b/i;
+  /\b(is|are|was|the|an?|to|of|for|your|must|not|be|and|or|in|with|if|no|too|has|will|required|invalid|pass(word)?|token|key)\b/i;
 
 /** Whether the value has the mix of letters and digits that generated keys have, and that names do not. */
 export function looksGenerated(value: string): boolean {
@@ -63,9 +65,10 @@ export function isSecret(whole: string, kind: Kind, name: string): boolean {
     (isMessage(value) && !/phrase/i.test(name))
   )
     return false;
-  if (kind === 'password') return true;
+  if (kind === 'password') return name !== 'PWD' || !value.startsWith('/');
   // A lexer's token is a word or a sign.
-  if (/^token$/i.test(name)) return /\d/.test(value) ? value.length > 4 : /^[\w-]{12,}$/.test(value);
+  if (/^token$/i.test(name))
+    return /\d/.test(value) ? value.length > 4 : /^[\w-]{6,}$/.test(value) && !NO_CREDENTIAL.test(value);
   return !/^\d{1,5}$/.test(value);
 }
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'claude-code/testing';
 import { scrubText } from '../hooks/secrets';
-import { DAMAGED, HARMLESS, SECRETS } from './cases';
+import { DAMAGED, HARMLESS, MISSED, SECRETS } from './cases';
 
 const ENV = { tool: 'Bash', command: 'env' } as const;
 const output = (stdout: string) => ({ stdout, stderr: '', interrupted: false });
@@ -25,7 +25,8 @@ for (const [kind, texts] of Object.entries(HARMLESS)) {
   });
 }
 
-test('changes the harmless texts that the README counts as damaged', () => {
+test('gets wrong the texts that the README counts as wrong', () => {
+  for (const text of Object.values(MISSED).flat()) expect(scrubText(text)).toBe(text);
   for (const text of Object.values(DAMAGED).flat()) expect(scrubText(text)).toContain('[hidden]');
 });
 
