@@ -6,6 +6,7 @@ import { Jobs } from './jobs.ts';
 import { begin, type FinalStep, follow, type Line, readStep, resultOf } from './steps.ts';
 import type { Transport } from './transport.ts';
 import type {
+  AgentState,
   Core,
   Data,
   EventName,
@@ -90,9 +91,9 @@ export class Session implements Raiser, AsyncDisposable {
     core?: Core<Event>,
     options: RaiseOptions = {},
   ): AsyncGenerator<Data, Outcome<ResultOf<Event>>> {
-    const { trace, tail, within } = options;
+    const { trace, tail, within, cwd } = options;
     const run = typeof core === 'function' ? (core as Handler) : undefined;
-    const body = { input, core: run ? 'ask' : core, tail: run && tail, trace, within };
+    const body = { input, core: run ? 'ask' : core, tail: run && tail, trace, within, cwd };
     const { signal, release } = this.#enter(options.signal);
     try {
       const step = yield* follow(this.#line, await begin(this.#line, event, body, signal), run, signal);
@@ -123,6 +124,10 @@ export class Session implements Raiser, AsyncDisposable {
 
   read(): Promise<SessionView> {
     return this.#line.call('GET', '', { retry: true });
+  }
+
+  async update(agent: AgentState): Promise<void> {
+    await this.#line.call('PATCH', '', { body: agent, retry: true });
   }
 
   reload(): Promise<SessionView> {

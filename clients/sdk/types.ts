@@ -9,8 +9,19 @@ export interface ErrorBody {
   details?: unknown;
 }
 
-export interface SessionTerms {
+/** What may change while a session is open. */
+export interface AgentState {
   cwd?: string;
+  /** The project's folder. */
+  root?: string;
+  /** The agent's own id for its conversation. */
+  conversation?: string;
+}
+
+export interface SessionTerms extends AgentState {
+  /** The defaults of `Date` and `Intl` in its mods, as `Intl.DateTimeFormat().resolvedOptions()` has them. */
+  timeZone?: string;
+  locale?: string;
   surface?: string | null;
   isInteractive?: boolean;
   /** For an admin key. A client key has a user of its own. */
@@ -151,7 +162,7 @@ export type FeedItem = { seq: number; at: string } & (
       trace: TraceRow[];
       failures: Failure[];
     }
-  | { type: 'ui'; mod?: string; event: string; input: Data }
+  | { type: 'ui'; mod?: string; event: string; input: Data; isRequested?: boolean }
   | { type: 'redraw'; surface?: string; component?: string; requestId?: string; cause: unknown }
   | { type: 'drawn'; surface: string; component: string; requestId: string; reads: unknown }
   | { type: 'log'; mod?: string; level: string; text: string; file?: string; line?: number; stack?: string }
@@ -206,6 +217,8 @@ export interface RaiseOptions {
   trace?: boolean;
   /** When no mod waits for core's result, keep it here: one round trip less, and it is never sent. */
   tail?: boolean;
+  /** This event's working directory, if it is not the session's. */
+  cwd?: string;
   /** The request that is being served. A handler's own `raise` sets it. */
   within?: string;
 }

@@ -29,7 +29,8 @@ function Opening({ onOpen }: { onOpen: (opened: Opened) => void }): VNode {
   async function open({ text }: Fields): Promise<void> {
     const serves = ['ui.ask', ...listFrom(text('serves'))];
     const terms = { cwd: text('cwd'), user: text('user') || undefined, client: `console/${me.version}` };
-    const body = { ...terms, serves, surface: SURFACE, isInteractive: true };
+    const { timeZone, locale } = new Intl.DateTimeFormat().resolvedOptions();
+    const body = { ...terms, timeZone, locale, serves, surface: SURFACE, isInteractive: true };
     const { id, start } = await api.request<Opened>('POST', '/v1/sessions', { body });
     onOpen({ id, serves, start });
   }
