@@ -91,7 +91,7 @@ await t.test('questions, toasts, sounds and wrapped messages', async (t) => {
   await enter('/poll');
   await choose(/2\. Coffee/, '2');
   t.ok(await shows(/board: brewing Coffee/));
-  t.ok(await shows(/You chose Coffee/));
+  t.ok(await shows(/board: You chose Coffee/));
   t.match(debugLog(), /\$\.audio\.play/);
   await enter('cue-hello');
   t.ok(await shows(/Hello there\s+checked remotely/));

@@ -3,14 +3,17 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { newFolder, startServer, until } from '../support/server.ts';
-import { bash, NEWEST, OLDEST, startClaude, startModel } from './harness/index.ts';
+import { NEWEST, OLDEST, use } from './harness/index.ts';
+import { startSession } from './plugin-support.ts';
 import { connect } from './support.ts';
 
 const kit = `
   on('session.start', async ($, e, next) => {
     await $.command.register({ name: 'later', description: 'Asks from a timer' });
+    for (const name of ['open', 'shut']) await $.tool.register({ name, description: name, isDeferred: false });
     return next(e);
   });
+  on('tool.run', { tool: ['mcp__kit__open', 'mcp__kit__shut'] }, () => ({ result: 'served' }));
   on('classic.SessionStart', async ($, e, next) => ({ ...(await next(e)), additionalContext: ['start-note'] }));
   on('command.run', { command: 'later' }, ($) => {
     $.clock.after(1, async () => $.store.set('seen', await $.session.turns()));
@@ -29,21 +32,21 @@ const bridge = await connect(server);
 
 for (const [step, version] of [OLDEST, NEWEST, OLDEST].entries()) {
   await t.test(`start ${step + 1}, on ${version}`, async (t) => {
-    const [model, cwd] = [await startModel(t), newFolder()];
-    const claude = startClaude(t, { ...bridge, model, cwd, version });
-    let runs = 0;
-    const run = async (command) => {
-      const label = `run-${++runs}-`;
-      model.scripts[label] = [bash(label, command)];
-      await claude.say(label);
-      return model.resultOf(label)?.text;
-    };
+    const cwd = newFolder();
+    const allowedTools = ['Bash', 'mcp__modhost__kit__open'];
+    const { run, model, ...claude } = await startSession(t, { ...bridge, cwd, version, allowedTools });
     t.match(await run('touch guarded'), 'guard says no');
     t.match(await run('touch gated'), 'gate says no');
     t.notOk(existsSync(join(cwd, 'gated')));
     t.equal(await run('echo fine'), 'fine');
     t.match(await run('cat absent-secret'), /^(<\w+>)?hidden/);
     t.ok(model.saw('start-note'));
+    t.equal(
+      await run(use('', 'mcp__kit__open', {})),
+      'served',
+      'a tool is called by the name that its mod knows',
+    );
+    t.match(await run(use('', 'mcp__kit__shut', {})), /permission/, 'and is not run before it is allowed');
 
     const before = performance.now();
     t.match(await claude.say('/later'), 'asked');

@@ -1,5 +1,4 @@
 // What the generated hooks module calls: it decides, for each event, whether the server is asked.
-import { asData, type Data } from '../../../policy/shapes.ts';
 import { follow, readStep, resultOf } from '../../sdk/steps.ts';
 import { pause } from '../../sdk/waiting.ts';
 import { type Options, PLUGIN } from '../options.ts';
@@ -12,6 +11,7 @@ import type { Call, Hook } from './engine.ts';
 import { askPerson, refuse, refuseRest } from './fallback.ts';
 import { hears } from './listens.ts';
 import { isCheck } from './tool-calls.ts';
+import { ToolRuns } from './tool-run.ts';
 
 export { unknownCall } from './variables.ts';
 
@@ -27,8 +27,7 @@ export class Bridge {
   #late: Set<string> | undefined;
   /** The events that the person has been told are not relayed. */
   readonly #told = new Set<string>();
-  /** For each tool call that is running, the agent that made it, which `classic.PreToolUse` does not say. */
-  readonly #agents = new Map<unknown, unknown>();
+  readonly #runs: ToolRuns;
   #following: Promise<void> | undefined;
   #engine: Call | undefined;
 
@@ -36,6 +35,7 @@ export class Bridge {
     const options: Options = { url: '', token: '', allow: '', onUnreachable: 'deny', ...given };
     const call: Call = (method, ...args) => (this.#engine as Call)(method, ...args);
     this.#parts = assemble(call, options, () => this.#noteMissed());
+    this.#runs = new ToolRuns(this.#parts);
   }
 
   /** Any hook's `$` will do: Claude Code goes by the async context of a call. */
@@ -72,6 +72,7 @@ export class Bridge {
   relay(hook: Hook): unknown {
     const { consent, plugins } = this.#parts;
     if (consent.isOwnQuestion(hook)) return hook.next(hook.e);
+    if (this.#runs.takesFailure(hook)) return {};
     if (hook.event === 'plugin.register') return plugins.judge(hook, (passed) => this.#relay(passed));
     return this.#relay(this.#prepared(hook));
   }
@@ -103,7 +104,8 @@ export class Bridge {
   }
 
   stream(hook: Hook): unknown {
-    return this.#isWanted(hook) ? this.#parts.relay.stream(hook) : hook.next(hook.e);
+    const { relay, names } = this.#parts;
+    return names.inResponse(this.#isWanted(hook) ? relay.stream(hook) : hook.next(hook.e));
   }
 
   /** The hook itself failed, or Claude Code replaced the worker under it. */
@@ -125,28 +127,17 @@ export class Bridge {
 
   /** Adds what the bridge does beneath the remote mods' hooks modules. */
   #prepared(hook: Hook): Hook {
-    const { calls, settingsHooks } = this.#parts;
+    const { calls, names, settingsHooks } = this.#parts;
     const { event } = hook;
     if (event === 'session.append') return { ...hook, e: calls.redacted(hook.e) };
-    if (event === 'tool.call') return { ...hook, next: (e) => this.#runTool({ ...hook, e }) };
+    if (event === 'ui.render') return { ...hook, e: names.underOwnName(hook.e) };
+    if (event === 'tool.call')
+      return {
+        ...hook,
+        next: (e) => this.#runs.run({ ...hook, e: names.inSearch(e) }, (run) => this.relay(run)),
+      };
     if (!event.startsWith('classic.')) return hook;
-    return { ...hook, next: (e) => settingsHooks.run({ ...hook, e }, this.#agents.get(e.tool_use_id)) };
-  }
-
-  /** Raises `tool.run` beneath the remote mods' `tool.call` hooks. Its input is pinned. */
-  async #runTool(toolCall: Hook): Promise<unknown> {
-    const { e, next } = toolCall;
-    let own: Data | undefined;
-    const run = async (): Promise<Data> => {
-      this.#agents.set(e.tool_use_id, e.agentId);
-      try {
-        return (own = asData(await next(await this.#parts.files.inToolCall(e))));
-      } finally {
-        this.#agents.delete(e.tool_use_id);
-      }
-    };
-    const result = await this.relay({ ...toolCall, event: 'tool.run', next: run });
-    return own && result !== own ? this.#parts.calls.settle(e.tool_use_id, own, asData(result)) : result;
+    return { ...hook, next: (e) => settingsHooks.run({ ...hook, e }, this.#runs.agentOf(e.tool_use_id)) };
   }
 
   /**
@@ -167,8 +158,10 @@ export class Bridge {
   /** A mod may have gone on without what it was refused, so it starts again once `modhost allow` has run. */
   async #restartMended(): Promise<void> {
     const { consent, link } = this.#parts;
-    if ((await consent.takeMended()).length === 0) return;
-    await link.inSession((session) => session.call('POST', '/reload', { body: {} })).catch(() => {});
+    for (const mod of await consent.takeMended())
+      await link
+        .inSession((session) => session.call('POST', '/reload', { body: {}, query: { mod } }))
+        .catch(() => {});
   }
 
   async #end({ e, next, signal }: Hook): Promise<unknown> {
@@ -192,6 +185,8 @@ export class Bridge {
     const { call, feed } = this.#parts;
     const late = this.#late;
     if (!late) return;
+    // A hook on `*` or `ui.*` asks for no event in particular, and takes no key in Claude Code either.
+    if (['ui.key', 'ui.tip', 'ui.offer'].every((event) => feed.listens?.[event])) return;
     const tell = (events: string[], outcome: string): void => {
       const missed = events.filter((event) => feed.listens?.[event] && !this.#told.has(event));
       for (const event of missed) this.#told.add(event);

@@ -20,6 +20,8 @@ export class Names {
   readonly panes = new Map<string, string>();
   /** The mod that placed each row. */
   readonly rows = new Map<string, string>();
+  /** The mod that registered each command. */
+  commands = new Map<unknown, string>();
   readonly #remote = new Map<unknown, string>();
   readonly #local = new Map<unknown, string>();
 
@@ -40,6 +42,40 @@ export class Names {
 
   toLocal(input: Data): Data {
     return renamed(input, this.#local);
+  }
+
+  /** Claude Code draws a command's output under the name of the plugin that answered, which is the bridge's. */
+  underOwnName(e: Data): Data {
+    const props = e.component === 'CommandOutput' ? asData(e.props) : {};
+    const [mod, text] = [this.commands.get(props.command), String(props.text)];
+    if (mod === undefined || !text.startsWith(`${PLUGIN}: `)) return e;
+    return { ...e, props: { ...props, text: mod + text.slice(PLUGIN.length) } };
+  }
+
+  /** A mod tells the model of its tool by the name that it knows, so the model may look that name up. */
+  inSearch(e: Data): Data {
+    if (e.tool !== 'ToolSearch' || typeof e.query !== 'string') return e;
+    const query = e.query.replaceAll(/mcp__[\w-]+/g, (name) => this.#local.get(name) ?? name);
+    return query === e.query ? e : { ...e, query };
+  }
+
+  /** The model may also call a tool by that name. */
+  inResponse(chunks: unknown): unknown {
+    const local = this.#local;
+    async function* renaming(source: AsyncGenerator<Data, unknown>): AsyncGenerator<Data, unknown> {
+      try {
+        for (;;) {
+          const { done, value } = await source.next();
+          if (done) return value;
+          yield value.kind === 'tool' && local.has(value.name)
+            ? { ...value, name: local.get(value.name) }
+            : value;
+        }
+      } finally {
+        await source.return(undefined);
+      }
+    }
+    return local.size === 0 ? chunks : renaming(chunks as AsyncGenerator<Data, unknown>);
   }
 
   /** What to pass to `next`, for an event that was `sent` and reached core as `input`. */

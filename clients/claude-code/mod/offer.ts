@@ -20,7 +20,6 @@ export class Offer {
   readonly #laptop: Laptop;
   /** By the JSON of its kind and spec. One that Claude Code refused is held as `undefined`. */
   readonly #held = new Map<string, Registration | undefined>();
-  #commands = new Set<unknown>();
   #work: Promise<unknown> = Promise.resolve();
 
   constructor(call: Call, names: Names, laptop: Laptop) {
@@ -31,7 +30,7 @@ export class Offer {
 
   /** Whether the event is a run of something that only a remote mod can carry out. */
   isRemote(event: string, e: Data): boolean {
-    if (event === 'command.run') return this.#commands.has(e.command);
+    if (event === 'command.run') return this.#names.commands.has(e.command);
     return event === 'tool.call' && this.#names.remoteName(e.tool) !== undefined;
   }
 
@@ -42,7 +41,7 @@ export class Offer {
   }
 
   async #match({ commands, tools, agents }: ModsView): Promise<void> {
-    this.#commands = new Set(commands.map(({ name }) => name));
+    this.#names.commands = new Map(commands.map(({ name, mod }) => [name, mod]));
     const kinds = { command: commands.filter(({ name }) => name !== 'modhost'), tool: tools, agent: agents };
     const wanted = new Map(
       Object.entries(kinds).flatMap(([kind, specs]) =>
