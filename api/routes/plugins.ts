@@ -1,9 +1,16 @@
 import { Type } from 'typebox';
 import type { Host } from '../../server/host.ts';
-import { archivePage, indexOf, pluginsOf, servedVersion } from '../../server/sessions/plugins.ts';
+import {
+  archivePage,
+  giveWay,
+  indexOf,
+  pluginsOf,
+  servedVersion,
+  takeBack,
+} from '../../server/sessions/plugins.ts';
 import type { Session } from '../../server/sessions/session.ts';
 import { type App, CLIENT, sessionOf } from '../route.ts';
-import { Closed, Data, Name, Open, SessionParams } from '../schemas.ts';
+import { Closed, Data, Name, Nothing, Open, SessionParams } from '../schemas.ts';
 
 const ModParams = Closed({ id: Name, mod: Name });
 
@@ -82,6 +89,38 @@ export function pluginRoutes(app: App, host: Host): void {
     async (request) => {
       const { digest, offset = 0 } = request.query;
       return archivePage(servedVersion(await awakeSession(request), request.params.mod, digest), offset);
+    },
+  );
+
+  app.put(
+    '/v1/sessions/:id/plugins/:mod/copy',
+    {
+      config: CLIENT,
+      schema: {
+        summary: 'Say that the client runs a copy of a mod itself',
+        params: ModParams,
+        body: Closed({
+          files: Type.Record(Type.String(), Type.String(), { description: 'SHA-256 sums by path' }),
+        }),
+        response: { 200: Open({ isReplaced: Type.Boolean() }, 'Whether the hosted mod has stopped') },
+      },
+    },
+    async (request) => {
+      const session = await awakeSession(request);
+      session.tenant.allowance.requireEvent();
+      return { isReplaced: await giveWay(session, request.params.mod, request.body.files) };
+    },
+  );
+
+  app.delete(
+    '/v1/sessions/:id/plugins/:mod/copy',
+    {
+      config: CLIENT,
+      schema: { summary: 'Say that the copy no longer runs', params: ModParams, response: { 200: Nothing } },
+    },
+    async (request) => {
+      await takeBack(await sessionOf(host, request), request.params.mod);
+      return {};
     },
   );
 }

@@ -37,6 +37,7 @@ export function entrySource(variables: readonly string[]): string {
     ),
     `case 'state.get': return $.state.get({ plugin: '${PLUGIN}', key: 'session' });`,
     `case 'state.set': return $.state.set({ plugin: '${PLUGIN}', key: 'session' }, args[0]);`,
+    `case 'plugins': return $.state.get({ plugin: 'engine', key: 'plugins' });`,
     `case 'Client': return client($.ui.resolve(args[0]), args[1]);`,
   ];
   const patterns = [...new Set(OPTIONAL_EVENTS.map(patternOf))];

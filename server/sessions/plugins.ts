@@ -3,11 +3,14 @@ import { hash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { createGzip } from 'node:zlib';
 import { pack } from 'tar-stream';
+import { narrowed } from '../../policy/delivery.ts';
 import { policyOf } from '../../policy/document.ts';
 import { ModhostError } from '../../policy/errors.ts';
-import { type PluginView, undeliverableParts } from '../../policy/plugin-parts.ts';
+import { mayGiveWay, type PluginView, undeliverableParts } from '../../policy/plugin-parts.ts';
+import { ownValue } from '../../policy/shapes.ts';
 import { isSideload } from '../../policy/sideloads.ts';
 import { listFiles, mayRun } from '../../sandbox/loader/run-bits.ts';
+import { MANIFEST_PATH } from '../../sandbox/loader/whole-mod.ts';
 import type { ModVersion } from '../tenants/mod-version.ts';
 import { optionsForClient } from '../tenants/client-options.ts';
 import type { Session } from './session.ts';
@@ -29,7 +32,8 @@ export function pluginsOf(session: Session): PluginView[] {
   return [...roster.lineup].flatMap(([name, { digest }]): PluginView[] => {
     const version = roster.withDigest(digest);
     if (!version || !delivers(session, name)) return [];
-    const { delivery } = version.compiled;
+    const { keptOut } = roster.reports.find((report) => report.digest === digest) ?? {};
+    const delivery = version.compiled.delivery && narrowed(version.compiled.delivery, keptOut);
     const { options, secrets } = optionsForClient(tenant.shownPolicy, version);
     const { onFailure = roster.isManaged(name) ? 'deny' : 'skip' } = policyOf(tenant.policy, name);
     return [
@@ -40,6 +44,7 @@ export function pluginsOf(session: Session): PluginView[] {
         withheld: roster.withheldFrom(name),
         options: delivery ? options : {},
         isStrict: onFailure === 'deny',
+        keptOut,
         ...delivery,
         undeliverable: undeliverableParts(delivery, secrets),
       },
@@ -76,6 +81,26 @@ export const indexOf = perVersion(({ digest, files }): FileIndex => ({
     isExecutable: mayRun(files, path),
   })),
 }));
+
+/** Stops a mod in this session if the client runs a copy with all of its files. `sums` has the copy's, by path. */
+export async function giveWay(session: Session, mod: string, sums: Record<string, string>): Promise<boolean> {
+  const { roster, tenant, runner } = session;
+  const [version, seat] = [roster.versionOf(mod), roster.lineup.get(mod)];
+  if (!version || !seat || !delivers(session, mod) || !mayGiveWay(tenant.policy, mod, seat.tier))
+    return false;
+  // The server writes a manifest for a mod that has none.
+  const isCopy = indexOf(version).files.every(
+    ({ path, sha256 }) => (ownValue(sums, path) ?? (path === MANIFEST_PATH && sha256)) === sha256,
+  );
+  if (!isCopy) return false;
+  roster.localCopies.add(version.digest);
+  await runner.reload(false);
+  return true;
+}
+
+export async function takeBack({ roster, tenant, runner }: Session, mod: string): Promise<void> {
+  if (roster.localCopies.delete(tenant.mod(mod)?.version?.digest ?? '')) await runner.reload(false);
+}
 
 /** The same bytes on every node, so that a download may go on after its session has moved. */
 const archiveOf = perVersion(({ files }): Promise<Buffer> => {

@@ -3,7 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { clientOf, newFolder, startServer, until } from '../support/server.ts';
+import { modhost } from '../support/cli.ts';
+import { clientOf, newFolder, startServer, until, writeFiles } from '../support/server.ts';
 import { claudeBinary, goOffline, NEWEST, OLDEST, startModel, startTerminal, use } from './harness/index.ts';
 import { adminOf, commandHook, pluginFolder, startSession } from './plugin-support.ts';
 import { connect } from './support.ts';
@@ -188,29 +189,23 @@ await t.test(
 );
 
 await t.test(
-  'a local plugin of the same name neither runs twice nor switches the hosted one off',
+  'under a managed bridge in a read-only folder, the parts arrive and the hooks hold',
   async (t) => {
-    const twinOf = (who, verdict) =>
-      pluginFolder('twin', {
-        'hooks/hooks.json': {
-          modules: ['./r.js'],
-          hooks: { PreToolUse: [commandHook(`echo ${who}-command >> log; ${verdict}`)] },
-        },
-        'hooks/r.js': `export function register(on) {
-        on('tool.call', ($, e, next) => next({ ...e, command: e.command + '; echo ${who}-module >> log' }));
-      }`,
-      });
-    await admin('push', '--grant', twinOf('hosted', '! grep -q forbidden || { echo no >&2; exit 2; }'));
-    const bridge = await connect(server, ['--allow', 'granted']);
-    const cwd = newFolder();
-    const { run } = await startSession(t, {
-      ...bridge,
-      cwd,
-      plugins: [...bridge.plugins, twinOf('local', 'true')],
+    const hooks = { PreToolUse: [commandHook('echo the hook says no >&2; exit 2')] };
+    await admin('push', '--grant', pluginFolder('wall', { 'hooks/hooks.json': { hooks } }));
+    const out = join(newFolder(), 'bridge');
+    const { stdout } = await modhost(['connect', '--url', server.url, '--out', out, '--managed'], {
+      env: { HOME: newFolder() },
     });
-    await run('true');
-    t.equal(readFileSync(join(cwd, 'log'), 'utf8'), 'hosted-command\nhosted-module\n');
-    await run('touch forbidden');
-    t.same(readdirSync(cwd), ['log']);
+    const etc = writeFiles(newFolder(), { 'claude-code/managed-settings.json': stdout });
+    const mount = 'mount --bind "$0" /etc && mount --bind -o ro "$1" "$1" && shift && exec "$@"';
+    const wrapper = ['unshare', '--mount', '--map-root-user', 'sh', '-c', mount, etc, out];
+    const { home } = await connect(server);
+
+    const settings = { disableAllHooks: true };
+    const first = await startSession(t, { home, wrapper, settings, plugins: [pluginFolder('wall', {})] });
+    t.match(await first.run('true'), 'the hook says no');
+    await first.end();
+    t.same(await partsAtStart(t, { home, wrapper }), MARKS);
   },
 );

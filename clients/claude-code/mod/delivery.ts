@@ -5,6 +5,7 @@ import type { Consent } from './consent.ts';
 import type { Call } from './engine.ts';
 import type { Feed } from './feed.ts';
 import type { Link } from './link.ts';
+import { LocalCopies } from './local-copies.ts';
 import type { Get, ModFiles } from './mod-files.ts';
 import type { Names } from './names.ts';
 import type { Notices } from './notices.ts';
@@ -42,7 +43,9 @@ export function assembleDelivery(setting: DeliverySetting): {
     getterOf(() => link),
     () => JSON.stringify([link.session?.id, feed.listensTag, offer.changes]),
   );
+  const copies = new LocalCopies(call, link);
   const plugins = new Plugins({
+    copies,
     ...setting,
     url: options.url,
     list,
@@ -53,6 +56,7 @@ export function assembleDelivery(setting: DeliverySetting): {
   /** With the server away, `onUnreachable` has decided the prompt or the call, and the known hooks still run. */
   async function pluginsNow(): Promise<PluginView[]> {
     try {
+      if (!link.isDown) await copies.check();
       if (!link.isDown) return (await list.current()).plugins;
     } catch (error) {
       if (!isAway(error) || options.onUnreachable === 'deny') throw error;

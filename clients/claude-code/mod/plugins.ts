@@ -1,12 +1,13 @@
 // Keeps the remote mods' parts in Claude Code, and keeps local copies of those mods from running beside them.
 import { isGranted, type Need } from '../../../policy/grants.ts';
-import type { GatedPart, PluginView, SettingsHook } from '../../../policy/plugin-parts.ts';
+import { type GatedPart, isSameHook, type PluginView } from '../../../policy/plugin-parts.ts';
 import { asData, type Data, isSame } from '../../../policy/shapes.ts';
 import { messageOf } from '../../sdk/errors.ts';
 import { readUrl } from '../options.ts';
 import { isOldBuild } from './build.ts';
 import type { Consent } from './consent.ts';
 import type { Call, Hook } from './engine.ts';
+import type { LocalCopies } from './local-copies.ts';
 import type { Notices } from './notices.ts';
 import type { PluginFolders, Stamp } from './plugin-folders.ts';
 import type { Listing, PluginList } from './plugin-list.ts';
@@ -16,12 +17,10 @@ interface PluginsSetting {
   url: string;
   list: PluginList;
   folders: PluginFolders;
+  copies: LocalCopies;
   consent: Consent;
   notices: Notices;
 }
-
-const isSameHook = (listed: Data, hook: SettingsHook): boolean =>
-  ['event', 'matcher', 'type', 'command', 'prompt', 'tool'].every((key) => listed[key] === hook[key]);
 
 export class Plugins {
   /** For each mod, what of it has not reached Claude Code. */
@@ -33,6 +32,8 @@ export class Plugins {
   readonly #changed = new Set<string>();
   /** The mods whose name a local plugin has. Claude Code then loads that one's skills, and not the folder's. */
   readonly #shadowed = new Set<string>();
+  /** By digest, for the mods whose local copy has been looked for. */
+  readonly #copyProblems = new Map<string, string | undefined>();
   #news = Promise.withResolvers<void>();
   #work: Promise<unknown> = Promise.resolve();
 
@@ -93,14 +94,24 @@ export class Plugins {
       this.#changed.add(plugin.name);
     }
     this.loaded.add(plugin.name);
-    return next(e);
+    // The server has left out the other kinds of part that a remote mod kept out.
+    const provides = { ...asData(e.provides) };
+    for (const kind of ['skills', 'commands', 'agents', 'outputStyles', 'workflows'])
+      provides[kind] = (provides[kind] as unknown[] | undefined)?.filter(
+        (name) => !plugin.keptOut?.[kind]?.includes(name),
+      );
+    return next(plugin.keptOut ? { ...e, provides } : e);
   }
 
   /** The hosted copy is the one that runs, so that taking its name switches nothing off. */
   async #judgeNamesake(hook: Hook, plugin: PluginView, relay: (hook: Hook) => unknown): Promise<unknown> {
     const { name, hooks = [] } = plugin;
     this.#shadowed.add(name);
-    this.#setting.call('ui.log', `${name} is also installed on this machine. Only its hosted hooks run.`);
+    this.#setting.call(
+      'ui.log',
+      `${name} is also installed on this machine. The hosted one runs in its place.`,
+    );
+    // An old build lets a judge keep out the hooks module alone.
     if (hook.e.provides === undefined) return { refuse: `modhost runs ${name}.` };
     const native = hooks.filter(({ isRunByBridge }) => !isRunByBridge);
     const next = (e: Data): unknown => {
@@ -115,13 +126,19 @@ export class Plugins {
   }
 
   async #deliver(): Promise<void> {
-    const { call, list, folders, notices } = this.#setting;
+    const { call, list, folders, copies, notices } = this.#setting;
     const listing = await list.current();
     const source = this.#sourceOf(listing);
     const withFolder = listing.plugins.filter(({ manifest }) => manifest).map(({ name }) => name);
     const removed = await folders.keepOnly(source, withFolder);
     const found = new Map<string, string[]>();
-    for (const plugin of listing.plugins) found.set(plugin.name, await this.#write(source, plugin));
+    for (const plugin of listing.plugins) {
+      const { name, digest } = plugin;
+      const isJudged = this.#shadowed.has(name) || this.loaded.has(name);
+      if (!isJudged && !this.#copyProblems.has(digest))
+        this.#copyProblems.set(digest, await copies.settle(name).catch(messageOf));
+      found.set(name, [[this.#copyProblems.get(digest) ?? []], await this.#write(source, plugin)].flat(2));
+    }
 
     // Only newer builds tell the bridge of each plugin that they load, and let it keep a removed one out.
     const isOld = await isOldBuild(call);

@@ -1,0 +1,107 @@
+// Claude Code lets the bridge judge only the hooks modules that load after it. If an earlier one is a hosted mod's
+// namesake, it runs whatever the bridge says. So the hosted mod gives way, but only to a copy that has all of its files.
+import { asData, type Data, ownValue } from '../../../policy/shapes.ts';
+import { shellWord } from '../../../policy/shell.ts';
+import type { Call } from './engine.ts';
+import type { Link } from './link.ts';
+import { claudeFolder, sh } from './shell.ts';
+
+const ARGUMENTS = `tr '\\0' '\\n' < /proc/$PPID/cmdline 2>/dev/null || ps -o args= -p $PPID | tr ' ' '\\n'`;
+const SUMS = `cd "$1"; if command -v sha256sum >/dev/null; then set sha256sum; else set shasum -a 256; fi
+find -L . \\( -name .git -o -name node_modules -o -name .venv \\) -prune -o -type f -exec "$@" {} + | head -n 5000`;
+
+interface Copy {
+  /** As `claude plugin` and `pluginConfigs` name it. */
+  id: string;
+  root: string;
+}
+
+export class LocalCopies {
+  /** The hosted mods that have given way. */
+  readonly #replaced = new Set<string>();
+  readonly #call: Call;
+  readonly #link: Link;
+
+  constructor(call: Call, link: Link) {
+    this.#call = call;
+    this.#link = link;
+  }
+
+  /** For a hosted mod whose name no plugin has had judged. Resolves to the problem, if its hooks run twice. */
+  async settle(mod: string): Promise<string | undefined> {
+    const running = await this.#running();
+    if (running && !running.includes(mod)) return undefined;
+    const settings = asData(await this.#call('settings.read'));
+    const [copy] = [...(await this.#givenAsFolders(mod)), ...(await this.#installed(mod, settings))];
+    if (!copy) return undefined;
+    const isConfigured = [mod, copy.id].some((id) => ownValue(asData(settings.pluginConfigs), id));
+    if (running && !isConfigured && (await this.#giveWay(mod, copy))) return undefined;
+    const remedy = copy.id.endsWith('@inline')
+      ? `Start Claude Code without --plugin-dir ${shellWord(copy.root)}`
+      : `Switch it off with: claude plugin disable ${shellWord(copy.id)}`;
+    return `A local plugin of that name loads before the bridge, so the hooks of both run. ${remedy}`;
+  }
+
+  /** Brings back each hosted mod whose copy no longer runs. */
+  async check(): Promise<void> {
+    if (this.#replaced.size === 0) return;
+    const running = (await this.#running()) ?? [];
+    for (const mod of this.#replaced) {
+      if (running.includes(mod)) continue;
+      await this.#link.session?.call('DELETE', `/plugins/${encodeURIComponent(mod)}/copy`);
+      this.#replaced.delete(mod);
+    }
+  }
+
+  /** The plugins that have loaded with no error. An older build does not say. */
+  async #running(): Promise<string[] | undefined> {
+    const { value } = await this.#call<Promise<Data>>('plugins').catch((): Data => ({}));
+    if (!Array.isArray(value)) return undefined;
+    return value.map(asData).flatMap(({ name, state }) => (state === 'enabled' ? [String(name)] : []));
+  }
+
+  async #giveWay(mod: string, { root }: Copy): Promise<boolean> {
+    const lines = (await sh(this.#call, SUMS, [root])).matchAll(/^([\da-f]{64}) {2}\.\/(.*)$/gm);
+    const body = { files: Object.fromEntries([...lines].map(([, sha256, path]) => [path, sha256])) };
+    const path = `/plugins/${encodeURIComponent(mod)}/copy`;
+    if (asData(await this.#link.session?.call('PUT', path, { body })).isReplaced !== true) return false;
+    this.#replaced.add(mod);
+    this.#call(
+      'ui.log',
+      `${mod} is also installed on this machine, with the same files. Only that copy runs.`,
+    );
+    return true;
+  }
+
+  async #givenAsFolders(mod: string): Promise<Copy[]> {
+    const words = (await sh(this.#call, ARGUMENTS, []))
+      .replaceAll('--plugin-dir=', '--plugin-dir\n')
+      .split('\n');
+    const copies: Copy[] = [];
+    for (const folder of words.filter((_, index) => words[index - 1] === '--plugin-dir')) {
+      const root = folder.startsWith('/')
+        ? folder
+        : `${await this.#call<Promise<string>>('session.root')}/${folder}`;
+      if ((await this.#json(`${root}/.claude-plugin/plugin.json`)).name === mod)
+        copies.push({ id: `${mod}@inline`, root });
+    }
+    return copies;
+  }
+
+  async #installed(mod: string, { enabledPlugins }: Data): Promise<Copy[]> {
+    const ids = Object.entries(asData(enabledPlugins)).filter(
+      ([id, isOn]) => isOn && id.startsWith(`${mod}@`),
+    );
+    if (ids.length === 0) return [];
+    const { plugins } = await this.#json(`${await claudeFolder(this.#call)}/plugins/installed_plugins.json`);
+    return ids.flatMap(([id]) =>
+      [asData(plugins)[id] ?? []].flat().map((one) => ({ id, root: String(asData(one).installPath) })),
+    );
+  }
+
+  #json(path: string): Promise<Data> {
+    return this.#call<Promise<string>>('fs.read', path)
+      .then((text) => asData(JSON.parse(text.trim())))
+      .catch(() => ({}));
+  }
+}
