@@ -127,7 +127,8 @@ export async function dev(dir: string, flags: DevFlags): Promise<number> {
     await reporter?.catchUp();
     prompt.print(line, 'dim');
   });
-  const terms = { cwd, surface: 'terminal', isInteractive: true };
+  const { timeZone, locale } = new Intl.DateTimeFormat().resolvedOptions();
+  const terms = { cwd, timeZone, locale, surface: 'terminal', isInteractive: true };
   underWay = new AbortController();
   const session = await modhost
     .openSession({ ...terms, handlers, onError: complain, signal: underWay.signal })

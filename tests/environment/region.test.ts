@@ -85,6 +85,9 @@ function observe({ time, setter, fields, zone }) {
     ),
     localized: [
       date.toLocaleString(),
+      date.toLocaleDateString(),
+      date.toLocaleTimeString(),
+      date.toLocaleTimeString('en-US'),
       date.toLocaleDateString('default', { month: 'long' }),
       date.toLocaleTimeString([], { timeZoneName: 'short' }),
       date.toLocaleString('en-GB', { timeZone: 'Asia/Tokyo' }),

@@ -15,6 +15,14 @@ const NAMED_ZONE = /\d(?:.*[^a-z])?(?:z|utc?|gmt|[ecmp][sd]t)(?![a-z])/is;
 const OFFSET = /\d:(?:[\d:.]*-|.*(?:\+|\s-|[ap]m-))/is;
 const COMMENT = /\([^)]*\)?/g;
 
+const DATE = { year: 'numeric', month: 'numeric', day: 'numeric' } as const;
+const TIME = { hour: 'numeric', minute: 'numeric', second: 'numeric' } as const;
+const DEFAULT_FIELDS: Record<string, Intl.DateTimeFormatOptions> = {
+  toLocaleString: { ...DATE, ...TIME },
+  toLocaleDateString: DATE,
+  toLocaleTimeString: TIME,
+};
+
 const twoDigits = (number: number): string => String(Math.trunc(number)).padStart(2, '0');
 
 /** Throws for what is not a Date, as each of its methods must. */
@@ -36,6 +44,7 @@ export class LocalDates {
   readonly #timeZone: string;
   readonly #locale: string | undefined;
   readonly #offsets: Intl.DateTimeFormat;
+  readonly #formats = new Map<string, { locale: string | undefined; format: Intl.DateTimeFormat }>();
   #names: Intl.DateTimeFormat | undefined;
   /** Code tends to read several fields of one date in a row. */
   #last = { time: NaN, offset: NaN };
@@ -62,6 +71,19 @@ export class LocalDates {
     const inUtc = Reflect.get(wall, `${method.slice(0, 3)}UTC${method.slice(3)}`) as () => number;
     const result = Reflect.apply(inUtc, wall, args) as number;
     return method.startsWith('get') ? result : Date.prototype.setTime.call(date, this.#fromWall(result));
+  }
+
+  /** A `toLocale` method with no options. Given the zone as one, V8 would build a large format at every call. */
+  localize(method: string, date: Date, locale: string | undefined): string {
+    const time = timeOf(date);
+    if (Number.isNaN(time)) return 'Invalid Date';
+    let last = this.#formats.get(method);
+    if (!last || last.locale !== locale) {
+      const options = { ...DEFAULT_FIELDS[method], timeZone: this.#timeZone };
+      last = { locale, format: new this.#natives.DateTimeFormat(locale, options) };
+      this.#formats.set(method, last);
+    }
+    return last.format.format(time);
   }
 
   /** Turns the arguments of `new Date` into one that no time zone affects. */

@@ -96,7 +96,14 @@ export function localizeBuiltIns(): void {
     ),
     apply: () => new Date().toString(),
   });
-  wrap(Date.prototype, ['toLocaleString', 'toLocaleDateString', 'toLocaleTimeString'], calledWith(withZone));
+  wrap(Date.prototype, ['toLocaleString', 'toLocaleDateString', 'toLocaleTimeString'], {
+    apply(native, self: Date, args) {
+      const [locales, options] = withZone(args);
+      const isPlain = args[1] === undefined && typeof locales !== 'object';
+      const text = isPlain ? localDates()?.localize(native.name, self, locales as string) : undefined;
+      return text ?? (Reflect.apply(native, self, [locales, options]) as unknown);
+    },
+  });
   const localized = calledWith(withLocale);
   wrap(Number.prototype, ['toLocaleString'], localized);
   wrap(BigInt.prototype, ['toLocaleString'], localized);
