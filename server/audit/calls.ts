@@ -75,8 +75,9 @@ export function recordRefusal(
 
   const need = lacking && { kind: lacking.kind, target: clipped(lacking.target, tenant) };
   const refusal = { method: clipped(method, tenant) as string, code, need, isClients };
+  if (roster.followsFromAnother(mod, refusal)) return;
   countRefusal(tenant, mod, refusal);
   // A client shows its own refusals.
   const shown = tenant.hideSecrets(text, mod);
-  if (!isClients && roster.noteRefusal(mod, refusal, shown)) feed.add('notice', { mod, text: shown });
+  if (roster.noteRefusal(mod, refusal, shown) && !isClients) feed.add('notice', { mod, text: shown });
 }

@@ -60,7 +60,7 @@ export class Roster {
   readonly #tenant: Tenant;
   readonly #sideloads: readonly ModVersion[];
   readonly #terms: SessionTerms;
-  /** The calls that the server refused each mod in this session, with what the person was told. */
+  /** The calls that each mod was refused in this session, with what the person was told. */
   readonly #refusals = new Map<string, { refusal: Refusal; text: string }[]>();
   readonly #retries = new Map<string, number>();
   readonly #quarantinedUntil = new Map<string, number>();
@@ -180,10 +180,23 @@ export class Roster {
   /** Says whether the refusal is a new one. */
   noteRefusal(mod: string, refusal: Refusal, text: string): boolean {
     const known = this.#openRefusals(mod);
-    const isKnown = known.some(({ refusal: other }) => isSame(other.need ?? other, refusal.need ?? refusal));
+    const isKnown = known.some(
+      ({ refusal: other }) =>
+        other.isClients === refusal.isClients && isSame(other.need ?? other, refusal.need ?? refusal),
+    );
     if (isKnown || known.length >= LIMITS.refusalsListed) return false;
     this.#refusals.set(mod, [...known, { refusal, text }]);
     return true;
+  }
+
+  /** A mod that was refused `HOME` goes on to a path built without it, which is no need of its own. */
+  followsFromAnother(mod: string, { need }: Refusal): boolean {
+    return (
+      need?.kind === 'paths' &&
+      this.#openRefusals(mod).some(
+        ({ refusal }) => refusal.need?.kind === 'env' && refusal.code !== 'WITHHELD',
+      )
+    );
   }
 
   optionsOf(mod: string): Data {
@@ -200,6 +213,7 @@ export class Roster {
 
   /** At the next load the mod starts again, if it may have kept something of a need that it was refused. */
   retry(mod: string): void {
+    this.#refusals.delete(mod);
     if (this.versionOf(mod)) this.#retries.set(mod, (this.#retries.get(mod) ?? 0) + 1);
   }
 
@@ -303,7 +317,7 @@ export class Roster {
       isServed(this.#terms.serves, kind === 'env' ? 'env.get' : 'fs.read');
     const { missing, problems } = accessOf(this.#tenant.shownPolicy, version, isRelevant);
     const refused = this.#openRefusals(mod).filter(
-      ({ refusal }) => !isSettled(refusal, grantsFor(missing), withheld),
+      ({ refusal }) => !refusal.isClients && !isSettled(refusal, grantsFor(missing), withheld),
     );
     const kinds = this.#terms.serves.includes('plugin.parts') ? [] : kindsOfParts(version.compiled.provides);
     if (kinds.length > 0) problems.push(`Its ${kinds.join(', ')} reach Claude Code only through the bridge.`);
