@@ -64,7 +64,7 @@ export async function startTerminal(t, { readyAt, ...options }: any) {
       await shows(pattern);
       const lines = screen().split('\n');
       const row = lines.findIndex((line) => pattern.test(line));
-      const at = `${lines[row].search(pattern) + 1};${row + 1}`;
+      const at = `${lines[row]!.search(pattern) + 1};${row + 1}`;
       type(`\x1b[<0;${at}M\x1b[<0;${at}m`);
     },
     /** Picks an option of a dialog, which takes no key for its first moments. */
