@@ -14,7 +14,7 @@ const mount = `mount -t tmpfs -o size=${DISK_BYTES} tmpfs "$0" && exec "$@"`;
 const wrapper = ['unshare', '--map-root-user', '--mount', 'sh', '-c', mount, data];
 const skip = spawnSync(wrapper[0]!, [...wrapper.slice(1), 'true']).status !== 0 && 'it needs user namespaces';
 
-// Each writes before it decides, and has no handler. A `user` mod's own failure would be skipped.
+// Each writes before it decides, and has no handler.
 const guard = `
   on('tool.call', { tool: 'Store' }, async ($, e) => (await $.store.set('seen', e.text), { deny: 'guarded' }));
   on('tool.call', { tool: 'State' }, async ($, e) => (await $.state.set({ plugin: 'guard', key: 'note' }, e.text), { deny: 'guarded' }));

@@ -33,6 +33,7 @@ const server = await startServer(t, {
         first: `(async () => { for await (const chunk of $.process.spawn({ argv: given })) return chunk.text; })()`,
       })}`,
   },
+  policy: { mods: { streamer: { onFailure: 'skip' } } },
 });
 
 const text = (piece) => ({ kind: 'text', index: 0, text: piece });
@@ -58,7 +59,7 @@ t.test('chunks go up through a hook while core is still running', async (t) => {
   t.strictSame([texts, step.result], [['B', 'C'], RESULT], 'a chunk that is sent again counts once');
 });
 
-t.test('when a hook fails, the rest of the stream goes by', async (t) => {
+t.test('when a hook that is to be skipped fails, the rest of the stream goes by', async (t) => {
   const session = await server.open();
   const asked = await session.raise('turn.step', stepOf('fragile'));
   const answer = { id: asked.requests[0].id, chunks: ['a', 'b', 'c'].map(text), value: RESULT };

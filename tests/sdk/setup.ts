@@ -33,7 +33,7 @@ const SAMPLER = `
     await $.clock.sleep(9000);
     return { result: 'late' };
   });
-  on('tool.call', { tool: 'Broken' }, () => { throw new Error('oops'); });
+  on('tool.call', { tool: 'Broken' }, ($, e, next) => { console.log(e.missing.field); return next(e); });
   on('tool.call', { tool: 'Spawner' }, async ($) => {
     const stream = $.process.spawn({ argv: ['count'] });
     let text = '';
