@@ -10,7 +10,7 @@ const SEARCHES = 100;
 
 /** The words of the errors that JavaScript itself throws, which long content is likely to hold too. */
 const ENGINE_WORDS = new Set(
-  `after assign before call cannot character column constructor convert defined end error exceeded expected function
+  `after allocation array assign before buffer call cannot character column constructor convert defined end error exceeded expected failed function
   hidden input invalid iterable json length line maximum not null number object position properties property rangeerror
   read reading referenceerror set size stack string syntaxerror token typeerror undefined unexpected valid`.split(
     /\s+/,

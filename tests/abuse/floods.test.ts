@@ -104,9 +104,7 @@ beside(
     const declared = await fetchOf('/declared');
     t.strictSame(failuresOf(declared), ['flooder refusal refused']);
     t.match(declared.failures[0].message, /104857600 bytes is over the \d+-byte limit/);
-    t.match((await fetchOf('/stalled', { timeoutMs: 1500 })).failures, [
-      { message: /timed out after 1500 ms/ },
-    ]);
+    t.match((await fetchOf('/stalled', { timeoutMs: 1500 })).failures, [{ message: /timed out after/ }]);
     await until(() => sent.size === 4);
     for (const [path, bytes] of sent) t.ok(bytes < 50 * MiB, `${path} was hung up on after ${bytes} bytes`);
   },

@@ -113,7 +113,7 @@ t.test('a burst of writes is announced at the stated rate, and the last is not l
   await pane.draw();
   const began = Date.now();
   await runCommand(session, 'burst', 200);
-  const ended = (await waitForItem(session, 'dispatch', ({ event }) => event === 'attribution.text')).seq;
+  const ended = (await waitForItem(session, 'dispatch', ({ event }) => event === 'turn.complete')).seq;
   await runCommand(session, 'burst', 1);
   await waitForItem(session, 'redraw', ({ seq }) => seq > ended);
   const { length } = await pane.redraws();

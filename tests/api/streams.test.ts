@@ -4,7 +4,7 @@ import { startServer, until } from '../support/server.ts';
 import { commandsFor, outcomeOf, runCommand, startCommand, waitForItem } from './support.ts';
 
 const server = await startServer(t, {
-  policy: { mods: { streamer: { grants: { process: ['*'] } } } },
+  policy: { mods: { streamer: { grants: { process: ['*'] }, onFailure: 'skip' } } },
   mods: {
     streamer: `
       let yielded = 0;
@@ -33,7 +33,6 @@ const server = await startServer(t, {
         first: `(async () => { for await (const chunk of $.process.spawn({ argv: given })) return chunk.text; })()`,
       })}`,
   },
-  policy: { mods: { streamer: { onFailure: 'skip' } } },
 });
 
 const text = (piece) => ({ kind: 'text', index: 0, text: piece });

@@ -1,8 +1,8 @@
 import { until } from '../support/server.ts';
 
-/** A hook that runs the named expression and answers with its value or error. Any event with a text would do. */
+/** A hook that runs the named expression and answers with its value or error. On this event a mod may catch a refusal. */
 export const commandsFor = (expressions) => `
-  on('attribution.text', async ($, e) => {
+  on('turn.complete', async ($, e) => {
     const collect = async (stream) => {
       const chunks = [];
       for await (const chunk of stream) chunks.push(chunk);
@@ -13,7 +13,7 @@ export const commandsFor = (expressions) => `
         .map(([name, expression]) => `${JSON.stringify(name)}: async (given) => (${String(expression)}),`)
         .join('\n')}
     };
-    const outcome = await commands[e.kind](JSON.parse(e.text)).then(
+    const outcome = await commands[e.kind](JSON.parse(e.answer)).then(
       (value) => ({ value }),
       (error) => ({ error: error.message }),
     );
@@ -21,7 +21,7 @@ export const commandsFor = (expressions) => `
   });`;
 
 export const startCommand = (session, command, given?) =>
-  session.raise('attribution.text', { kind: command, text: JSON.stringify(given ?? null) });
+  session.raise('turn.complete', { kind: command, answer: JSON.stringify(given ?? null) });
 
 export const outcomeOf = (step) => JSON.parse(step.result.text);
 

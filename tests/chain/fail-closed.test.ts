@@ -101,6 +101,11 @@ t.test("what stands for a guard fits its event's result", async (t) => {
   }
 });
 
+t.test('the error for an unknown event names the version of the contract', async (t) => {
+  const files = modFiles('mod', `on('tool.cal', ($, e, next) => next(e));`);
+  t.match((await server.request('PUT', '/v1/mods/mod', { files })).body.error.message, 'Claude Code 2.1.304');
+});
+
 const STEP = { model: 'm', turnId: 't', index: 0 };
 const RESULT = { turnId: 't', index: 0, answer: SECRET, toolUses: [] };
 const chunksOf = (count) =>
