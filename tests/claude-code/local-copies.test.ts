@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { newFolder, startServer } from '../support/server.ts';
+import { clientOf, newFolder, startServer } from '../support/server.ts';
 import { claudeBinary, launchOf } from './harness/index.ts';
 import { adminOf, commandHook, pluginFolder, startSession } from './plugin-support.ts';
 import { connect } from './support.ts';
@@ -69,6 +69,22 @@ await t.test('a true copy that loads before it runs alone', async (t) => {
   t.same(ran, ONCE);
   t.match(said, /twin \(user\): blocked\. A local plugin with the same files/);
 });
+
+await t.test(
+  'the hosted mod returns when the copy stops, and a mod that the policy relies on stays',
+  async (t) => {
+    const { path, read } = await clientOf(server.url, bridge.key).open();
+    const { files } = await server.expectOk('GET', `${path}/plugins/twin/files`);
+    const body = { files: Object.fromEntries(files.map((file) => [file.path, file.sha256])) };
+    const offer = async () => (await server.expectOk('PUT', `${path}/plugins/twin/copy`, body)).isReplaced;
+    const status = async () => (await read()).mods[0].status;
+    t.same([await offer(), await status()], [true, 'blocked']);
+    await server.expectOk('DELETE', `${path}/plugins/twin/copy`);
+    t.equal(await status(), 'active');
+    await server.expectOk('PUT', '/v1/policy', { mods: { twin: { onFailure: 'deny' } } });
+    t.same([await offer(), await status()], [false, 'active']);
+  },
+);
 
 await t.test('what a hosted judge removes from a plugin is not delivered', async (t) => {
   await admin('mods', 'delete', 'twin', '--yes');

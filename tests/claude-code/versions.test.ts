@@ -23,12 +23,17 @@ const kit = `
   on('tool.run', { command: 'touch gated' }, () => ({ deny: 'gate says no' }));
   on('tool.run', { command: 'cat absent-secret' }, async ($, e, next) => ({ ...(await next(e)), result: 'x', text: 'hidden' }));
   on('tool.call', { command: 'echo seen' }, async ($) => ({ deny: 'seen ' + typeof (await $.store.get('seen')) }));
+  on('tool.call', { command: 'echo spawn' }, ($) =>
+    $.agent.spawn({ prompt: 'idle' }).then(() => ({ deny: 'started' }), (error) => ({ deny: error.message })));
   on('tool.offer', { tool: 'Write' }, () => ({ isOffered: false }));
   on('session.state', async ($, e, next) => (await $.store.set('status', 'heard'), next(e)));
   on('tool.call', { command: 'echo status' }, async ($) => ({ deny: 'status ' + (await $.store.get('status')) }));`;
 
-const server = await startServer(t, { mods: { kit } });
-const bridge = await connect(server);
+const server = await startServer(t, {
+  mods: { kit },
+  policy: { mods: { kit: { grants: { drive: true } } } },
+});
+const bridge = await connect(server, ['--allow', 'granted']);
 
 for (const [step, version] of [OLDEST, NEWEST, OLDEST].entries()) {
   await t.test(`start ${step + 1}, on ${version}`, async (t) => {
@@ -57,6 +62,7 @@ for (const [step, version] of [OLDEST, NEWEST, OLDEST].entries()) {
     t.equal(isOffered, version === OLDEST, 'an event of newer builds is relayed where it exists');
     if (version === NEWEST) t.match(await run('echo status'), 'status heard');
     else t.match(claude.debugLog(), /A remote mod hooks tool\.offer\. The bridge relays them from/);
+    if (version === OLDEST) t.match(await run('echo spawn'), /could not check this agent's tool calls/);
     await claude.end();
   });
 }
