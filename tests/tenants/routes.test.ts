@@ -35,7 +35,10 @@ const guarded = table.filter(({ isPublic }) => !isPublic);
 
 /** Everything of the owner's is named with this, so that a reply which shows any of it can be told. */
 const MARK = 'owned';
-const MOD = modFiles(`${MARK}-mod`, `on('tool.call', ($, e, next) => next(e));`);
+const MOD = {
+  ...modFiles(`${MARK}-mod`, `on('tool.call', ($, e, next) => next(e));`),
+  'commands/hi.md': 'Hi',
+};
 
 async function newOwner() {
   const team = await newTenant(server);
@@ -53,6 +56,7 @@ async function newOwner() {
     keys: client.keyId,
     users: `${MARK}-user`,
     mods: `${MARK}-mod`,
+    plugins: `${MARK}-mod`,
     versions: digest,
     secrets: `${MARK}-secret`,
   };
@@ -82,7 +86,10 @@ function send(key, route, { params }, headers = {}) {
   const path = url
     .replace(/([^/]+)\/:(\w+)/g, (_, noun, name) => `${noun}/${params[noun] ?? `:${name}`}`)
     .replace(/:(\w+)/g, (_, name) => sampleOf(schema.params.properties[name]));
-  const query = schema.querystring ? `?${new URLSearchParams(sampleOf(schema.querystring))}` : '';
+  const asked = url.endsWith('/archive')
+    ? { digest: params.versions }
+    : sampleOf(schema.querystring ?? { type: 'object' });
+  const query = schema.querystring ? `?${new URLSearchParams(asked)}` : '';
   const body = BODIES[titleOf(route)] ?? (schema.body && sampleOf(schema.body));
   return fetch(server.url + path + query, {
     method,
