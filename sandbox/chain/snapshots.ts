@@ -27,7 +27,10 @@ const ask = (guest: Guest<Owner>, name: string, input: Data = {}): Promise<unkno
 
 /** Stops its timers for good, so that it comes to rest. True if a hook is still waiting in a client's event. */
 export async function pause(guest: Guest<Owner>): Promise<boolean> {
-  const isInEvent = guest.owners.some(({ context }) => context.root.id !== undefined);
+  // A hook around another mod's timer ends as it does whenever a timer is cancelled.
+  const isInEvent = guest.owners.some(
+    ({ context, dispatch }) => context.root.id !== undefined && !dispatch?.event.startsWith('clock.'),
+  );
   const isWaiting = await ask(guest, 'pause').catch(() => false);
   return isInEvent && isWaiting === true;
 }

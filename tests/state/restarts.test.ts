@@ -39,13 +39,15 @@ t.test('a guard that allows three deploys allows three, over a sleep and a resta
 });
 
 t.test('timers go on after a restart, and their handles still stop them', async (t) => {
-  const first = await start(t, { mods: { ticker: TICKER } });
+  const tracer = `let seen = 0; on('*', async ($, e, next) => { try { return await next(e); } finally { seen++; } });`;
+  const mods = { ticker: TICKER, tracer };
+  const first = await start(t, { mods });
   const before = await first.open();
   await use(before, 'Start', { by: 1000, ms: 2000 });
   const earlier = await until(async () => (await use(before, 'Ticks')).ticks > 0 && use(before, 'Ticks'));
   await first.stop();
 
-  const second = await start(t, { mods: { ticker: TICKER }, data: first.data });
+  const second = await start(t, { mods, data: first.data });
   const session = second.sessionAt(before.id);
   const woken = await use(session, 'Ticks');
   t.ok(woken.ticks >= earlier.ticks && woken.beats >= earlier.beats);
