@@ -33,7 +33,7 @@ export async function buildHooksModule(
 
   async function link(file: SourceFile, rewrites: Rewrite[]): Promise<Bundle> {
     try {
-      return await linkMod(file, rewrites);
+      return await linkMod(file, rewrites, { isSaved: file.path === path });
     } catch (error) {
       if (!(error instanceof MissingExport)) throw error;
       warnings.push({ ...error.finding, message: `${file.path} will not load: ${error.message}` });

@@ -131,7 +131,11 @@ function withVariablesExposed({ code, map }: Bundle, { path }: SourceFile): Bund
 }
 
 /** For a hooks or Client module. Lowering takes a pass of its own, since a top-level await must first be inside a function. */
-export async function linkMod(entry: SourceFile, rewrites: Rewrite[] = []): Promise<Bundle> {
+export async function linkMod(
+  entry: SourceFile,
+  rewrites: Rewrite[],
+  { isSaved }: { isSaved: boolean },
+): Promise<Bundle> {
   const awaits = carriedAwaits(reachedFrom(entry));
   const joined = await join(entry, rewrites.concat(awaits ?? []), {
     banner: { js: FACTORY_START },
@@ -140,7 +144,7 @@ export async function linkMod(entry: SourceFile, rewrites: Rewrite[] = []): Prom
     keepNames: true,
     define: { Promise: 'globalThis.Promise' },
   });
-  const { code, map } = withVariablesExposed(joined, entry);
+  const { code, map } = isSaved ? withVariablesExposed(joined, entry) : joined;
   const lowered = await transform(code + mapComment(map), {
     supported: awaits ? {} : LOWER_ASYNC,
     // A mod that replaces its global Promise sees its own, while `await` keeps the real one.

@@ -9,7 +9,6 @@ export interface Piece {
 
 export interface Rewrite extends Piece {
   file: SourceFile;
-  start?: { line: number; column: number };
   code: string;
 }
 

@@ -42,8 +42,8 @@ function rewriteOf(sources: Sources, file: SourceFile, props: Node): ClientUse {
     );
   }
   const path = sources.resolve(file, node, specifier);
-  const { range, loc } = node as { range: Rewrite['range']; loc: { start: Rewrite['start'] } };
-  return { file, range, start: loc.start, code: JSON.stringify(path), path };
+  const { range } = node as { range: Rewrite['range'] };
+  return { file, range, code: JSON.stringify(path), path };
 }
 
 /** Each Client's `module` in a file, with its path from the mod's root as the new value. */

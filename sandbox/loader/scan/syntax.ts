@@ -84,7 +84,6 @@ const isConstant = ([definition]: Variable['defs']): boolean =>
   definition?.type === 'Variable' && definition.parent.kind === 'const';
 
 /** The rewrite that adds arguments to a call which has some. */
-export function withLastArguments(file: SourceFile, { range = [0, 0], loc }: Call, code: string): Rewrite[] {
-  const start = loc && { line: loc.end.line, column: loc.end.column - 1 };
-  return start ? [{ file, range: [range[1] - 1, range[1]], start, code: `,${code})` }] : [];
+export function withLastArguments(file: SourceFile, { range }: Call, code: string): Rewrite[] {
+  return range ? [{ file, range: [range[1] - 1, range[1]], code: `,${code})` }] : [];
 }
