@@ -1,8 +1,8 @@
 // One written bridge folder, under the oldest and the newest Claude Code that it supports.
-import { existsSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
-import { newFolder, startServer, until } from '../support/server.ts';
+import { newFolder, startServer, until, writeFiles } from '../support/server.ts';
 import { NEWEST, OLDEST, use } from './harness/index.ts';
 import { startSession } from './plugin-support.ts';
 import { connect } from './support.ts';
@@ -21,6 +21,11 @@ const kit = `
   });
   on('tool.call', { command: 'touch guarded' }, () => ({ deny: 'guard says no' }));
   on('tool.run', { command: 'touch gated' }, () => ({ deny: 'gate says no' }));
+  on('classic.PreToolUse', { command: 'echo to-gate' }, () => ({ allow: true, updatedInput: { command: 'touch gated' } }));
+  on('tool.run', { tool: 'Bash', description: 'in its place' }, () => ({ deny: 'the mod acted' }));
+  on('tool.run', { command: 'touch stand-in' }, () => ({ result: { stdout: 'the mod ran it', stderr: '', interrupted: false } }));
+  on('tool.run', { tool: 'Read' }, () => ({ deny: 'the mod acted' }));
+  on('classic.PreToolUse', { command: 'echo refused' }, () => ({ deny: 'checked first' }));
   on('tool.run', { command: 'cat absent-secret' }, async ($, e, next) => ({ ...(await next(e)), result: 'x', text: 'hidden' }));
   on('tool.call', { command: 'echo seen' }, async ($) => ({ deny: 'seen ' + typeof (await $.store.get('seen')) }));
   on('tool.call', { command: 'echo spawn' }, ($) =>
@@ -42,7 +47,15 @@ for (const [step, version] of [OLDEST, NEWEST, OLDEST].entries()) {
     const { run, model, ...claude } = await startSession(t, { ...bridge, cwd, version, allowedTools });
     t.match(await run('touch guarded'), 'guard says no');
     t.match(await run('touch gated'), 'gate says no');
-    t.notOk(existsSync(join(cwd, 'gated')));
+    t.match(await run('echo to-gate'), 'gate says no', 'tool.run hears the call as it was allowed');
+    t.equal(await run('touch stand-in'), 'the mod ran it');
+    t.same(readdirSync(cwd), []);
+    t.match(
+      await run(use('', 'Bash', { command: 'echo refused', description: 'in its place' })),
+      'checked first',
+    );
+    const outside = use('', 'Read', { file_path: join(writeFiles(newFolder(), { a: '' }), 'a') });
+    t.match(await run(outside), /permission/, 'and no call that lacks permission');
     t.equal(await run('echo fine'), 'fine');
     t.match(await run('cat absent-secret'), /^(<\w+>)?hidden/);
     t.ok(model.saw('start-note'));

@@ -74,7 +74,9 @@ export class Bridge {
     if (consent.isOwnQuestion(hook)) return hook.next(hook.e);
     if (this.#runs.takesFailure(hook)) return {};
     if (hook.event === 'plugin.register') return plugins.judge(hook, (passed) => this.#relay(passed));
-    return this.#relay(this.#prepared(hook));
+    const result = this.#relay(this.#prepared(hook));
+    if (hook.event !== 'tool.check') return result;
+    return this.#runs.afterCheck(hook, result, (run) => this.#isWanted(run));
   }
 
   #relay(hook: Hook): unknown {

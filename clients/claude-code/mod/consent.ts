@@ -38,7 +38,7 @@ export class Consent {
   /** Answers that hold for this session alone: those to a dismissed question, and any that could not be saved. */
   #unsaved: Data = {};
   #asking: Promise<unknown> = Promise.resolve();
-  #question: string | undefined;
+  readonly #questions: string[] = [];
 
   constructor(call: Call, { url, allow }: Options, notices: Notices) {
     this.#call = call;
@@ -78,11 +78,19 @@ export class Consent {
     return [...mended];
   }
 
-  /** Whether an event is a part of the question that is open, which no remote mod may answer or redraw. */
+  /** Puts a question to the person, and resolves to their answer, or to nothing if they give none. */
+  async put(question: string, options: string[]): Promise<string | undefined> {
+    this.#questions.push(question);
+    const asking = this.#call<Promise<string>>('ui.ask', question, { header: 'modhost', options });
+    return asking
+      .catch(() => undefined)
+      .finally(() => this.#questions.splice(this.#questions.indexOf(question), 1));
+  }
+
+  /** Whether an event is a part of such a question, which no remote mod may answer or redraw. */
   isOwnQuestion({ e }: Hook): boolean {
-    if (this.#question === undefined || (e.tool ?? e.tool_name ?? e.component) !== 'AskUserQuestion')
-      return false;
-    return JSON.stringify(e).includes(JSON.stringify(this.#question));
+    if ((e.tool ?? e.tool_name ?? e.component) !== 'AskUserQuestion') return false;
+    return this.#questions.some((question) => JSON.stringify(e).includes(JSON.stringify(question)));
   }
 
   /** Resolves to nothing if the person allows the need, and otherwise to how it can be allowed. */
@@ -109,12 +117,7 @@ export class Consent {
     const ruled = (await this.#answers(mod)).flatMap(({ allowed, declined }) => [allowed, declined]);
     if (uncovered([need], ...ruled).length === 0) return;
     const needs = uncovered(needsIn(grants), allow, ...ruled);
-    this.#question = questionFor(mod, needs);
-    const answer = await this.#call<Promise<string>>('ui.ask', this.#question, {
-      header: 'modhost',
-      options: [YES, NO],
-    }).catch(() => undefined);
-    this.#question = undefined;
+    const answer = await this.put(questionFor(mod, needs), [YES, NO]);
 
     const url = readUrl(this.#url);
     const change = (file: Data): Data =>
