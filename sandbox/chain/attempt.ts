@@ -4,6 +4,7 @@ import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { hideInStack, withoutQuotes } from '../../policy/quotes.ts';
+import { hiderOf } from '../../policy/secrets.ts';
 import { toJson } from '../codec.ts';
 import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
@@ -30,11 +31,14 @@ export const RELOADED = Symbol('reloaded');
 export function unquoted(
   { spec }: ChainMod,
   { kind, message, place }: TaskFailure,
+  { root }: Context,
   given?: unknown[],
 ): TaskFailure {
+  // Secrets go first: with one word of it hidden, the server would no longer know a secret by its text.
+  const hideSecrets = hiderOf(root.lineup.mods.map((mod) => mod.spec.secrets));
   const content = given && toJson(given);
   const hide = (text: string): string =>
-    withoutQuotes(text, spec.compiled.module?.bundle.code ?? '', content);
+    withoutQuotes(hideSecrets(text), spec.compiled.module?.bundle.code ?? '', content);
   return new TaskFailure(kind, hide(message), { ...place, stack: hideInStack(place.stack, hide) });
 }
 
@@ -147,7 +151,7 @@ export async function runAsCore(
     const { name } = mod.spec;
     const { world } = owner.context.root;
     const isQuoting = world.hosting && error instanceof Thrown && 'input' in work;
-    const { message, place } = isQuoting ? unquoted(mod, error, [work.input]) : error;
+    const { message, place } = isQuoting ? unquoted(mod, error, owner.context, [work.input]) : error;
     world.report({ type: 'log', mod: name, level: 'error', text: message, ...place });
     const isOwnFault = isOwnFailure(attempt.blame(error).kind);
     throw new ModhostError(isOwnFault ? 'CALL_FAILED' : 'UNAVAILABLE', `${name}: ${error.message}`);

@@ -388,11 +388,11 @@ export class Link {
 
   /** A failure as it may go on record: without what its errors quote of the event, or of what `next` gave. */
   #unquoted({ message, place }: TaskFailure): Pick<TaskFailure, 'message' | 'place'> {
-    const { input, emit } = this.#descent;
+    const { input, emit, context } = this.#descent;
     const answers = this.#calls.map(({ value, error }) => (error === undefined ? value : messageOf(error)));
     const given = emit && answers.length > 0 ? undefined : [input, ...answers];
     for (const error of this.#thrown) {
-      const shown = unquoted(this.#seat.mod, error, given);
+      const shown = unquoted(this.#seat.mod, error, context, given);
       message = message.replaceAll(error.message, () => shown.message);
       if (place === error.place) place = shown.place;
     }

@@ -8,7 +8,7 @@ import { COUNTER, countIn, failuresOf, HOG, logLine, modIn } from './support.ts'
 const reckless = `
   on('tool.call', { tool: 'Hog' }, () => { ${HOG} });
   on('tool.call', { tool: 'CaughtHog' }, () => { ${HOG} }).catch(($, e, next) => ({ deny: next.error.message }));
-  on('tool.call', { tool: 'Wait' }, async ($, e, next) => next(e));
+  on('tool.call', { tool: 'Wait' }, async ($, e, next) => (e.isForbidden ? { deny: 'no' } : next(e)));
   on('tool.call', { tool: 'Remember' }, async ($) => {
     await $.store.set('visits', ((await $.store.get('visits')) ?? 0) + 1);
     return { result: await $.store.get('visits') };
