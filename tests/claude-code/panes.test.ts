@@ -1,6 +1,6 @@
 // Panes and drawings of remote mods, in a terminal that is too narrow for a pane that nobody asked for.
 import t from 'tap';
-import { startServer } from '../support/server.ts';
+import { startServer, until } from '../support/server.ts';
 import { bash, claudeBinary, goOffline, startModel, startTerminal } from './harness/index.ts';
 import { connect, localMod } from './support.ts';
 
@@ -21,11 +21,12 @@ const desk = `
   });
   on('command.run', { command: 'pick' }, async ($) => {
     const open = () => $.ui.open({ id: 'pick', focus: true, closeOnEscape: true, wait: true });
-    const [first, second] = [await open(), await open()];
+    const first = await open();
+    picks++;
+    const second = await open();
     return { text: 'closed by ' + first.origin.kind + ', then with ' + second.value };
   });
   let picks = 0;
-  on('ui.close', { id: 'pick' }, ($, e, next) => (picks++, next(e)));
   on('command.run', { command: 'hasty' }, ($) => (void $.ui.open({ id: 'hasty' }), {}));
   on('command.run', { command: 'row' }, async ($) => (await $.ui.place({ id: 'note' }), {}));
   on('command.run', { command: 'later' }, ($) => {
@@ -58,15 +59,29 @@ const band = (name) => `
     );
   });`;
 
+const film = `
+  let frame = 0;
+  on('session.start', async ($, e, next) => (await $.command.register({ name: 'film', description: 'Film' }), next(e)));
+  on('command.run', { command: 'film' }, ($) => {
+    $.clock.every(40, () => (frame++, $.ui.invalidate('ui.render')));
+    return {};
+  });
+  on('ui.render', { component: 'AbovePrompt' }, async ($, e, next) => {
+    if (frame === 0) return next(e);
+    await $.clock.sleep(250);
+    const { Text } = $.ui.resolve(e);
+    return <Text>frame {frame}.</Text>;
+  });`;
+
 const careful = `on('tool.check', { tool: 'Bash' }, () => ({ decision: 'ask', reason: 'That is risky.' }));`;
 
 const server = await startServer(t, {
-  mods: { careful, desk, north: band('north'), south: band('south') },
+  mods: { careful, desk, film, north: band('north'), south: band('south') },
   policy: { mods: { desk: { grants: { drive: true } } } },
 });
 const model = await startModel(t, { 'cue-remove': [bash('remove', 'rm -rf build'), 'That is all'] });
 const { home, plugins } = await connect(server, ['--allow', 'granted']);
-const { shows, choose, enter, press, click } = await startTerminal(t, {
+const { shows, choose, enter, press, click, screen } = await startTerminal(t, {
   model,
   home,
   plugins: [...plugins, localMod('home', band('home'))],
@@ -117,3 +132,21 @@ await t.test("a timer's tool call is put to the person if another mod asks about
   await choose(/That is risky\. Let desk call Bash/, '2');
   t.ok(await shows(/it said risky/));
 });
+
+await t.test(
+  'a mod that redraws faster than it can be asked is seen, and costs other sites nothing',
+  async (t) => {
+    const [{ id }] = (await server.expectOk('GET', '/v1/sessions')).items;
+    await enter('/film');
+    await shows(/frame \d+\./);
+    const { cursor } = await server.expectOk('GET', `/v1/sessions/${id}/feed?after=999999999&watch=true`);
+    const frames = new Set();
+    t.ok(
+      await until(() => frames.add(/frame \d+\./.exec(screen())?.[0]).size > 6, 30_000),
+      'its frames are shown',
+    );
+    const drawn = (await server.sessionAt(id).feed(cursor)).filter(({ type }) => type === 'drawn');
+    const count = (site) => drawn.filter(({ component }) => component === site).length;
+    t.ok(count('Pane') < count('AbovePrompt') / 2, `a still pane was asked for ${count('Pane')} times`);
+  },
+);

@@ -41,7 +41,16 @@ export class Dispatcher {
     this.#setting = setting;
   }
 
-  async *raise({ event, body, signal, core, isPatient }: Raising): AsyncGenerator<Data, FinalStep> {
+  async *raise(raising: Raising): AsyncGenerator<Data, FinalStep> {
+    const { link, feed } = this.#setting;
+    const { event, body, core } = raising;
+    if (event !== 'ui.render' || !core) return yield* this.#raise(raising);
+    return link.redraws.draw(asData(body.input), [link.session?.id, feed.mods, feed.listens], core, (noted) =>
+      resultOf(this.#raise({ ...raising, core: noted })),
+    );
+  }
+
+  async *#raise({ event, body, signal, core, isPatient }: Raising): AsyncGenerator<Data, FinalStep> {
     const { link, feed, calls } = this.#setting;
     const isToolCall = event === 'tool.call';
     const listensTag = isToolCall || event === 'prompt.submit' ? feed.listensTag : undefined;
@@ -73,7 +82,11 @@ export class Dispatcher {
 
   /** Resolves to the result of an event that has no core here. */
   async ask(event: string, body: Data, signal = NEVER): Promise<Data> {
-    const step = await resultOf(this.raise({ event, body, signal }));
+    const step = await resultOf(this.raise({ event, body, signal })).catch((error: unknown) => {
+      // The control may be one that the server no longer knows, which only a new drawing mends.
+      this.#setting.link.redraws.forget();
+      throw error;
+    });
     if (step.status === 'error') throw new DispatchError(step);
     return step.status === 'done' ? asData(step.result) : {};
   }

@@ -127,9 +127,9 @@ export class Feed {
   }
 
   #take(session: Session, item: FeedItem): unknown {
-    const { call, display, notices } = this.#setting;
+    const { link, display, notices } = this.#setting;
     if (item.type === 'ui') return display.show(item);
-    if (item.type === 'redraw') return call('ui.invalidate', 'ui.render');
+    if (item.type === 'redraw') return link.redraws.request(item);
     if (item.type === 'mods') return this.#takeMods(item);
     if (item.type === 'notice') return notices.show(item.mod ? `${item.mod}: ${item.text}` : item.text);
     if (item.type === 'gap') return this.#restore(session);

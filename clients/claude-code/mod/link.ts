@@ -11,6 +11,7 @@ import { type Call, NEVER } from './engine.ts';
 import { Gaps } from './gaps.ts';
 import { storedKey } from './key.ts';
 import { PANE_METHODS } from './panes.ts';
+import { Redraws } from './redraws.ts';
 import { isAway, Wire, type WireOptions } from './wire.ts';
 
 export interface Session extends Line {
@@ -41,6 +42,7 @@ export class Link {
   /** What `session.start` said, once it has fired. */
   start: { surface?: unknown; isInteractive?: unknown } | undefined;
   readonly agent: Agent;
+  readonly redraws: Redraws;
   readonly #setting: LinkSetting;
   readonly #wire: Wire;
   readonly #gaps: Gaps;
@@ -50,6 +52,7 @@ export class Link {
     const { call, options } = setting;
     this.#setting = setting;
     this.agent = new Agent(call);
+    this.redraws = new Redraws(call);
     this.#wire = new Wire(call);
     this.#gaps = new Gaps(call, options.url, options.onUnreachable);
   }

@@ -62,7 +62,10 @@ export async function startTerminal(t, { readyAt, ...options }: any) {
     /** Only the fullscreen layout hears the mouse. */
     click: async (pattern) => {
       await shows(pattern);
-      const lines = screen().split('\n');
+      const lines = await until(() => {
+        const text = screen();
+        return pattern.test(text) && text.split('\n');
+      });
       const row = lines.findIndex((line) => pattern.test(line));
       const at = `${lines[row]!.search(pattern) + 1};${row + 1}`;
       type(`\x1b[<0;${at}M\x1b[<0;${at}m`);
