@@ -72,8 +72,8 @@ t.test('a call that is aborted while its tool runs names the mod that rewrote it
 
 t.test('a mod that a managed mod passed over is recorded as skipped', async (t) => {
   const other = await newTenant(server);
-  await other.setPolicy({ prependPlugins: ['jumper'] });
   await other.push('jumper', `on('tool.call', ($, e, next) => next.to(e, 'append'));`);
+  await other.setPolicy({ prependPlugins: ['jumper'] });
   await other.push('guard', `on('tool.call', () => ({ deny: 'no' }));`);
   await call('Bash', await other.open());
   t.match(await other.audit({ tool: 'Bash' }), [

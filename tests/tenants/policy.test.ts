@@ -1,9 +1,10 @@
 // Each setting, changed under a session that is open.
+import { writeFileSync } from 'node:fs';
 import t from 'tap';
 import { failuresOf, HOG, modIn } from '../server/support.ts';
-import { modFiles, startServer } from '../support/server.ts';
+import { modFiles, startServer, until } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
-import { newTenant, tools, use, withManifest } from './support.ts';
+import { adminAt, newTenant, tools, use, withManifest } from './support.ts';
 
 const server = await startServer(t, {
   args: ['--allow-private-egress', '127.0.0.1/32'],
@@ -49,8 +50,8 @@ t.test('which mods run, where, and with what options', async (t) => {
   await team.setPolicy({ prependPlugins: ['beta'] });
   t.equal(
     await signers(await team.open({ disableAllHooks: true })),
-    'beta',
-    "a client's disableAllHooks leaves the organization's",
+    'beta alpha',
+    "a client's disableAllHooks leaves the mods that change an event",
   );
 });
 
@@ -189,19 +190,17 @@ t.test('a disabled mod holds nothing up, and is tried before it runs again', asy
   t.equal((await enable(true)).status, 200);
 });
 
-t.test('a guard that is pushed while a managed mod is deleted is not passed by', async (t) => {
-  const own = await newTenant(server, { mods: { base: '' }, policy: { prependPlugins: ['base'] } });
+t.test('a managed mod that a policy file names and is not installed stops events', async (t) => {
+  const own = await startServer(t, { policy: {}, args: ['--watch'] });
   const open = await own.open();
-  await own.expectOk('DELETE', '/v1/mods/base');
-  await own.push('guard', `on('tool.call', () => ({ deny: 'guarded' }));`);
-  t.match((await open.callTool({ tool: 'Bash' })).result, { deny: /base is not running/ });
-  await own.setPolicy({});
-  t.strictSame((await open.callTool({ tool: 'Bash' })).result, { deny: 'guarded' });
-});
+  writeFileSync(own.policyFile, JSON.stringify({ prependPlugins: ['absent'] }));
+  await until(() => own.output.some((line) => line.includes('absent is not installed')));
+  t.equal((await own.request('POST', '/v1/sessions', {})).status, 503);
+  t.match(await open.callTool({ tool: 'Read' }), { reached: { length: 0 }, result: { deny: /absent/ } });
 
-t.test('a managed mod that is not installed is warned of, and stops events', async (t) => {
-  const report = await team.setPolicy({ permissions: {}, prependPlugins: ['absent'] });
-  t.match(report, { ignored: ['permissions'], warnings: [/absent is not installed/] });
-  t.equal((await team.request('POST', '/v1/sessions', {})).status, 503);
-  t.match(await session.callTool({ tool: 'Read' }), { reached: { length: 0 }, result: { deny: /absent/ } });
+  await adminAt(own.url).push('guard', `on('tool.call', () => ({ deny: 'guarded' }));`);
+  const verdict = async () => (await open.callTool({ tool: 'Bash' })).result.deny;
+  t.match(await verdict(), /absent is not running/, 'a guard that is pushed meanwhile is not passed by');
+  writeFileSync(own.policyFile, '{}');
+  await until(async () => (await verdict()) === 'guarded');
 });

@@ -4,7 +4,16 @@ import { failuresOf, logLine, modIn } from '../server/support.ts';
 import { childrenOf } from '../support/processes.ts';
 import { modFiles, startServer, until } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
-import { filesHolding, newTenant, SENSITIVE_TOKEN, tools, use, withState } from './support.ts';
+import {
+  adminAt,
+  filesHolding,
+  newTenant,
+  SENSITIVE_TOKEN,
+  tools,
+  use,
+  withManifest,
+  withState,
+} from './support.ts';
 
 const [OPTION, VARIABLE, MODEL_KEY] = ['secret-option-value', 'secret-env-value', 'secret-model-key'];
 const [STORED, STATE, FILE] = ['private-stored', 'private-state', 'private-file'];
@@ -182,14 +191,14 @@ t.test("another tenant's policy cannot name the secret", async (t) => {
   t.strictSame(failuresOf(await (await other.open()).callTool({ tool: 'Read' })), ['reader refusal refused']);
 });
 
-t.test('a mod whose secret is deleted stops, and refuses, until it is set again', async (t) => {
-  const session = await team.open();
-  await session.raise('turn.start', {});
-  await team.expectOk('DELETE', '/v1/secrets/option');
-  for (const each of [session, await team.open()]) {
-    t.strictSame(failuresOf(await each.callTool({ tool: 'Own' })), ['vault unavailable refused']);
-    t.match((await modIn(each, 'vault')).reason, /the secret option is not set/);
-  }
-  await team.setSecret('option', OPTION);
-  t.strictSame(await use(session, 'Own'), [STORED, STATE, FILE]);
+t.test('a mod whose secret a policy file names refuses until that is set', async (t) => {
+  const own = await startServer(t, {
+    mods: { vault: withManifest('vault', tools({ Own: 'options.token' }), SENSITIVE_TOKEN) },
+    policy: { pluginConfigs: { vault: { options: { token: { secret: 'option' } } } } },
+  });
+  const session = await own.open();
+  t.strictSame(failuresOf(await session.callTool({ tool: 'Own' })), ['vault unavailable refused']);
+  t.match((await modIn(session, 'vault')).reason, /the secret option is not set/);
+  await adminAt(own.url).setSecret('option', OPTION);
+  t.equal(await use(session, 'Own'), OPTION);
 });
