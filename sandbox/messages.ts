@@ -53,8 +53,6 @@ export interface LoneWork {
   kind: 'lone';
   hook: number;
   input: Encodable;
-  /** For a later isolate of the mod, whose hooks may not be the same. */
-  inFull(): Work;
 }
 
 /** The guest does more for these than run their hooks, so none is `LoneWork`. */

@@ -3,15 +3,13 @@ import { ALL_METHODS } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import { isOwnFailure } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
-import { hideInStack, withoutQuotes } from '../../policy/quotes.ts';
-import { hiderOf } from '../../policy/secrets.ts';
-import { toJson } from '../codec.ts';
 import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
 import type { Guest, Serving } from '../isolate/guest.ts';
 import { type Task, TaskFailure, type TaskLimits, Thrown } from '../isolate/task.ts';
 import type { LoneWork, Registration, Work } from '../messages.ts';
 import type { ChainMod, Context, Owner } from './dispatch.ts';
+import { unquoted } from './failures.ts';
 import { throwIfStopped, Unwanted } from './unwanted.ts';
 
 const TRIES = 3;
@@ -26,21 +24,6 @@ export interface AttemptOptions extends TaskLimits {
 
 /** What work resolves to if its mod was reloaded before it began, and the numbers of its hooks no longer hold. */
 export const RELOADED = Symbol('reloaded');
-
-/** What may go on record of an error that a mod's code threw, given the values that the code was handed. */
-export function unquoted(
-  { spec }: ChainMod,
-  { kind, message, place }: TaskFailure,
-  { root }: Context,
-  given?: unknown[],
-): TaskFailure {
-  // Secrets go first: with one word of it hidden, the server would no longer know a secret by its text.
-  const hideSecrets = hiderOf(root.lineup.mods.map((mod) => mod.spec.secrets));
-  const content = given && toJson(given);
-  const hide = (text: string): string =>
-    withoutQuotes(hideSecrets(text), spec.compiled.module?.bundle.code ?? '', content);
-  return new TaskFailure(kind, hide(message), { ...place, stack: hideInStack(place.stack, hide) });
-}
 
 /** A mod that is down from the start has added nothing to `$`, so a mod that counts on it throws. */
 function absentLender(borrower: ChainMod, context: Context): ChainMod | undefined {

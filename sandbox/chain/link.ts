@@ -1,6 +1,6 @@
 import { blinds, remedyFor } from '../../policy/blinding.ts';
 import { closedAnswer, failsClosed, isCallEvent } from '../../policy/catalog.ts';
-import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { ModhostError } from '../../policy/errors.ts';
 import {
   type FailureOutcome,
   isBoundByRefusals,
@@ -25,8 +25,9 @@ import {
   type Registration,
   type Work,
 } from '../messages.ts';
-import { Attempt, RELOADED, unquoted } from './attempt.ts';
+import { Attempt, RELOADED } from './attempt.ts';
 import { type Descent, HANDED_OVER, type TraceEntry } from './dispatch.ts';
+import { Blinded, isUncheckedError, reportFailure } from './failures.ts';
 import { Onward, settleInput } from './onward.ts';
 import { isGuard } from './registrations.ts';
 import { acceptResult, BadResult, isFunctionInResult } from './results.ts';
@@ -34,23 +35,8 @@ import { Replay } from './rulings.ts';
 import { throwIfStopped } from './unwanted.ts';
 import { mayMatch, type Seat } from './seats.ts';
 
-const FAILURES_PER_DISPATCH = 100;
-
 /** A link whose hooks did not answer, through no fault: no RegExp matched, or a handler had no opinion. */
 const NO_ANSWER = Symbol('no answer');
-
-/** A guard would have passed its event after a refusal. Nothing was thrown at it, so no handler is asked. */
-class Blinded extends TaskFailure {
-  constructor({ message }: ModhostError) {
-    super('refusal', `it may not pass the event without what it was refused: ${message}`);
-  }
-}
-
-/** Whether core failed, and a hook then failed for a reason of its own. The error's text may be what it redacts. */
-const isUncheckedError = (error: unknown, thrown: TaskFailure | undefined): boolean =>
-  error instanceof ModhostError &&
-  error.code === 'CORE_FAILED' &&
-  thrown?.message.slice(0, LIMITS.logLineChars) !== error.message.slice(0, LIMITS.logLineChars);
 
 /** One mod's part in one descent: its hooks, then its handler if they fail, then what stands in for both. */
 export class Link {
@@ -228,7 +214,7 @@ export class Link {
       mod.spec.compiled.module?.onlyCallsNext;
     if (!isLone || emit || GUESTS_OWN_EVENTS.has(dispatch.event)) return undefined;
     if (this.#descent.sent?.value !== input) this.#descent.sent = { value: input, text: undefined };
-    return { kind: 'lone', hook, input: this.#descent.sent, inFull: () => this.#hooksWork() };
+    return { kind: 'lone', hook, input: this.#descent.sent };
   }
 
   #hooksWork(): Work {
@@ -372,31 +358,8 @@ export class Link {
   }
 
   #report(cause: TaskFailure, outcome: FailureOutcome): void {
-    const { dispatch, context } = this.#descent;
-    const { failures, world } = context.root;
-    const { message, place } = world.hosting ? this.#unquoted(cause) : cause;
-    const failure = { mod: this.#seat.mod.spec.name, kind: cause.kind, message, outcome };
-    if (failures.length < FAILURES_PER_DISPATCH || context.depth === 0) failures.push(failure);
-    world.report({
-      type: 'failure',
-      event: dispatch.event,
-      isBadResult: cause instanceof BadResult,
-      ...failure,
-      ...place,
-    });
-  }
-
-  /** A failure as it may go on record: without what its errors quote of the event, or of what `next` gave. */
-  #unquoted({ message, place }: TaskFailure): Pick<TaskFailure, 'message' | 'place'> {
-    const { input, emit, context } = this.#descent;
-    const answers = this.#calls.map(({ value, error }) => (error === undefined ? value : messageOf(error)));
-    const given = emit && answers.length > 0 ? undefined : [input, ...answers];
-    for (const error of this.#thrown) {
-      const shown = unquoted(this.#seat.mod, error, context, given);
-      message = message.replaceAll(error.message, () => shown.message);
-      if (place === error.place) place = shown.place;
-    }
-    return { message, place };
+    const link = { mod: this.#seat.mod, descent: this.#descent, calls: this.#calls, thrown: this.#thrown };
+    reportFailure(link, cause, outcome);
   }
 
   /** `isReturned` says that the link will only return what this call gives. */
