@@ -171,7 +171,10 @@ export class Relay {
     const { event, e } = core.hook;
     if (offer.isRemote(event, e))
       return event === 'command.run' ? { text: cause, exitCode: 1 } : { deny: cause };
-    if (!this.holdsBack(event)) return core.pass();
+    // The bridge's own line, which says that the server is away, is a row too.
+    const isNotice = event === 'session.append' && e.door === 'notice';
+    const isOwnNotice = isNotice && isServerAway && JSON.stringify(e.message).includes(cause);
+    if (isOwnNotice || !this.holdsBack(event)) return core.pass();
     this.#noteWithheld(core.hook);
     return decide(core, isServerAway ? onUnreachable : 'deny', cause, calls);
   }
