@@ -70,6 +70,8 @@ export const LIMITS = {
   unpackedBytes: 512 * MiB,
   tarHeaderBytes: 128 * KiB,
   unpackMs: 30 * SECOND,
+  /** About a second of work. A step is about one comparison of two characters. */
+  selectionSteps: 100_000_000,
   sourceBytes: 16 * MiB,
   compileMs: 30 * SECOND,
   compileMemoryMiB: 1024,

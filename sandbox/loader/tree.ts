@@ -1,5 +1,6 @@
 // A folder on disk or in an upload, seen the same way, so that both give the same mod.
 import { ModhostError } from '../../policy/errors.ts';
+import { LIMITS } from '../../policy/limits.ts';
 
 export type EntryKind = 'file' | 'folder' | 'link' | 'special';
 
@@ -18,8 +19,6 @@ export interface Entry<Source = unknown> {
 const SHOWN_CHARS = 200;
 /** As many as Linux follows. */
 const LINK_HOPS = 40;
-/** About a second of work. A step is about one comparison of two characters. */
-const STEPS = 100_000_000;
 export const LOOKUP_STEPS = 20;
 
 export const quoted = (name: string): string =>
@@ -30,7 +29,7 @@ export const badEntry = (name: string, problem: string): ModhostError =>
 
 /** Bounds the work of choosing a mod's files, which is done on the thread that all tenants share. */
 export class Budget {
-  #steps = STEPS;
+  #steps: number = LIMITS.selectionSteps;
 
   spend(steps: number): void {
     this.#steps -= steps;
