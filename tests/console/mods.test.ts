@@ -42,8 +42,8 @@ t.test('an upload names the line at fault, and a good one goes live', async (t) 
   await uploadZip(page, modFiles('guard', 'on(;'));
   await sees(t, page, 'hooks/register.tsx:2');
   await uploadZip(page, guard('1.0.0'));
-  await sees(t, page, 'guard 1.0.0 is active');
-  await sees(t, page, 'will be refused until you grant process');
+  await sees(t, page, 'guard 1.0.0 is running, but not all of it works');
+  await sees(t, page.locator('code'), 'modhost grant guard --process git');
   await button(page, 'Done').click();
   t.same(await until(async () => (await bash('rm -rf /')).deny), 'refused by 1.0.0');
 });
@@ -60,10 +60,6 @@ t.test('the playground raises an event, and shows its waterfall', async (t) => {
   await sees(t, field(page, 'The result'), 'refused by 1.0.0');
   await sees(t, field(waterfall, 'core'), 'not reached');
 
-  await raise('program');
-  await sees(t, page, 'So the event was refused');
-  t.match(await field(waterfall, 'guard').innerText(), /\$\.process\.run[^]*refused/);
-
   await input.fill('{ "tool": ');
   await button(page, 'Raise').click();
   await sees(t, page, 'The input is not JSON');
@@ -78,6 +74,12 @@ t.test('a person plays core', async (t) => {
   await raise('ls');
   await button(page, 'Make it fail').click();
   await sees(t, region(page, 'Result'), 'made to fail');
+});
+
+t.test('the playground says why a call of a mod was refused', async (t) => {
+  await raise('program');
+  await sees(t, page, 'So the event was refused');
+  t.match(await field(waterfall, 'guard').innerText(), /\$\.process\.run[^]*refused/);
 });
 
 t.test('the server takes every sample', async (t) => {
@@ -155,7 +157,7 @@ t.test('a shadow mod changes nothing, and shows what it would have done', async 
 
 t.test('the list shows health, and changes the order', async (t) => {
   await server.expectOk('POST', '/v1/mods', {
-    files: modFiles('unheard', `on('tool.call', { tool: 'Gone' }, ($, e, next) => next(e));`),
+    files: modFiles('unheard', `on('tool.call', { tool: 'Gone' }, () => ({ deny: 'gone' }));`),
   });
   await server.expectOk('PUT', '/v1/policy', { ...(await policy()), prependPlugins: ['guard', 'unheard'] });
   await visit(page, 'Mods');
@@ -163,4 +165,27 @@ t.test('the list shows health, and changes the order', async (t) => {
   await sees(t, rowWith(page, 'unheard'), 'silent');
   await button(page, 'Move unheard up').click();
   await t.resolves(until(async () => String((await policy()).prependPlugins) === 'unheard,guard'));
+});
+
+const asker = (name) =>
+  modFiles(name, `on('tool.call', { tool: 'Ask' }, async ($) => ({ result: await $.env.get('EDITOR') }));`);
+
+t.test('an upload grants what the mod needs, if asked to', async (t) => {
+  await button(page, 'Upload a mod').click();
+  await field(page, 'Grant what it needs').check();
+  await uploadZip(page, asker('granted'));
+  await sees(t, page, 'granted 1.0.0 is active');
+  await button(page, 'Done').click();
+  t.same((await policy()).mods.granted.grants, { env: ['EDITOR'] });
+});
+
+t.test('a need is withheld on purpose', async (t) => {
+  await server.expectOk('POST', '/v1/mods', { files: asker('withheld') });
+  await page.reload();
+  await sees(t, rowWith(page, 'withheld'), 'limited');
+  await page.goto(`${server.url}/#/mods/withheld`);
+  await sees(t, page.locator('code'), 'modhost grant withheld --env EDITOR');
+  await field(page, 'Withhold the rest on purpose').check();
+  await save(t, 'Access', 'Save grants');
+  t.same((await policy()).mods.withheld.withheld, { env: ['EDITOR'] });
 });
