@@ -180,10 +180,12 @@ async function assertOnlyWatches(hook, isStream, flag, nextFails) {
     }
   };
   const outcome = await finish(hook({ ui: { log() {} } }, input, next)).catch((error) => error);
+  for (const lent of [input, result, ...chunks]) assert.deepEqual(plain(lent), dataOf(flag));
+  // A watcher may fail, and is then skipped.
+  if (outcome?.message === 'on purpose') return assert.ok(passed!.length <= 1);
   assert.equal(outcome, nextFails ? failure : result);
   assert.ok(passed!.length === 1 && passed![0] === input);
   if (isStream) assert.ok(yielded!.length === 2 && yielded!.every((chunk, at) => chunk === chunks[at]));
-  for (const lent of [input, result, ...chunks]) assert.deepEqual(plain(lent), dataOf(flag));
 }
 
 const verdicts = { guards: 0, watchers: 0 };

@@ -30,6 +30,18 @@ const WATCHERS = {
     'try { await save(e) } catch {} save(e).catch(() => {}); void save(e)',
     "async function save(e) { if (e.x) throw new Error('no') }",
   ),
+  'a throw': inHook("if (e.bad) throw new Error('no'); return next(e)"),
+  'a throw in a helper': after(
+    'check(r)',
+    "const check = (r) => r.items.forEach((it) => { if (it.bad) throw new Error('no') })",
+  ),
+  'a throw that is passed on': inHook(
+    "try { if (e.bad) throw 'no' } catch (error) { throw error } return next(e)",
+  ),
+  'a rejection': inHook("await Promise.all([e.bad && Promise.reject(new Error('no'))]); return next(e)"),
+  'a throw when its log is away': after(
+    "try { await $.store.set('k', e.tool) } catch (error) { throw new Error('no log: ' + error.message) }",
+  ),
   'a then': inHook('return next(e).then((r) => { $.ui.log(r.text); return r }).finally(() => $.ui.log())'),
   'a promise that is kept': inHook('const pending = next(e); $.ui.log(next.origin.plugin); return pending'),
   'a helper': inHook(
@@ -64,15 +76,11 @@ const GUARDS = {
   'a path with no answer': inHook('if (e.ok) return next(e)'),
   'a retry': inHook('try { return await next(e) } catch { return next(e) }'),
   'a skip of tiers': inHook("return next.to(e, 'core')"),
-  'a throw': inHook("if (e.bad) throw new Error('no'); return next(e)"),
-  'a throw in a helper': after(
-    'check(r)',
-    "const check = (r) => r.items.forEach((it) => { if (it.bad) throw new Error('no') })",
+  'an error in place of the one from beneath': inHook(
+    "try { return await next(e) } catch (error) { throw new Error(error.message.replace(/key/, '')) }",
   ),
-  'a throw that is passed on': inHook(
-    "try { if (e.bad) throw 'no' } catch (error) { throw error } return next(e)",
-  ),
-  'a rejection': inHook("await Promise.all([e.bad && Promise.reject(new Error('no'))]); return next(e)"),
+  'the same, in a callback': inHook("return next(e).catch(() => { throw new Error('failed') })"),
+  'nothing but a throw': inHook("throw new Error('no')"),
   'a write to the input': inHook("e.command = 'ls'; return next(e)"),
   'a write to the result': after("r.result.stdout = ''"),
   'a write through a list': after('seen.push(r); for (const it of seen) delete it.text', 'const seen = []'),

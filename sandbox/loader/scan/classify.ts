@@ -8,7 +8,7 @@ import { Frame } from './flow/frame.ts';
 import { ANY, Cell, OutOfSteps, type Value } from './flow/heap.ts';
 import { Machine } from './flow/machine.ts';
 import { NamedValues } from './flow/text.ts';
-import { passesThrough } from './passing.ts';
+import { passageOf } from './passing.ts';
 import { type Precision, Simulation } from './simulation.ts';
 import { withLastArguments } from './syntax.ts';
 import type { Tally } from './tally.ts';
@@ -70,9 +70,9 @@ export function classify(
   tally: Tally,
   userConfig: Record<string, OptionField>,
 ): Classification {
-  const passing = [...new Set(tally.registrations.values())].filter(({ functions }) =>
-    functions.every(passesThrough),
-  );
+  const passing = [...new Set(tally.registrations.values())]
+    .map((registration) => ({ registration, passages: registration.functions.map(passageOf) }))
+    .filter(({ passages }) => passages.every(Boolean));
   const precisions = [
     ...([...tally.calls].some(hasTargets) ? FOR_TARGETS : []),
     ...(passing.length > 0 ? FOR_WATCHERS : [FOR_STATE]),
@@ -81,7 +81,11 @@ export function classify(
     .values()
     .map((precision) => withinSteps(() => new Simulation(entry, tally, precision).run(entry, userConfig)))
     .find((finished) => finished !== undefined);
-  for (const registration of passing) registration.entry.isGuard = !simulation?.isPassive(registration);
+  for (const { registration, passages } of passing) {
+    // A throw denies nothing under the contract. But one that replaces the error from beneath may be redacting it.
+    const mayReplaceError = passages.some((it) => it?.catchesNext) && simulation?.throws(registration);
+    registration.entry.isGuard = !simulation?.isPassive(registration) || mayReplaceError === true;
+  }
   const targets = simulation?.followsText ? simulation.targets : targetsInPlace(entry, tally);
   const keepsVariables = simulation?.keepsVariables ?? true;
   return { ...targets.summary(), keepsVariables, keepsState: keepsVariables || keepsStateOutside(tally) };

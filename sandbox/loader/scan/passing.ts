@@ -1,5 +1,5 @@
 // Walks every path through a hook, to show that each hands `e` to `next` once and returns what that gave.
-// Whether the hook writes to those values, or throws on purpose, is for simulation.ts to tell.
+// Whether the hook writes to those values, or throws an error of its own, is for simulation.ts to tell.
 import type { Variable } from 'eslint-scope';
 import type { ForOfStatement, Identifier, Node, TryStatement } from 'estree';
 import type { SourceFile } from '../source-file.ts';
@@ -57,6 +57,8 @@ class Walk {
   readonly #running: ModFunction[] = [];
   readonly #callbacks: ModFunction[] = [];
   #steps = 0;
+  /** The hook can catch an error that came from `next`. */
+  catchesNext = false;
 
   constructor(isStream: boolean) {
     this.#isStream = isStream;
@@ -340,6 +342,7 @@ class Walk {
       );
     }
     if (method === 'finally' || (method === 'then' && from.value === 'rejected')) return [from];
+    this.catchesNext ||= method === 'catch';
     const paths = this.call(callback, [method === 'then' ? 'result' : 'other'], from).map((path): Path => ({
       ...from,
       value: path.exit ? 'rejected' : path.value === 'result' ? 'result' : 'other',
@@ -474,6 +477,7 @@ class Walk {
   #try({ block, handler, finalizer }: TryStatement, from: Path): Path[] {
     const paths = this.#run(block, from).flatMap((path) => {
       if (!handler || path.exit !== 'throw') return path;
+      this.catchesNext ||= path.stage !== from.stage;
       const caught: Path = { ...path, exit: undefined, value: 'other' };
       return this.#runAll([handler.body], handler.param ? this.#assign(handler.param, caught) : [caught]);
     });
@@ -490,18 +494,20 @@ const ended = (paths: Path[], exit: Path['exit']): Path[] =>
 const targetOf = ({ left }: Pick<ForOfStatement, 'left'>): Node =>
   left.type === 'VariableDeclaration' ? (left.declarations[0]?.id ?? left) : left;
 
-/** Whether every path through a hook that does not fail passes the event on and its answer back. */
-export function passesThrough(hook: ModFunction): boolean {
+/** What a hook does besides, if every path through it that does not fail passes the event on and its answer back. */
+export function passageOf(hook: ModFunction): Pick<Walk, 'catchesNext'> | undefined {
   const isStream = hook.node.generator === true;
   try {
     const start: Path = { stage: 'before', roles: new Map(), value: 'other' };
-    const paths = new Walk(isStream).call(hook, ['other', 'input', 'next'], start);
+    const walk = new Walk(isStream);
+    const paths = walk.call(hook, ['other', 'input', 'next'], start);
     const ends = paths.filter(({ exit, value }) => !exit && value !== 'rejected');
     // A stream's hook that returns nothing gives the result that it read last.
     const isAnswer = (value: Role): boolean => value === 'result' || (isStream && value === 'nothing');
-    return ends.length > 0 && ends.every(({ stage, value }) => stage === 'passed' && isAnswer(value));
+    const passes = ends.length > 0 && ends.every(({ stage, value }) => stage === 'passed' && isAnswer(value));
+    return passes ? walk : undefined;
   } catch (error) {
-    if (error instanceof NotPassing || error instanceof RangeError) return false;
+    if (error instanceof NotPassing || error instanceof RangeError) return undefined;
     throw error;
   }
 }

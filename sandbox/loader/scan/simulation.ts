@@ -61,12 +61,14 @@ export class Simulation {
     return this.#machine.keepsState;
   }
 
-  /** Its hook and handler throw nothing of their own, and write to no input, chunk or result. */
+  /** Its hook and handler write to no input, chunk or result. */
   isPassive(registration: Registration): boolean {
-    const runs = this.#runs.get(registration);
-    return (
-      runs?.every(({ lent, thrown }) => thrown.atoms.size === 0 && !lent.some((it) => it.isChanged)) ?? false
-    );
+    return this.#runs.get(registration)?.every(({ lent }) => !lent.some((it) => it.isChanged)) ?? false;
+  }
+
+  /** An error that the mod made can leave its hook or handler. */
+  throws(registration: Registration): boolean {
+    return this.#runs.get(registration)?.some(({ thrown }) => thrown.atoms.size > 0) ?? true;
   }
 
   run(entry: SourceFile, userConfig: Record<string, OptionField>): this {
