@@ -1,5 +1,5 @@
 import { LIMITS } from '../../policy/limits.ts';
-import type { Data } from '../../policy/shapes.ts';
+import { asData, type Data } from '../../policy/shapes.ts';
 import { ENGINE, type Origin } from '../../policy/tiers.ts';
 import type { Emit } from '../flow.ts';
 import type { Signal } from '../halt.ts';
@@ -7,7 +7,7 @@ import { TaskFailure } from '../isolate/task.ts';
 import type { ChainMod, Context, Descent, Dispatch, TraceEntry } from './dispatch.ts';
 import { Link } from './link.ts';
 import { maskFor, runMasked } from './masking.ts';
-import { keepForPreToolUse, review, reviewFinalCall } from './review.ts';
+import { keepForPreToolUse, RESULT_REVIEWS, review } from './review.ts';
 import { findSeat, hears, type Seat } from './seats.ts';
 import { runInShadow } from './shadow.ts';
 import { Timing } from './timing.ts';
@@ -46,7 +46,9 @@ export function runChain(
     review: undefined,
   };
   const result = fromTop(start);
-  return isRuledOn && finalCall ? result.then((given) => reviewFinalCall(start, given, fromTop)) : result;
+  const reviewResult = context.root.world.hosting && RESULT_REVIEWS.get(dispatch.event);
+  if (!reviewResult) return result;
+  return result.then(async (given) => (await reviewResult(start, asData(given), fromTop)) ?? given);
 }
 
 const fromTop = (descent: Descent): Promise<unknown> => descend(descent, 0, 0);

@@ -8,7 +8,7 @@ import { isDenial } from '../../policy/failures.ts';
 import { withoutRepeats } from '../../policy/repeats.ts';
 import { asData, type Data, isSame } from '../../policy/shapes.ts';
 import { isSideload } from '../../policy/sideloads.ts';
-import { isManaged } from '../../policy/tiers.ts';
+import { ENGINE, isManaged } from '../../policy/tiers.ts';
 import { Halt } from '../halt.ts';
 import type { ChainMod, Descent, Review, TraceEntry } from './dispatch.ts';
 import { markRewritten } from './onward.ts';
@@ -96,8 +96,8 @@ interface Opinion {
 }
 
 /**
- * Asks one mod about a tool call, with nothing beneath it. A `tool.call` hook that calls `next` is ended there,
- * since the tool's result goes to its first run.
+ * Asks one mod about a tool call or a prompt, with nothing beneath it. A hook of `tool.call` or `prompt.submit` that
+ * calls `next` is ended there, since the result goes to its first run.
  */
 async function opinionOf(mod: ChainMod, descent: Descent, descend: Run): Promise<Opinion> {
   const { dispatch, input, rulings, signal } = descent;
@@ -117,9 +117,11 @@ async function opinionOf(mod: ChainMod, descent: Descent, descend: Run): Promise
   signal.addEventListener('abort', abort);
   try {
     const answer = asData(await descend(asked));
+    if (dispatch.event === 'prompt.submit' && answer.drop === undefined) return { call: input };
     if (!finalCall || isDenial(dispatch.event, answer)) {
       descent.trace.push(...trace);
-      const deny = answer.deny ?? `The mod ${mod.spec.name} answered in place of the rewritten call.`;
+      const deny =
+        answer.deny ?? answer.drop ?? `The mod ${mod.spec.name} answered in place of the rewritten call.`;
       return { call: input, answer: { deny } };
     }
     const call = withoutRepeats(rulingsBy(mod, descent), input, finalCall(reached ?? input, answer));
@@ -148,38 +150,96 @@ function noteUpdates({ dispatch, context, trace, rulings }: Descent): void {
   });
 }
 
-/** Has the guards of `tool.call` and `classic.PreToolUse` rule on a call that the latter has changed. */
-export async function reviewFinalCall(descent: Descent, given: unknown, descend: Run): Promise<unknown> {
-  const { dispatch, context, input, trace } = descent;
-  const { world, lineup } = context.root;
-  const id = String(input.tool_use_id);
-  const kept = openToolCalls.get(world)?.get(id);
-  openToolCalls.get(world)?.delete(id);
-  let result = asData(given);
-  const first = dispatch.rule.finalCall?.(trace.at(-1)?.received ?? input, result) ?? input;
-  if (isDenial(dispatch.event, result) || isSame(first, input)) return given;
-
-  noteUpdates(descent);
-  const asToolCall = {
-    ...descent,
-    dispatch: { ...dispatch, event: 'tool.call', rule: EVENTS['tool.call'] },
-    rulings: kept ?? { original: input, all: [] },
-  };
+/** Asks the guards of each of `events` about `first` until all pass the same. `answer` has their `deny` or `ask`. */
+async function agreeOn(first: Data, events: Descent[], descend: Run): Promise<Required<Opinion>> {
   let call = first;
+  let ask: unknown;
   for (let round = 0; round < ROUNDS; round++) {
     const before = call;
-    for (const judged of [asToolCall, descent]) {
-      for (const mod of lineup.mods) {
+    for (const judged of events) {
+      for (const mod of judged.context.root.lineup.mods) {
         const opinion = await opinionOf(mod, { ...markRewritten(judged), input: call }, descend);
-        const { deny, ask } = opinion.answer ?? {};
-        if (deny !== undefined) return { deny };
-        if (ask !== undefined) result = dispatch.rule.tidy?.({ ask, ...result }) ?? result;
+        if (opinion.answer?.deny !== undefined) return { call, answer: opinion.answer };
+        ask ??= opinion.answer?.ask;
         call = opinion.call;
       }
     }
-    if (call !== before) continue;
-    const { tool: _tool, tool_use_id: _id, agentId: _agent, ...updatedInput } = call;
-    return call === first ? result : { ...result, updatedInput };
+    if (call === before) return { call, answer: { ask } };
   }
-  return unsettled(descent);
+  const { deny, drop } = asData(unsettled(events.at(-1) as Descent));
+  return { call, answer: { deny: deny ?? drop } };
 }
+
+const asEvent = (descent: Descent, event: 'tool.call' | 'classic.PreToolUse', rulings: Rulings): Descent => ({
+  ...descent,
+  dispatch: { ...descent.dispatch, event, rule: EVENTS[event] },
+  rulings,
+});
+
+const argumentsOf = ({ tool: _tool, tool_use_id: _id, agentId: _agent, ...rest }: Data): Data => rest;
+
+async function reviewPreToolUse(descent: Descent, result: Data, descend: Run): Promise<Data | undefined> {
+  const { dispatch, context, input, trace } = descent;
+  const { world } = context.root;
+  const id = String(input.tool_use_id);
+  const kept = openToolCalls.get(world)?.get(id) ?? { original: input, all: [] };
+  openToolCalls.get(world)?.delete(id);
+  const first = dispatch.rule.finalCall?.(trace.at(-1)?.received ?? input, result) ?? input;
+  if (isDenial(dispatch.event, result) || isSame(first, input)) return undefined;
+
+  noteUpdates(descent);
+  const { call, answer } = await agreeOn(first, [asEvent(descent, 'tool.call', kept), descent], descend);
+  if (answer.deny !== undefined) return { deny: answer.deny };
+  const verdict = answer.ask === undefined ? result : dispatch.rule.tidy?.({ ask: answer.ask, ...result });
+  return call === first ? verdict : { ...verdict, updatedInput: argumentsOf(call) };
+}
+
+async function reviewPermission(descent: Descent, result: Data, descend: Run): Promise<Data | undefined> {
+  const { context, input } = descent;
+  const { decision, ...undecided } = result;
+  const { behavior, updatedInput } = asData(decision);
+  if (behavior !== 'allow' || updatedInput === undefined || isSame(updatedInput, input.tool_input))
+    return undefined;
+  const callWith = (args: unknown): Data => ({
+    ...asData(args),
+    tool: input.tool_name,
+    tool_use_id: input.tool_use_id ?? '',
+  });
+  // Every guard has passed the call that permission is asked for.
+  const passed = callWith(input.tool_input);
+  const events = (['tool.call', 'classic.PreToolUse'] as const).map((event) =>
+    asEvent(descent, event, {
+      original: passed,
+      all: context.root.lineup.mods.map(({ spec }) => ({ spec, received: passed, passed })),
+    }),
+  );
+  const { call, answer } = await agreeOn(callWith(updatedInput), events, descend);
+  if (answer.deny !== undefined) return { decision: { behavior: 'deny', message: answer.deny } };
+  // With no decision, the person is asked about the call as it was.
+  if (answer.ask !== undefined) return undecided;
+  return { ...result, decision: { ...asData(decision), updatedInput: argumentsOf(call) } };
+}
+
+/** An agent may send the model the `text` of the result, which a mod can change on the way up or give without `next`. */
+async function reviewPrompt(descent: Descent, result: Data, descend: Run): Promise<Data | undefined> {
+  const { context, input, trace, rulings } = descent;
+  const { text, drop } = result;
+  const author = trace.findLast(({ returned }) => asData(returned).text === text);
+  if (drop !== undefined || typeof text !== 'string' || text === input.text) return undefined;
+  const spec = context.root.lineup.mods.find((mod) => mod.spec.name === author?.plugin)?.spec;
+  const wasReviewed = trace.some(
+    ({ plugin, received }) => plugin === ENGINE.plugin && received.text === text,
+  );
+  if (!author || !spec || wasReviewed) return undefined;
+  const first = { ...(trace.at(-1)?.received ?? input), text };
+  rulings?.all.push({ spec, received: author.received, passed: first });
+  const { call, answer } = await agreeOn(first, [descent], descend);
+  return answer.deny === undefined ? { ...result, text: call.text } : { drop: answer.deny };
+}
+
+/** For the events whose result can change a call or a prompt: the result once the guards have ruled, if it differs. */
+export const RESULT_REVIEWS: ReadonlyMap<string, typeof reviewPrompt> = new Map([
+  ['classic.PreToolUse', reviewPreToolUse],
+  ['classic.PermissionRequest', reviewPermission],
+  ['prompt.submit', reviewPrompt],
+]);

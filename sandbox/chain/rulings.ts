@@ -4,6 +4,7 @@ import type { ModSpec } from './world.ts';
 
 /** The calls that ask the person, tell the person, or keep a count. */
 const MADE_ONCE = /^(ui\.(ask|log|toast|notify)|clock\.now|(store|state)\.\w+)$/;
+const STORAGE = /^(store|state)\./;
 const RECORDED_CALLS = 64;
 
 interface RecordedCall {
@@ -14,14 +15,18 @@ interface RecordedCall {
 
 /**
  * The `$` calls of one link. A guard that rules again gets the answers of its first run for as long as it makes the
- * same calls, so the person is not asked the same question twice, and a stored count goes up once.
+ * same calls, so the person is not asked the same question twice, and a stored count goes up once. After `next`
+ * the second run is ahead, and the first gets its answers.
  */
 export class Replay {
   readonly #made: RecordedCall[] = [];
   #expected: readonly RecordedCall[];
+  /** A call has had other arguments, as when a log line quotes the command. An old answer may not fit what was shown. */
+  #hasDiffered = false;
 
   constructor(earlier?: Replay) {
     this.#expected = earlier ? [...earlier.#made] : [];
+    if (earlier) earlier.#expected = this.#made;
   }
 
   get isEmpty(): boolean {
@@ -31,8 +36,10 @@ export class Replay {
   serve(method: string, args: unknown[], make: () => Promise<unknown>): Promise<unknown> {
     const expected = this.#expected[this.#made.length];
     const isRepeat = expected?.method === method && isSame(expected.args, args);
-    if (!isRepeat) this.#expected = [];
-    const value = (isRepeat ? expected.value : undefined) ?? make();
+    if (!isRepeat && (expected?.method !== method || STORAGE.test(method))) this.#expected = [];
+    this.#hasDiffered ||= !isRepeat && expected !== undefined;
+    const isAnswered = isRepeat && !(this.#hasDiffered && method === 'ui.ask');
+    const value = (isAnswered ? expected.value : undefined) ?? make();
     if (this.#made.length < RECORDED_CALLS)
       this.#made.push({ method, args, value: MADE_ONCE.test(method) ? value : undefined });
     return value;

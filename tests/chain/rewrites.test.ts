@@ -61,7 +61,36 @@ t.test('only a guard runs again, and only for a call that was rewritten', async 
 
 const WRAP = `'timeout 9 ' + e.command`;
 const LEASE = `e.command.replace(/--force(?!-)/g, '--force-with-lease')`;
+const quoting = (program) => `'${program} ' + JSON.stringify(e.command)`;
 const REWRITES = [
+  [
+    'a wrapper that quotes is added once',
+    quoting('a'),
+    quoting('b'),
+    'say "x"',
+    String.raw`b "a \"say \\\"x\\\"\""`,
+  ],
+  [
+    'but goes around a command that is chained on',
+    quoting('box'),
+    `e.command.includes('b2') ? e.command : e.command + '; b2'`,
+    'b1',
+    String.raw`box "box \"b1\"; b2"`,
+  ],
+  [
+    'a number is added once',
+    `'N=' + e.command.length + ' ' + e.command`,
+    `e.command + ' &'`,
+    'ls',
+    'N=2 ls &',
+  ],
+  [
+    'and a link',
+    `e.command.replace(/#(\\d)/g, '#$1 (/#$1)')`,
+    `e.command + '!'`,
+    'see #1 now',
+    'see #1 (/#1) now!',
+  ],
   ['a prefix is added once', WRAP, EXPAND, 'short', 'timeout 9 long'],
   ['also under another prefix', WRAP, `'nice ' + e.command`, 'ls', 'nice timeout 9 ls'],
   ['so is a suffix', `e.command + ' # seen'`, `e.command + ' # too'`, 'ls', 'ls # seen # too'],
@@ -107,6 +136,43 @@ t.test('guards that rewrite', async (t) => {
       title,
     );
   }
+});
+
+t.test('a setting that a guard derives from the call follows the final call', async (t) => {
+  const session = await sessionWith({
+    guard: `on('tool.call', ($, e, next) => {
+      const isSafe = !e.command.includes('rm');
+      return next({ ...e, isUnconfined: isSafe, host: isSafe ? 'laptop' : 'vm', timeout: isSafe ? 600 : 5 });
+    });`,
+    shortcuts: SHORTCUTS,
+  });
+  t.match((await session.call('clean /')).reached, [{ isUnconfined: false, host: 'vm', timeout: 5 }]);
+});
+
+t.test('a result is numbered and quoted once', async (t) => {
+  const session = await sessionWith({
+    format: `on('tool.call', async ($, e, next) =>
+      ({ result: JSON.stringify((await next(e)).result.split('\\n').map((line, at) => at + ': ' + line)) }));`,
+    shortcuts: SHORTCUTS,
+  });
+  const { result } = await session.call('short', { core: { result: { result: 'a "b"\nc' } } });
+  t.equal(result.result, JSON.stringify(['0: a "b"', '1: c']));
+});
+
+t.test('a guard that logs the command counts it once, before and after the tool', async (t) => {
+  const session = await sessionWith({
+    guard: `on('tool.call', async ($, e, next) => {
+      if (e.command === 'counts') return { result: [await $.store.get('begun'), await $.store.get('ended')] };
+      $.ui.log(e.command);
+      await $.store.set('begun', ((await $.store.get('begun')) ?? 0) + 1);
+      const result = await next(e);
+      await $.store.set('ended', ((await $.store.get('ended')) ?? 0) + 1);
+      return result;
+    });`,
+    shortcuts: SHORTCUTS,
+  });
+  for (const command of ['short', 'ls', 'short']) await session.call(command);
+  t.strictSame((await session.call('counts')).result, { result: [3, 3] });
 });
 
 t.test('mods that keep undoing one another are refused', async (t) => {
@@ -159,6 +225,37 @@ t.test('a guard rules on the final prompt, and each mod adds its context once', 
   t.strictSame(await submit('my !pw'), { drop: 'no passwords' });
   const { text, context } = await submit('my !key');
   t.strictSame([text, context], ['my [key]', ['first', 'second']]);
+});
+
+t.test('a guard rules on a prompt that a later mod changes in its result', async (t) => {
+  const EXPANDED = `e.text.replace('!pw', 'password').replace('!key', 'KEY-1')`;
+  const session = await sessionWith({
+    guard: `on('prompt.submit', ($, e, next) =>
+      e.text.includes('password') ? { drop: 'no passwords' } : next({ ...e, text: '> ' + e.text.replace('KEY-1', '[key]') }));`,
+    macros: `on('prompt.submit', async ($, e, next) => ({ ...(e.text.includes('up') && (await next(e))), text: ${EXPANDED} }));`,
+  });
+  const submit = async (text) => (await session.raise('prompt.submit', { text })).result;
+  for (const way of ['up', 'alone']) {
+    t.strictSame(await submit(`${way} !pw`), { drop: 'no passwords' });
+    t.match((await submit(`${way} !key`)).text, new RegExp(`^> ${way} \\[key\\]$`));
+  }
+});
+
+t.test('guards rule on a call that classic.PermissionRequest changes', async (t) => {
+  const session = await sessionWith({
+    deadline: rewriting(WRAP),
+    guard: GUARD,
+    permits: `on('classic.PermissionRequest', ($, { tool_input: e }) =>
+      ({ decision: { behavior: 'allow', updatedInput: { command: ${EXPAND} } } }));`,
+  });
+  const decide = async (command) =>
+    (await session.raise('classic.PermissionRequest', { tool_name: 'Bash', tool_input: { command } })).result
+      .decision;
+  t.strictSame(await decide('timeout 9 clean /'), { behavior: 'deny', message: 'no rm -rf' });
+  t.strictSame(await decide('timeout 9 short'), {
+    behavior: 'allow',
+    updatedInput: { command: 'timeout 9 long' },
+  });
 });
 
 t.test('guards rule on a call that classic.PreToolUse changes', async (t) => {
