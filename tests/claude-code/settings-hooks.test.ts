@@ -1,5 +1,5 @@
 // A pushed plugin's command hooks, in the real Claude Code.
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, symlinkSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import t from 'tap';
 import { newFolder, startServer, writeFiles } from '../support/server.ts';
@@ -26,6 +26,9 @@ esac`,
         commandHook('"${CLAUDE_PLUGIN_ROOT}/guard.sh"', 'Bash'),
         commandHook(refuse('no-push'), 'Bash', { if: 'Bash(git push *)' }),
         commandHook(refuse('no-env'), 'Edit|Write', { if: 'Write(*.env)' }),
+        commandHook(refuse('no-vault'), 'Write', { if: 'Write(/vault/*.[kp]e?)' }),
+        commandHook(refuse('no-edit'), 'Edit|Write', { if: 'Edit(*.txt)' }),
+        commandHook(refuse('no-explorer'), 'Agent', { if: 'Agent(Explore)' }),
         commandHook('sh', 'Re.d', { args: ['-c', 'echo "no read, $0" >&2; exit 2', '${user_config.tone}'] }),
       ],
       PostToolUse: [commandHook(print('PostToolUse', { additionalContext: 'after-note' }), '*')],
@@ -105,7 +108,8 @@ await t.test('a hook that may not run refuses, until its need is granted or with
 });
 
 async function exercise(t, options) {
-  const cwd = writeFiles(newFolder(), { 'a.txt': 'a' });
+  const cwd = writeFiles(newFolder(), { 'a.txt': 'a', 'deep/stopped': '', 'vault/a': '' });
+  symlinkSync('vault', join(cwd, 'alias'));
   const { run, say, model, end } = await startSession(t, { ...options, cwd });
   t.match(await run('touch forbidden'), 'the script says no, gently');
   t.notOk(existsSync(join(cwd, 'forbidden')));
@@ -123,10 +127,26 @@ async function exercise(t, options) {
   t.equal(await run('echo crash'), 'crash', 'a hook that fails lets the call through');
   t.equal(await run('printenv FROM_HOOK'), 'set');
   t.match(await run('true && X=1 git push origin'), 'no-push');
+  for (const line of ['env A=1 git push', 'nice -n 5 git push', '2>&1 git push', 'true | xargs -n1 git push'])
+    t.match(await run(line), 'no-push', line);
   t.equal(await run('echo git push'), 'git push');
   t.match(await run(use('', 'Write', { file_path: join(cwd, 'deep/x.env'), content: '' })), 'no-env');
   t.match(await run(use('', 'Write', { file_path: join(cwd, 'x.txt'), content: '' })), 'created');
   t.match(await run(use('', 'Read', { file_path: join(cwd, 'a.txt') })), 'no read, gently');
+  const errand = {
+    description: 'Look',
+    prompt: 'Look around',
+    subagent_type: 'Plan',
+    run_in_background: false,
+  };
+  t.notMatch(await run(use('', 'Agent', errand)), 'no-explorer');
+  await run('cd deep');
+  for (const [path, reason] of Object.entries({
+    'up.env': 'no-env',
+    'VAULT/a.key': 'no-vault',
+    'alias/a.pem': 'no-vault',
+  }))
+    t.match(await run(use('', 'Write', { file_path: join(cwd, path), content: '' })), reason, path);
   t.match(await say('bad-prompt'), 'no-prompt');
   const notes = ['start-note', 'prompt-note', 'after-note', 'stop-note', 'resume-note', 'bad-prompt'];
   t.same(notes.filter(model.saw), notes.slice(0, 4));

@@ -7,12 +7,13 @@ import { asData, type Data, ownValue, withoutUndefined } from '../../../policy/s
 import { messageOf } from '../../sdk/errors.ts';
 import type { Consent } from './consent.ts';
 import type { Call, Hook } from './engine.ts';
-import { isFired } from './hook-matching.ts';
+import { fileIn, isFired } from './hook-matching.ts';
 import { blocked, BLOCKING_EXIT, fold, jsonIn, resultOf } from './hook-results.ts';
 import type { ModFiles } from './mod-files.ts';
 import type { Names } from './names.ts';
 import type { Notices } from './notices.ts';
 import type { Plugins } from './plugins.ts';
+import { resolvePath } from './real-paths.ts';
 import { claudeFolder, type Exit, sh } from './shell.ts';
 import { readVariable } from './variables.ts';
 
@@ -71,10 +72,15 @@ export class SettingsHooks {
 
     const input =
       event === 'PreToolUse' ? await this.#toolInput(e, agentId) : this.#setting.names.toRemote(e);
-    const home = (await readVariable(call, 'HOME')) ?? '';
+    const file = fileIn(input);
+    const places = {
+      home: (await readVariable(call, 'HOME')) ?? '',
+      root: await call<Promise<string>>('session.root'),
+      realPath: file?.startsWith('/') ? await resolvePath(call, file) : undefined,
+    };
     const runs = plugins.flatMap((plugin) =>
       (plugin.hooks ?? [])
-        .filter((hook) => isFired(hook, input, home))
+        .filter((hook) => isFired(hook, input, places))
         .map((hook) => this.#fire(plugin, hook, input)),
     );
     const [beneath, ...results] = await Promise.all([next(e), ...runs]);
