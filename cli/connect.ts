@@ -13,6 +13,8 @@ import {
 import { type Defaults, pluginFiles } from '../clients/claude-code/plugin.ts';
 import { hookSettings, TOKEN_VARIABLE, type Transport } from '../clients/claude-code/hook-settings.ts';
 import { managedSettings, managedSettingsFile } from '../clients/claude-code/settings.ts';
+import type { Me } from '../clients/sdk/admin-types.ts';
+import { Modhost } from '../clients/sdk/index.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { isAllowedAddress, isLoopbackUrl } from '../policy/addresses.ts';
 import { messageOf, ModhostError } from '../policy/errors.ts';
@@ -82,6 +84,13 @@ async function keyNote(url: string): Promise<string> {
   }
 }
 
+/** The bridge can set only variables that stand in its source. With no key or no server, none is known. */
+async function variablesSet(url: string): Promise<string[]> {
+  const key = (await storedKey(url)) ?? (await keyAtHand(url));
+  if (!key) return [];
+  return (await new Modhost({ url, key, retryMs: 0 }).request<Me>('GET', '/v1/me')).variablesSet;
+}
+
 export async function connect({
   out,
   hooks,
@@ -99,7 +108,11 @@ export async function connect({
   }
   const allow = readAllow(flags.allow ?? (managed ? ALL_GRANTED : DEFAULT_ALLOW));
   const defaults = { url, allow: allow === ALL_GRANTED ? allow : JSON.stringify(allow), onUnreachable };
-  const variables = [...(allow === ALL_GRANTED ? [] : (allow.env ?? [])), ...(flags.setEnv ?? [])];
+  const variables = [
+    allow === ALL_GRANTED ? [] : allow.env,
+    flags.setEnv,
+    await variablesSet(url).catch(() => []),
+  ].flatMap((names) => names ?? []);
   const folder = resolve(out ?? join(ownFolder(), 'bridge'));
   await writePlugin(folder, defaults, [...new Set(variables)].filter(isVariableName));
   if (!managed) {

@@ -30,6 +30,7 @@ export function keyRoutes(app: App, host: Host): void {
       ...caller,
       version: packageJson.version,
       isPolicyReadOnly: tenant.local.policy !== undefined,
+      variablesSet: tenant.mods.flatMap(({ version }) => version?.compiled.module?.uses.env.writes ?? []),
     }),
   );
 

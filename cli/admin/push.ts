@@ -50,6 +50,13 @@ function wildcardsIn({ needs, granted, uses }: Pushed): string[] {
     });
 }
 
+/** A bridge can set only the variables that were known when it was written. */
+function newVariablesIn({ uses, previous }: Pushed): string[] {
+  const names = (uses?.env.writes ?? []).filter((name) => !previous?.uses?.env.writes.includes(name));
+  const flags = names.map((name) => `--set-env ${shellWord(name)}`).join(' ');
+  return flags ? [`It sets variables. Write each existing bridge again, with: modhost connect ${flags}`] : [];
+}
+
 function stateOf(pushed: Pushed, wasActivated: boolean, tenant: string | undefined): string {
   if (pushed.isActive)
     return pushed.problems.length === 0 ? 'It is active.' : 'It runs, but not all of it works.';
@@ -74,6 +81,7 @@ async function pushMod(
       `Pushed ${pushed.name} ${labelOf(pushed)}. ${stateOf(pushed, activate, tenant)}`,
       ...facts({ ...listedUses(pushed), granted: describeGrants(grantsFor(pushed.granted)) }),
       ...wildcardsIn(pushed),
+      ...newVariablesIn(pushed),
       ...changesIn(pushed),
       ...pushed.warnings.map((finding) => `warning: ${describeFinding(finding)}`),
       ...pushed.problems.map((problem) => inTenant(problem, tenant)),

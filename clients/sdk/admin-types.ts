@@ -16,6 +16,8 @@ export interface Me {
   keyId: string;
   version: string;
   isPolicyReadOnly: boolean;
+  /** The variables that the tenant's mods set with `$.env.set`. */
+  variablesSet: string[];
 }
 
 export interface Version {

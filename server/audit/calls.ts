@@ -77,7 +77,8 @@ export function recordRefusal(
   const refusal = { method: clipped(method, tenant) as string, code, need, isClients };
   if (roster.followsFromAnother(mod, refusal)) return;
   countRefusal(tenant, mod, refusal);
-  // A client shows its own refusals.
+  // A client shows a refusal for want of consent itself.
   const shown = tenant.hideSecrets(text, mod);
-  if (roster.noteRefusal(mod, refusal, shown) && !isClients) feed.add('notice', { mod, text: shown });
+  if (roster.noteRefusal(mod, refusal, shown) && !(isClients && need))
+    feed.add('notice', { mod, text: shown });
 }

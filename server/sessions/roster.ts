@@ -317,7 +317,8 @@ export class Roster {
       isServed(this.#terms.serves, kind === 'env' ? 'env.get' : 'fs.read');
     const { missing, problems } = accessOf(this.#tenant.shownPolicy, version, isRelevant);
     const refused = this.#openRefusals(mod).filter(
-      ({ refusal }) => !refusal.isClients && !isSettled(refusal, grantsFor(missing), withheld),
+      ({ refusal }) =>
+        !(refusal.isClients && refusal.need) && !isSettled(refusal, grantsFor(missing), withheld),
     );
     const kinds = this.#terms.serves.includes('plugin.parts') ? [] : kindsOfParts(version.compiled.provides);
     if (kinds.length > 0) problems.push(`Its ${kinds.join(', ')} reach Claude Code only through the bridge.`);

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import t from 'tap';
 import { describeGrants } from '../../policy/grant-sets.ts';
 import { LIMITS } from '../../policy/limits.ts';
-import { newFolder, startServer, writeFiles } from '../support/server.ts';
+import { newFolder, startServer, until, writeFiles } from '../support/server.ts';
 import { startSite } from '../support/site.ts';
 import { newTenant } from '../tenants/support.ts';
 import { runClaude, startClaude, startModel, use } from './harness/index.ts';
@@ -46,6 +46,8 @@ const errand = `
       getShown: () => $.env.get('SHOWN'),
       getHidden: () => $.env.get('ANTHROPIC_API_KEY'),
       set: () => $.env.set('SHOWN', args[0]),
+      setHome: () => $.env.set('HOME', '/'),
+      setTemp: () => $.env.set('TMPDIR', '/'),
       fetch: async () => (await $.http.fetch(...args)).text,
       tool: () => $.tool.call({ tool: 'Bash', command: 'echo hi' }),
       model: async () => (await $.model.complete({ model: 'haiku', prompt: [{ text: 'cue-model' }] })).text,
@@ -75,6 +77,9 @@ const outside = writeFiles(realpathSync(newFolder()), {
   'project-2/private.txt': 'OUTSIDE-SECRET',
   'project/NOTES.md': 'inside notes',
   'project/café.txt': 'inside',
+  'project/.data/operator.key': 'OUTSIDE-SECRET',
+  'project/.data/secret.key': 'OUTSIDE-SECRET',
+  'project/secret.key': 'no server key',
   // Every byte takes six characters as JSON, and the emoji straddle the cuts between parts.
   'project/controls': '\u0001'.repeat(LIMITS.fileBytes),
   'project/emoji': `x${'😀'.repeat(LIMITS.fileBytes / 4 - 1)}abc`,
@@ -115,6 +120,11 @@ await t.test('by default, remote mods read inside the project and do nothing els
   t.same(await call('stat', '.'), { value: 'dir' });
   t.same(await call('exists', 'no/such/file'), { value: false });
   t.match(await call('read', 'missing'), { error: /ENOENT/ });
+  t.same(await call('exists', 'dangling'), { value: false });
+  t.match(await call('read', 'dangling'), { error: /ENOENT/ });
+  for (const path of ['.data/operator.key', '.data/secret.key'])
+    t.match(await call('read', path), isKeys, path);
+  t.same(await call('read', 'secret.key'), { value: 'no server key' });
   t.match(await call('ancestors'), isOutside, 'a file above the project is not left out unsaid');
 
   t.match(await call('write', 'new', 'x'), lacks({ fs: ['write'] }));
@@ -189,6 +199,14 @@ await t.test('a paths grant opens places outside the project, and never the stor
   const temp = newFolder();
   const { claude, call } = start({ ...bridge, env: { TMPDIR: temp } });
 
+  for (const verb of ['setHome', 'setTemp'])
+    t.match(await call(verb), { error: 'would move what is open' }, verb);
+  t.ok(
+    await until(() => JSON.stringify(claude.messages).includes('errand: A call of $.env.set was refused')),
+  );
+  t.match(await claude.say('/modhost'), /limited\n.*refused to set HOME/s);
+  await call('set', 'changed');
+  t.same(await call('getShown'), { value: 'changed' }, 'connect learns what the mods set');
   t.same(await call('read', `${home}/.config/errand/rules`), { value: 'at home' });
   t.same(await call('stat', `${home}/.config/errand`), { value: 'dir' });
   t.same(await call('write', `${temp}/errand/new`, 'x'), {});

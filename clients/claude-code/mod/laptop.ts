@@ -16,6 +16,8 @@ import { readVariable } from './variables.ts';
 
 /** Variables that decide which program a name stands for, or load code into it. */
 const LOADING_VARIABLE = /^(PATH$|LD_|DYLD_)/;
+/** Variables by which the bridge finds the stored keys, the person's answers and the mods' files. */
+const OWN_VARIABLE = /^(HOME|XDG_(CONFIG|CACHE)_HOME|CLAUDE_CONFIG_DIR|MODHOST_\w+)$/;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
 const only = (source: unknown, ...keys: string[]): Data => withoutUndefined(pick(source, ...keys));
@@ -84,9 +86,18 @@ export class Laptop {
         );
   }
 
-  env(_: Caller, method: string, { name, value }: Data): unknown {
+  env(caller: Caller, method: string, { name, value }: Data): unknown {
     if (method === 'env.get') return readVariable(this.#call, String(name));
     if (!isVariableName(String(name))) throw new Error(`${String(name)} is not the name of a variable.`);
+    const places = [caller, ...this.mods].flatMap(({ grants }) => [
+      grants?.paths ?? [],
+      grants?.process ?? [],
+    ]);
+    if (
+      OWN_VARIABLE.test(String(name)) ||
+      places.flat().some((place) => /^\$(\w+)/.exec(place)?.[1] === name)
+    )
+      throw new Refusal(`The bridge refused to set ${String(name)}, which would move what is open to mods.`);
     return this.#call(`env.set ${String(name)}`, value);
   }
 

@@ -1,14 +1,18 @@
 // Trust boundary: server -> this machine's files. A path counts as where it leads, with links resolved.
 import { absolutePath, pathWithin } from '../../../policy/paths.ts';
-import { messageOf, Refusal } from '../../sdk/errors.ts';
+import { Refusal } from '../../sdk/errors.ts';
 import { ALL_GRANTED } from '../options.ts';
 import type { Caller, Consent } from './consent.ts';
 import type { Call } from './engine.ts';
 import { ownFolder } from './key.ts';
+import { resolveFolderOf, resolvePath } from './real-paths.ts';
 import { readVariable } from './variables.ts';
 
 /** These hold the environment and the memory of a process, and so its keys. */
 const PROCESS_FILES = /^\/proc\/\d+\/(task\/\d+\/)?(environ|mem)$/;
+
+/** What a modhost server keeps in its data folder, which by default lies in the folder that it starts in. */
+const SERVER_FILES = /\/(operator\.key|secret\.key|modhost\.db[^/]*)$/i;
 
 const isWithin = (folder: string | undefined, path: string): boolean =>
   folder !== undefined && pathWithin(folder, path) !== undefined;
@@ -38,10 +42,14 @@ export class Project {
   /** Resolves to where a path leads, or throws a `Refusal` that is the same whether or not the file exists. */
   async require(caller: Caller, given: unknown, isChanging = false): Promise<string> {
     const path = await this.#absolute(given);
-    const real = await this.#resolve(path);
+    const real = await resolvePath(this.#call, path);
     if (real !== undefined) return this.#requirePlace(caller, real);
     // Writing through a link that leads nowhere would make a file in a place that nobody has judged.
     if (isChanging) throw new Refusal(`The bridge refused ${path}: it cannot tell where that leads.`);
+    // Nothing can be read through such a link, so its own place counts. Editors leave them as lock files.
+    const entry = await resolveFolderOf(this.#call, path);
+    if (entry !== undefined && !(await this.#call<Promise<boolean>>('fs.exists', path)))
+      return this.#requirePlace(caller, entry);
     await this.#consent.require(caller, { kind: 'paths', target: '*' });
     return path;
   }
@@ -51,7 +59,7 @@ export class Project {
     const path = await this.#absolute(given);
     const real = await this.require(caller, path, true);
     if ((await this.#keys()).some((keys) => isWithin(real.toLowerCase(), keys))) throw closed(path);
-    const entry = await this.#resolveFolderOf(path);
+    const entry = await resolveFolderOf(this.#call, path);
     return entry === undefined || entry === real ? real : this.#requirePlace(caller, entry);
   }
 
@@ -63,15 +71,17 @@ export class Project {
 
   /** Whether an entry of a grant, such as `~/bin/x` or `./x`, is that file. */
   async leadsTo(entry: string, path: string): Promise<boolean> {
-    const real = await this.#resolve(path);
-    const fromHere = entry.startsWith('.') ? await this.#resolve(await this.#absolute(entry)) : undefined;
+    const real = await resolvePath(this.#call, path);
+    const fromHere = entry.startsWith('.')
+      ? await resolvePath(this.#call, await this.#absolute(entry))
+      : undefined;
     return real !== undefined && (real === fromHere || real === (await this.#placeOf(entry)));
   }
 
   async #requirePlace(caller: Caller, real: string): Promise<string> {
     // Case is ignored, as macOS ignores it.
     const isKeys = (await this.#keys()).some((keys) => isWithin(keys, real.toLowerCase()));
-    if (isKeys || PROCESS_FILES.test(real)) throw closed(real);
+    if (isKeys || PROCESS_FILES.test(real) || (await this.#isServerFile(real))) throw closed(real);
     if (await this.#isInside(real)) return real;
 
     const granted = await this.#covering(caller.grants.paths, real);
@@ -85,6 +95,12 @@ export class Project {
     if (allow !== ALL_GRANTED && (await this.#covering(allow.paths, real)) === undefined)
       await this.#consent.require(caller, { kind: 'paths', target: granted });
     return real;
+  }
+
+  async #isServerFile(real: string): Promise<boolean> {
+    const isBeside = (name: string): Promise<boolean> =>
+      this.#call('fs.exists', absolutePath(real, `../${name}`));
+    return SERVER_FILES.test(real) && ((await isBeside('operator.key')) || isBeside('modhost.db'));
   }
 
   /** The project follows the agent into a worktree, or into a folder that the person has added. */
@@ -106,7 +122,9 @@ export class Project {
     const find = async (): Promise<string | undefined> => {
       const [, name, rest = ''] = /^\$(\w+)(.*)$/s.exec(entry.replace(/^~/, '$HOME')) ?? [];
       const start = name === undefined ? entry : await readVariable(this.#call, name);
-      return start ? this.#resolve(absolutePath((await this.locate()) ?? '/', start + rest)) : undefined;
+      return start
+        ? resolvePath(this.#call, absolutePath((await this.locate()) ?? '/', start + rest))
+        : undefined;
     };
     if (!this.#places.has(entry)) this.#places.set(entry, find());
     return this.#places.get(entry) as Promise<string | undefined>;
@@ -126,27 +144,11 @@ export class Project {
   }
 
   async #folder(method: string): Promise<string | undefined> {
-    return this.#resolve(await this.#call<Promise<string>>(method));
+    return resolvePath(this.#call, await this.#call<Promise<string>>(method));
   }
 
   async #absolute(given: unknown): Promise<string> {
     const path = String(given);
     return absolutePath(path.startsWith('/') ? '/' : await this.#call<Promise<string>>('session.cwd'), path);
-  }
-
-  /** A name that does not exist yet lies where its folder leads. A link that leads nowhere has no place. */
-  async #resolve(path: string): Promise<string | undefined> {
-    try {
-      return (await this.#call<Promise<{ realPath?: string }>>('fs.stat', path, { resolve: true })).realPath;
-    } catch (error) {
-      const isMissing = path !== '/' && /\bfailed: (ENOENT|ENOTDIR)$/.test(messageOf(error));
-      return isMissing ? this.#resolveFolderOf(path) : undefined;
-    }
-  }
-
-  /** The path with links resolved in all but its last name. */
-  async #resolveFolderOf(path: string): Promise<string | undefined> {
-    const folder = await this.#resolve(absolutePath(path, '..'));
-    return folder && absolutePath(folder, path.slice(path.lastIndexOf('/') + 1));
   }
 }
