@@ -193,6 +193,7 @@ export class Roster {
   followsFromAnother(mod: string, { need }: Refusal): boolean {
     return (
       need?.kind === 'paths' &&
+      !need.target?.startsWith('~') &&
       this.#openRefusals(mod).some(
         ({ refusal }) => refusal.need?.kind === 'env' && refusal.code !== 'WITHHELD',
       )
