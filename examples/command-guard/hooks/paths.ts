@@ -26,6 +26,7 @@ const DATA = table(
   under('/usr', 'local local/bin local/lib lib/*'),
   under('/var', 'backups db log mail spool www'),
   under('/var/lib', 'docker dpkg etcd mongodb mysql pacman postgresql redis rpm'),
+  under('/var/lib', 'docker/volumes postgresql/* postgresql/*/main'),
   under(HOME, '.aws .config .gnupg .kube .local .local/share .ssh AppData Library OneDrive'),
   under(HOME, 'Desktop Documents Downloads Movies Music Pictures Videos'),
 );

@@ -118,6 +118,7 @@ export const SECRETS: Record<string, string[]> = {
     '{"clientSecret": "«‹8›~‹20›»"}',
     '{"SecretAccessKey": "«‹40›»"}',
     '{"auths":{"registry.example.com":{"auth":"«‹28›»"}}}',
+    '{"auths":{"registry.example.com":{"auth":"«dXNlcjpwYXNzMTIz»"}}}',
     String.raw`{"body":"{\"password\":\"«hunter2»\"}"}`,
     String.raw`{"a":"{\"b\":\"{\\\"api_key\\\":\\\"«abc123»\\\"}\"}"}`,
     String.raw`{"log":"HOME=/root\nDB_PASSWORD=«hunter2»\nPORT=1"}`,
