@@ -37,7 +37,7 @@ t.test('grants, bare guards, newer names and other parts are notes that pass --s
   t.match(stdout, /modhost grant sample .*--http a\.test/);
   t.match(stdout, 'guard with no .catch: tool.call at hooks/register.tsx:2');
   t.match(stdout, /newer than .*: theme\.set/);
-  t.match(stdout, 'does not run them: skills');
+  t.match(stdout, 'delivered to Claude Code by the bridge: skills');
 });
 
 t.test('a mod that only watches is called a watcher, and needs no .catch', async (t) => {
