@@ -48,12 +48,18 @@ export function isLasting(refusal: ModhostError, method: string, isSetUp: boolea
   return isSetUp ? grant !== undefined : grant === 'http' && refusal.code === 'LIMIT_EXCEEDED';
 }
 
+export const startFailure = (): ModhostError =>
+  new ModhostError(
+    'START_FAILED',
+    "Its session.start failed, so it may lack what it rules by. Reload the session's mods: /modhost reload",
+  );
+
 /** What the agent is told to do about a refusal. Other messages may quote a call's input, so they are left out. */
 export function remedyFor(
   refusal: ModhostError | undefined,
   lasting: ModhostError | undefined,
 ): string | undefined {
-  if (refusal && isAboutGrants(refusal)) return refusal.message;
+  if (refusal && (isAboutGrants(refusal) || refusal.code === 'START_FAILED')) return refusal.message;
   return (
     lasting && "This holds until the call that was stopped succeeds, or the session's mods are reloaded."
   );

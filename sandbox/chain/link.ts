@@ -1,4 +1,4 @@
-import { blinds, remedyFor } from '../../policy/blinding.ts';
+import { blinds, remedyFor, startFailure } from '../../policy/blinding.ts';
 import { closedAnswer, failsClosed, isCallEvent } from '../../policy/catalog.ts';
 import { ModhostError } from '../../policy/errors.ts';
 import {
@@ -328,6 +328,9 @@ export class Link {
       return last.result;
     }
     if (isRefused) return this.#refuse(failure);
+    const { spec, guest } = this.#seat.mod;
+    const isStart = this.#descent.dispatch.event === 'session.start' && isOwnFailure(failure.kind);
+    if (isStart && spec.compiled.module?.keepsState) guest?.refusals.keep(startFailure());
     const outcome = last ? 'kept' : 'skipped';
     this.#report(failure, outcome);
     this.#entry.outcome = failure.kind === 'timeout' ? 'expired' : outcome;
@@ -342,8 +345,9 @@ export class Link {
     this.#report(failure, 'refused');
     this.#entry.outcome = 'refused';
     const lasting = mod.guest?.refusals.lasting;
-    const remedy = remedyFor(this.#refusalOfHooks ?? this.#attempt.refusal ?? lasting, lasting);
-    const reason = refusalReason(mod.spec.name, failure.kind, last !== undefined, remedy);
+    const refusal = this.#refusalOfHooks ?? this.#attempt.refusal ?? lasting;
+    const kind = refusal?.code === 'START_FAILED' && failure.kind === 'refusal' ? 'throw' : failure.kind;
+    const reason = refusalReason(mod.spec.name, kind, last !== undefined, remedyFor(refusal, lasting));
     if (rule.blanked)
       return last
         ? rule.blanked(asData(await last.result), reason)

@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { messageOf, ModhostError } from '../../policy/errors.ts';
+import { isBoundByRefusals } from '../../policy/failures.ts';
 import { LIMITS } from '../../policy/limits.ts';
 import { Guest } from '../isolate/guest.ts';
 import { TaskFailure } from '../isolate/task.ts';
@@ -216,9 +217,13 @@ export class Mod implements ChainMod {
 
   /** Ends its `starting`. */
   activate(): void {
-    const missing = this.guest?.wasStartRefused ? missingGuard(this.spec, this.#registered) : undefined;
+    const { spec, guest } = this;
+    const hasFailed = guest?.refusals.lasting?.code === 'START_FAILED' && isBoundByRefusals(spec);
+    const isPartial = guest?.wasStartRefused || (hasFailed && this.#site.world.hosting);
+    const missing = isPartial ? missingGuard(spec, this.#registered) : undefined;
+    const cause = hasFailed ? 'its session.start failed' : 'a grant or a limit stopped its session.start';
     if (missing === undefined) this.setStatus('active');
-    else this.quarantine(`a grant or a limit stopped its session.start before it hooked ${missing}`);
+    else this.quarantine(`${cause} before it hooked ${missing}`);
   }
 
   quarantine(reason: string, until = Date.now() + LIMITS.quarantineMs): void {

@@ -122,6 +122,33 @@ for (const [where, source] of Object.entries(KEPT)) {
   });
 }
 
+const THROW = `JSON.parse('{');`;
+const FAILED_STARTS = {
+  'filled its list': `
+    let list = '';
+    on('session.start', async ($, e, next) => { ${THROW} list = 'listed'; return next(e); });
+    ${judging('list')}`,
+  'added its hook': `
+    on('session.start', async ($, e, next) => { ${THROW} ${judging("'listed'")} return next(e); });`,
+};
+
+for (const [what, source] of Object.entries(FAILED_STARTS)) {
+  t.test(`a guard whose session.start throws before it has ${what} does not pass`, async (t) => {
+    const { team, session, run } = await sessionWith(source);
+    const step = await run('listed');
+    t.match(step, { reached: { length: 0 }, result: { deny: /^The mod guard (failed|is not running)/ } });
+    await team.push('guard', source.replace(THROW, ''));
+    await session.raise('turn.start', {});
+    t.strictSame([(await run('listed')).result, (await run()).result], [{ deny: 'on the list' }, RAN]);
+    t.strictSame((await (await sessionWith(source, { onFailure: 'skip' })).run()).result, RAN, 'with skip');
+  });
+}
+
+t.test('a failed session.start holds nothing against a guard that keeps no state', async (t) => {
+  const { run } = await sessionWith(`on('session.start', () => JSON.parse('{')); ${judging("'listed'")}`);
+  t.strictSame((await run()).result, RAN);
+});
+
 t.test('a refusal that the lender of a method caught holds against the guard that called it', async (t) => {
   const { team, run } = await sessionWith(`on('turn.start', ($, e, next) => next(e));`);
   await team.push(
