@@ -22,7 +22,8 @@ export async function readFeed(
 ): Promise<FeedPage> {
   const { feed, requests, presence } = session;
   const isWanted = ({ type }: FeedItem): boolean => !types || [...types, 'gap', 'ended'].includes(type);
-  for (let listed = 0, cursor = Math.min(after, feed.cursor); ;) {
+  let listed: string | undefined;
+  for (let cursor = Math.min(after, feed.cursor); ;) {
     const read = feed.read(cursor);
     const items = read.filter(isWanted);
     cursor = read.at(-1)?.seq ?? cursor;
@@ -31,9 +32,10 @@ export async function readFeed(
       client === undefined
         ? { requests: [], fresh: [] }
         : requests.offer(client, (other) => presence.has(other));
-    // A request that is no longer listed is news too: the client stops it.
-    const hasChanged = offer.fresh.length > 0 || offer.requests.length < listed;
-    listed = offer.requests.length;
+    // A request that is no longer listed is news too, as is one that an earlier poll of this client was offered first.
+    const ids = offer.requests.map(({ id }) => id).join();
+    const hasChanged = offer.fresh.length > 0 || ids !== (listed ?? ids);
+    listed = ids;
     if (items.length > 0 || hasChanged || until.aborted || feed.hasEnded) {
       return { items, cursor, ...offer };
     }

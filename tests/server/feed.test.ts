@@ -68,6 +68,19 @@ t.test("a timer's request goes to one client, and to no watcher", async (t) => {
   t.strictSame(await requestsOf('client=one'), [request], 'it is listed until it is answered');
 });
 
+t.test('each open poll of one client hears of its request', async (t) => {
+  const session = await server.open({ serves: ['ui.ask'] });
+  const { cursor } = await server.expectOk('GET', `${session.path}/feed`);
+  const poll = () =>
+    server.expectOk('GET', `${session.path}/feed?client=one&types=ended&after=${cursor}&wait=20`);
+  const began = Date.now();
+  const polls = [poll(), poll()];
+  await session.read();
+  await session.callTool({ tool: 'Later' });
+  t.match(await Promise.all(polls), [{ requests: { length: 1 } }, { requests: { length: 1 } }]);
+  t.ok(Date.now() - began < 15_000, 'without waiting out the poll');
+});
+
 t.test('as SSE, it carries items and requests, resumes, and ends with the session', async (t) => {
   const session = await server.open({ serves: ['ui.ask'] });
   const { response, events, ended } = await listen(session);

@@ -2,7 +2,7 @@
 import { asData, type Data, isSame } from '../../../policy/shapes.ts';
 import { badReply, messageOf } from '../../sdk/errors.ts';
 import type { FeedItem, FeedPage, ModsView, SessionView } from '../../sdk/types.ts';
-import { pause, randomId } from '../../sdk/waiting.ts';
+import { pause } from '../../sdk/waiting.ts';
 import type { Display } from './display.ts';
 import type { Call } from './engine.ts';
 import type { Laptop } from './laptop.ts';
@@ -11,6 +11,8 @@ import type { Listens } from './listens.ts';
 import type { Notices } from './notices.ts';
 import type { Offer } from './offer.ts';
 
+/** Every load of the bridge reads under one name, so that a request does not wait on a load that is gone. */
+const CLIENT = 'bridge';
 // Polls, not an event stream: under any local mod's hook on `http.fetch`, a stream arrives only once it ends.
 const POLL_SECONDS = 25;
 const FIRST_PAUSE_MS = 250;
@@ -39,7 +41,6 @@ export class Feed {
   /** Set as the session ends, when the feed is read out and no other session is opened. */
   isLast = false;
   readonly #setting: FeedSetting;
-  readonly #client = randomId();
   #poll = new AbortController();
   #showing: Promise<unknown> = Promise.resolve();
 
@@ -107,7 +108,7 @@ export class Feed {
     // A page may have been made before a later job began, so it speaks only for these.
     const running = jobs.of();
     // Only the open poll takes requests: one taken within a hook would end with that hook.
-    const role = wait > 0 ? { client: this.#client } : { watch: true };
+    const role = wait > 0 ? { client: CLIENT } : { watch: true };
     const query = { after: session.cursor, wait, types: TYPES, ...role };
     const page = await session.call<FeedPage | null>('GET', '/feed', { query, signal });
     if (!Array.isArray(page?.items)) throw badReply('a page of the feed');
