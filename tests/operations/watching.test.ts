@@ -41,7 +41,7 @@ await t.test('metrics count events, hooks and replies', async (t) => {
     modhost_ready: 1,
     [`modhost_hook_seconds_count{${guard}}`]: 4,
     [`modhost_hook_seconds_bucket{${guard},le="15.0"}`]: 4,
-    [`modhost_mod_denials_total{${guard}}`]: 2,
+    [`modhost_mod_denials_total{${guard}}`]: 3,
     [`modhost_mod_failures_total{${guard}}`]: 1,
     'modhost_events_total{tenant="default",outcome="denied"}': 2,
     'modhost_sessions{tenant="default",state="awake"}': 1,

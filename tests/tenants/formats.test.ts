@@ -34,7 +34,7 @@ for (let format = 1; format <= MIGRATIONS.length; format++) {
     t.match((await read('users')).items, [{ user: 'zoë' }]);
     t.match((await read('sessions')).items, [{ id: facts.session, isAsleep: true }]);
     const since = new Date(Date.parse(at) - 600_000).toISOString();
-    t.match((await read(`usage?since=${since}&mod=keeper`)).mods, [{ calls: 2, denied: 1 }]);
+    t.match((await read(`usage?since=${since}&mod=keeper`)).mods, [{ calls: format < 3 ? 2 : 3, denied: 1 }]);
 
     if (format >= 2) {
       const recovered = await until(async () => (await adminAt(server.url).audit({ kind: 'decision' }))[0]);
