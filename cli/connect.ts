@@ -2,14 +2,7 @@ import { lookup } from 'node:dns/promises';
 import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { userInfo } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import {
-  ALL_GRANTED,
-  DEFAULT_ALLOW,
-  isVariableName,
-  PLUGIN,
-  PLUGIN_ID,
-  readAllow,
-} from '../clients/claude-code/options.ts';
+import { ALL_GRANTED, DEFAULT_ALLOW, PLUGIN, PLUGIN_ID, readAllow } from '../clients/claude-code/options.ts';
 import { type Defaults, pluginFiles } from '../clients/claude-code/plugin.ts';
 import { hookSettings, TOKEN_VARIABLE, type Transport } from '../clients/claude-code/hook-settings.ts';
 import { managedSettings, managedSettingsFile } from '../clients/claude-code/settings.ts';
@@ -26,7 +19,6 @@ import { printLines } from './terminal.ts';
 export interface ConnectFlags extends Pick<Defaults, 'onUnreachable'> {
   url?: string;
   allow?: string;
-  setEnv?: string[];
   out?: string;
   hooks?: Transport | true;
   managed?: boolean;
@@ -108,13 +100,10 @@ export async function connect({
   }
   const allow = readAllow(flags.allow ?? (managed ? ALL_GRANTED : DEFAULT_ALLOW));
   const defaults = { url, allow: allow === ALL_GRANTED ? allow : JSON.stringify(allow), onUnreachable };
-  const variables = [
-    allow === ALL_GRANTED ? [] : allow.env,
-    flags.setEnv,
-    await variablesSet(url).catch(() => []),
-  ].flatMap((names) => names ?? []);
+  const allowed = allow === ALL_GRANTED ? [] : (allow.env ?? []);
+  const variables = [...allowed, ...(await variablesSet(url).catch(() => []))];
   const folder = resolve(out ?? join(ownFolder(), 'bridge'));
-  await writePlugin(folder, defaults, [...new Set(variables)].filter(isVariableName));
+  await writePlugin(folder, defaults, variables);
   if (!managed) {
     const text = `Wrote the bridge to ${folder}.
 ${await keyNote(url)}

@@ -4,7 +4,6 @@ import { TRANSPORTS } from '../clients/claude-code/hook-settings.ts';
 import { DEFAULT_ALLOW, UNREACHABLE_CHOICES } from '../clients/claude-code/options.ts';
 import packageJson from '../package.json' with { type: 'json' };
 import { ModhostError } from '../policy/errors.ts';
-import { repeatable } from './admin/flags.ts';
 import { addAdminCommands } from './admin/index.ts';
 import type { AllowFlags } from './allow.ts';
 import type { ConnectFlags } from './connect.ts';
@@ -136,7 +135,6 @@ program
     '--allow <json>',
     `what remote mods may do here with no question: grants as JSON, or "granted" for all that the server grants (default: ${DEFAULT_ALLOW}, and "granted" with --managed)`,
   )
-  .option('--set-env <name>', 'a variable that remote mods set with $.env.set; repeatable', repeatable)
   .addOption(
     new Option('--on-unreachable <decision>', 'what becomes of a tool call while the server is away')
       .choices(UNREACHABLE_CHOICES)
@@ -146,7 +144,7 @@ program
   .addOption(
     new Option('--hooks [transport]', 'print settings for HTTP hooks, for where nothing can be installed')
       .choices(TRANSPORTS)
-      .conflicts(['out', 'allow', 'setEnv', 'onUnreachable', 'managed']),
+      .conflicts(['out', 'allow', 'onUnreachable', 'managed']),
   )
   .action(exitingWith(async (flags: ConnectFlags) => (await import('./connect.ts')).connect(flags)));
 

@@ -50,11 +50,11 @@ function wildcardsIn({ needs, granted, uses }: Pushed): string[] {
     });
 }
 
-/** A bridge can set only the variables that were known when it was written. */
+/** A bridge adds a new variable to its own source, which a managed one may not write. */
 function newVariablesIn({ uses, previous }: Pushed): string[] {
   const names = (uses?.env.writes ?? []).filter((name) => !previous?.uses?.env.writes.includes(name));
-  const flags = names.map((name) => `--set-env ${shellWord(name)}`).join(' ');
-  return flags ? [`It sets variables. Write each existing bridge again, with: modhost connect ${flags}`] : [];
+  const remedy = 'Where the bridge is in a read-only folder, write it again with: modhost connect';
+  return names.length > 0 ? [`It sets ${names.join(', ')}. ${remedy}`] : [];
 }
 
 function stateOf(pushed: Pushed, wasActivated: boolean, tenant: string | undefined): string {

@@ -10,6 +10,7 @@ import {
   patternOf,
   STANDING_EVENTS,
 } from './tables.ts';
+import { LAST_CASE, withVariables } from './variable-lines.ts';
 
 /** Set by a bridge that has loaded. The plugin's settings hook blocks every prompt without it. */
 export const LOADED_VARIABLE = 'MODHOST_BRIDGE_LOADED';
@@ -32,9 +33,7 @@ export function entrySource(variables: readonly string[]): string {
       (method) => `case '${method}': return $.${method}(...args);`,
     ),
     ...READ_VARIABLES.map((name) => `case 'env.get ${name}': return $.env.get('${name}');`),
-    ...[NOTICES_VARIABLE, ...variables].map(
-      (name) => `case 'env.set ${name}': return $.env.set('${name}', args[0]);`,
-    ),
+    `case 'root': return $.plugin.root;`,
     `case 'state.get': return $.state.get({ plugin: '${PLUGIN}', key: 'session' });`,
     `case 'state.set': return $.state.set({ plugin: '${PLUGIN}', key: 'session' }, args[0]);`,
     `case 'plugins': return $.state.get({ plugin: 'engine', key: 'plugins' });`,
@@ -46,8 +45,8 @@ export function entrySource(variables: readonly string[]): string {
       `if (late.has('${pattern}')) ${pattern.endsWith('*') ? globLine(pattern) : hookLine(pattern)}`,
   );
   const globbed = [...NEWER_SESSION_EVENTS, ...OPTIONAL_EVENTS.filter((event) => patternOf(event) !== event)];
-  return `// Written by \`modhost connect\`. Run that again rather than edit this.
-import { Bridge, unknownCall } from './bridge.js';
+  const source = `// Written by \`modhost connect\`. Run that again rather than edit this.
+import { Bridge, UnknownCall } from './bridge.js';
 
 const GLOBBED = new Set(${JSON.stringify(globbed)});
 
@@ -60,7 +59,7 @@ function client({ Client }, { key, props, width, height, flexGrow, autoFocus }) 
 function call($, method, args) {
   switch (method) {
 ${lines(4, cases)}
-    default: throw unknownCall(method);
+    ${LAST_CASE}
   }
 }
 
@@ -113,4 +112,5 @@ ${lines(4, optional)}
   });
 }
 `;
+  return withVariables(source, [NOTICES_VARIABLE, ...variables]);
 }

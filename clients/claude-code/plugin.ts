@@ -1,6 +1,7 @@
 // The files of the plugin folder that `modhost connect` writes.
 import { entrySource, LOADED_VARIABLE } from './entry.ts';
 import { type Options, NOTICES_VARIABLE, PLUGIN, UNREACHABLE_CHOICES } from './options.ts';
+import { ENTRY_FILE } from './variable-lines.ts';
 
 export type Defaults = Omit<Options, 'token'>;
 
@@ -47,7 +48,7 @@ const printNotices = {
 
 const STATE_TYPES = `declare module 'claude-code' {
   interface PluginState {
-    ${PLUGIN}: { session: { url: string; id: string } };
+    ${PLUGIN}: { session: { url: string; id: string; waiting?: string[] } };
   }
 }
 `;
@@ -81,7 +82,7 @@ export function pluginFiles(
       modules: ['./register.js'],
       hooks: { UserPromptSubmit: [{ hooks: [tripwire] }], SessionEnd: [{ hooks: [printNotices] }] },
     }),
-    'hooks/register.js': entrySource(variables),
+    [ENTRY_FILE]: entrySource(variables),
     'types/index.d.ts': STATE_TYPES,
   };
 }

@@ -52,7 +52,7 @@ export function pluginsOf(session: Session): PluginView[] {
   });
 }
 
-/** A mod's source leaves the server only if the mod has parts to deliver, or may start programs at the client. */
+/** A mod's source leaves the server only if it has parts to deliver, or may name its files in a program or a variable. */
 export function servedVersion(session: Session, mod: string, digest?: string): ModVersion {
   const { roster } = session;
   const version = roster.versionsOf(mod).find((one) => digest === undefined || one.digest === digest);
@@ -60,8 +60,10 @@ export function servedVersion(session: Session, mod: string, digest?: string): M
   const startsPrograms =
     module?.uses.calls.some((method) => method.startsWith('process.')) &&
     roster.grantsOf(mod).process?.length;
+  const setsVariables = module?.uses.calls.includes('env.set') && roster.grantsOf(mod).env?.length;
   const isRefused = roster.reports.some((one) => one.digest === version?.digest && one.status === 'failed');
-  if (version && delivers(session, mod) && !isRefused && (delivery || startsPrograms)) return version;
+  if (version && delivers(session, mod) && !isRefused && (delivery || startsPrograms || setsVariables))
+    return version;
   throw new ModhostError('NOT_FOUND', `This session has no files of ${mod} to hand out.`);
 }
 

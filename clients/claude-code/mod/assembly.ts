@@ -20,6 +20,7 @@ import { RemoteCalls } from './remote-calls.ts';
 import type { SettingsHooks } from './settings-hooks.ts';
 import { Sites } from './sites.ts';
 import { ToolCalls } from './tool-calls.ts';
+import { Variables } from './variables.ts';
 
 const WARNINGS = {
   deny: 'server unreachable: prompts and tool calls are refused',
@@ -35,6 +36,7 @@ export interface Assembly {
   notices: Notices;
   consent: Consent;
   laptop: Laptop;
+  variables: Variables;
   remoteCalls: RemoteCalls;
   link: Link;
   feed: Feed;
@@ -57,7 +59,8 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     call,
     getterOf(() => link),
   );
-  const laptop = new Laptop(call, consent, files);
+  const variables = new Variables(call, notices);
+  const laptop = new Laptop(call, consent, files, variables);
   const display = new Display(call, names, laptop);
   const offer = new Offer(call, names, laptop);
   const remoteCalls = new RemoteCalls(call, laptop, names);
@@ -108,6 +111,7 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
     notices,
     consent,
     laptop,
+    variables,
     remoteCalls,
     link,
     feed,

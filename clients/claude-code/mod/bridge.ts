@@ -13,7 +13,7 @@ import { hears } from './listens.ts';
 import { isCheck } from './tool-calls.ts';
 import { ToolRuns } from './tool-run.ts';
 
-export { unknownCall } from './variables.ts';
+export { UnknownCall } from './variables.ts';
 
 /** After these, the process goes on with another conversation, and the mods go on with it. */
 const NEW_CONVERSATION = new Set<unknown>(['clear', 'resume']);
@@ -45,7 +45,7 @@ export class Bridge {
 
   /** Resolves to the patterns that are to be hooked now. */
   async start({ e }: Hook): Promise<Set<string>> {
-    const { call, link, feed, laptop, consent, notices } = this.#parts;
+    const { call, link, feed, laptop, variables, consent, notices } = this.#parts;
     link.start = e;
     notices.isHeadless = e.isInteractive !== true;
     await call('command.register', COMMAND);
@@ -59,6 +59,7 @@ export class Bridge {
     this.#noteMissed();
     this.#following = feed.follow();
     await this.#parts.plugins.start();
+    await variables.start((mods) => this.#restart(mods));
     return this.#late;
   }
 
@@ -99,7 +100,8 @@ export class Bridge {
     if (!this.#isWanted(hook)) return next(e);
     if (link.isDown && !GUARD_EVENTS.has(event) && event !== 'command.run') return relay.skip(hook);
     const run = async (): Promise<unknown> => {
-      if (consent.refusals.size > 0 && !cause && PERSONS_EVENTS.has(event)) await this.#restartMended();
+      if (consent.refusals.size > 0 && !cause && PERSONS_EVENTS.has(event))
+        await this.#restart(await consent.takeMended());
       return relay.run(hook, cause?.id);
     };
     return event === 'command.run' && !cause ? asAnswer(run) : run();
@@ -157,11 +159,10 @@ export class Bridge {
     return hears(feed.listens, event, input) || hears(toolCall?.listens ?? {}, event, input);
   }
 
-  /** A mod may have gone on without what it was refused, so it starts again once `modhost allow` has run. */
-  async #restartMended(): Promise<void> {
-    const { consent, link } = this.#parts;
-    for (const mod of await consent.takeMended())
-      await link
+  /** A mod may have gone on without what it was refused, so it starts again once that is mended. */
+  async #restart(mods: string[]): Promise<void> {
+    for (const mod of mods)
+      await this.#parts.link
         .inSession((session) => session.call('POST', '/reload', { body: {}, query: { mod } }))
         .catch(() => {});
   }

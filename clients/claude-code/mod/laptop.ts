@@ -12,7 +12,7 @@ import type { Caller, Consent } from './consent.ts';
 import type { Call } from './engine.ts';
 import type { ModFiles } from './mod-files.ts';
 import { Project } from './project.ts';
-import { readVariable } from './variables.ts';
+import { readVariable, type Variables } from './variables.ts';
 
 /** Variables that decide which program a name stands for, or load code into it. */
 const LOADING_VARIABLE = /^(PATH$|LD_|DYLD_)/;
@@ -29,8 +29,10 @@ export class Laptop {
   readonly #call: Call;
   readonly #consent: Consent;
   readonly #files: ModFiles;
+  readonly #variables: Variables;
 
-  constructor(call: Call, consent: Consent, files: ModFiles) {
+  constructor(call: Call, consent: Consent, files: ModFiles, variables: Variables) {
+    this.#variables = variables;
     this.#files = files;
     this.#call = call;
     this.#consent = consent;
@@ -86,7 +88,7 @@ export class Laptop {
         );
   }
 
-  env(caller: Caller, method: string, { name, value }: Data): unknown {
+  async env(caller: Caller, method: string, { name, value }: Data): Promise<unknown> {
     if (method === 'env.get') return readVariable(this.#call, String(name));
     if (!isVariableName(String(name))) throw new Error(`${String(name)} is not the name of a variable.`);
     const places = [caller, ...this.mods].flatMap(({ grants }) => [
@@ -98,7 +100,7 @@ export class Laptop {
       places.flat().some((place) => /^\$(\w+)/.exec(place)?.[1] === name)
     )
       throw new Refusal(`The bridge refused to set ${String(name)}, which would move what is open to mods.`);
-    return this.#call(`env.set ${String(name)}`, value);
+    return this.#variables.set(caller, String(name), await this.#files.localize(caller.mod, value));
   }
 
   /** Redirects are followed here, since each hop must be allowed. */

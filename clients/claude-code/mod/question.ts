@@ -12,7 +12,7 @@ const WORDS: Record<GrantKind, (targets: string[]) => string> = {
   fs: (targets) => `${targets.join(' and ')} files`,
   paths: anyOr('reach any place outside the project', 'reach'),
   process: anyOr('run any program', 'run'),
-  env: anyOr('use any environment variable', 'use the environment variables'),
+  env: anyOr('read and set any environment variable', 'read and set the environment variables'),
   http: anyOr('fetch from any port of localhost', 'fetch from'),
   mcp: anyOr('call any of your MCP servers', 'call the MCP servers'),
   model: () => 'call the model on your account',

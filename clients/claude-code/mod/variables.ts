@@ -1,8 +1,18 @@
 // Claude Code's environment. `$.env` takes only names that stand in the bridge's source.
-import { asData } from '../../../policy/shapes.ts';
+import { asData, type Data } from '../../../policy/shapes.ts';
 import { Refusal } from '../../sdk/errors.ts';
 import { isVariableName, READ_VARIABLES } from '../options.ts';
+import { ENTRY_FILE, withVariables } from '../variable-lines.ts';
+import type { Caller } from './consent.ts';
 import type { Call } from './engine.ts';
+import type { Notices } from './notices.ts';
+
+/** A call that the bridge's source has no line for, such as `env.set NAME`. */
+export class UnknownCall extends Refusal {
+  constructor(method: string) {
+    super(`This bridge was written without ${method}. Write it again with: modhost connect`);
+  }
+}
 
 export async function readVariable(call: Call, name: string): Promise<string | undefined> {
   if (READ_VARIABLES.includes(name)) return call(`env.get ${name}`);
@@ -11,9 +21,64 @@ export async function readVariable(call: Call, name: string): Promise<string | u
   return exitCode === 0 ? String(stdout).replace(/\n$/, '') : undefined;
 }
 
-/** The error for a call that the bridge's source has no line for, such as `env.set NAME`. */
-export function unknownCall(method: string): Refusal {
-  const [, name] = /^env\.set (\w+)$/.exec(method) ?? [];
-  const remedy = name === undefined ? 'modhost connect' : `modhost connect --set-env ${name}`;
-  return new Refusal(`This bridge was written without ${method}. Write it again with: ${remedy}`);
+/** Sets variables for remote mods. A name that the bridge's source lacks is added there, for its next load. */
+export class Variables {
+  readonly #call: Call;
+  readonly #notices: Notices;
+  /** For each mod that was refused one, the names that it needs. */
+  readonly #missing = new Map<string, string[]>();
+  /** A load that is replaced within its `session.start` goes on serving calls, so the reload waits for that. */
+  readonly #started = Promise.withResolvers<void>();
+  #isReloading = false;
+
+  constructor(call: Call, notices: Notices) {
+    this.#call = call;
+    this.#notices = notices;
+  }
+
+  async set({ mod, grants }: Caller, name: string, value: unknown): Promise<unknown> {
+    try {
+      return await this.#call(`env.set ${name}`, value);
+    } catch (error) {
+      if (!(error instanceof UnknownCall)) throw error;
+      // Each call still needs the grant and the person's consent, so all granted names go in at once.
+      this.#missing.set(mod, [name, ...(grants.env ?? [])]);
+      if (this.#notices.isHeadless) {
+        await this.#addMissing().catch(() => Promise.reject(error));
+        throw new Refusal(`${name} can be set once Claude Code next starts.`);
+      }
+      if (!this.#isReloading) this.#reload().catch(() => this.#notices.show(`${mod}: ${error.message}`));
+      throw new Refusal(`${name} cannot be set yet. The bridge reloads, and starts the mod again.`);
+    }
+  }
+
+  /** `restart` is given the mods that the load before this one could not serve. */
+  async start(restart: (mods: string[]) => Promise<void>): Promise<void> {
+    const { waiting, ...session } = await this.#state();
+    if (Array.isArray(waiting)) {
+      await restart(waiting.map(String));
+      await this.#call('state.set', session);
+    }
+    setTimeout(this.#started.resolve, 0);
+  }
+
+  async #state(): Promise<Data> {
+    return asData(asData(await this.#call('state.get')).value);
+  }
+
+  async #reload(): Promise<void> {
+    this.#isReloading = true;
+    await this.#started.promise;
+    await this.#call('state.set', { ...(await this.#state()), waiting: [...this.#missing.keys()] });
+    await this.#addMissing();
+    await this.#call('command.run', { command: 'reload-plugins' });
+    this.#isReloading = false;
+  }
+
+  async #addMissing(): Promise<void> {
+    const path = `${this.#call<string>('root')}/${ENTRY_FILE}`;
+    const source = await this.#call<Promise<string>>('fs.read', path);
+    const wider = withVariables(source, [...this.#missing.values()].flat());
+    if (wider !== source) await this.#call('fs.write', path, wider);
+  }
 }
