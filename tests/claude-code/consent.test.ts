@@ -107,7 +107,7 @@ for (const [where, others] of Object.entries({ alone: [], 'before a local mod': 
     const plugins = [...options.plugins, ...others];
     const terminal = await startTerminal(t, { ...options, plugins, readyAt: QUESTION });
     const asked = terminal.screen().replaceAll(/[\s│]+/g, ' ');
-    t.match(asked, 'guard needs to reach ~/.config/guard/banned; run true; use the environment');
+    t.match(asked, 'guard needs to reach ~/.config/guard/banned; run true; read and set the environment');
     await terminal.choose(QUESTION, 'Enter');
     const first = cue();
     await terminal.enter(first.label);

@@ -93,6 +93,7 @@ const FORMS = {
 };
 
 let lastId = 1e6;
+let played = 0;
 const seen = new Set();
 
 async function forge(forgeries) {
@@ -106,7 +107,10 @@ async function forge(forgeries) {
     exit(FORMS[form](damaged(messages[pick % messages.length], changes)));
     await tick();
   }
-  exit(JSON.stringify({ type: 'fail', task, message: 'over', stack: '', isRefusal: false }));
+  // A failure refuses the event, so every other run hands it on to the guard instead.
+  const scope = { task, hook: 0 };
+  if (++played % 2 === 0) exit(JSON.stringify({ type: 'next', isTail: true, id: ++lastId, scope }));
+  else exit(JSON.stringify({ type: 'fail', task, message: 'over', stack: '', isRefusal: false }));
 
   const { deny, result } = await raised;
   seen.add(deny ?? result);

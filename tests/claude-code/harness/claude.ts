@@ -42,6 +42,7 @@ export function launchOf({
     ],
     env: {
       PATH: '/usr/bin:/bin',
+      SHELL: '/bin/bash',
       HOME: home,
       TERM: 'dumb',
       DISABLE_AUTOUPDATER: '1',
