@@ -129,3 +129,32 @@ await t.test('a person who declines does not switch the guard off', async (t) =>
   t.ok(isBuilt());
   t.notMatch(terminal.screen(), QUESTION, 'and is not asked again');
 });
+
+await t.test(
+  'a pane whose drawing is the first to need consent is asked about, and then drawn',
+  async (t) => {
+    const viewer = `
+    on('session.start', async ($, e, next) => {
+      await $.command.register({ name: 'view', description: 'Shows the note' });
+      return next(e);
+    });
+    on('command.run', { command: 'view' }, async ($) => {
+      await $.ui.open({ id: 'note', focus: true });
+      return { text: '' };
+    });
+    on('ui.render', { component: 'Pane' }, async ($, e) => {
+      const note = await $.fs.read((await $.env.get('HOME')) + '/.config/viewer/note');
+      return $.ui.resolve(e).Text({ children: [note] });
+    });`;
+    const own = await newTenant(server);
+    await own.push('viewer', viewer, '?grant=true');
+    const bridge = await connect(own);
+    writeFiles(bridge.home, { '.config/viewer/note': 'water the plums' });
+    const terminal = await startTerminal(t, { ...bridge, cwd: newFolder(), model: await startModel(t) });
+    await terminal.enter('/view');
+    await terminal.shows(QUESTION);
+    await terminal.choose(QUESTION, 'Enter');
+    await terminal.shows(/water the plums/);
+    t.notMatch(terminal.screen(), 'is not allowed');
+  },
+);

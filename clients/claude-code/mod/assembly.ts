@@ -75,7 +75,9 @@ export function assemble(call: Call, options: Options, onListens: () => void): A
       const beneath = (): unknown => delivery.settingsHooks.run(check);
       const deny =
         request.event === 'tool.call' ? await dispatcher.objection(request, signal, beneath) : undefined;
-      return deny === undefined ? remoteCalls.serve(request, signal) : { deny };
+      return deny === undefined
+        ? remoteCalls.serve(request, signal, dispatcher.isDrawing(request))
+        : { deny };
     },
     onOpened: async (session) => link.start && feed.refresh(session),
     onTrouble() {

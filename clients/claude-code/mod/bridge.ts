@@ -48,6 +48,7 @@ export class Bridge {
     const { call, link, feed, laptop, variables, consent, notices } = this.#parts;
     link.start = e;
     notices.isHeadless = e.isInteractive !== true;
+    void consent.attend();
     await call('command.register', COMMAND);
     await laptop.project.locate();
     if (consent.problem) await notices.show(`Remote mods may do nothing here: ${consent.problem}`);

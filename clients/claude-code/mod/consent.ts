@@ -23,6 +23,8 @@ export interface Caller {
   mod: string;
   grants: Grants;
   withheld: Grants;
+  /** Whether it calls from a `ui.render` hook. */
+  isDrawing?: boolean;
 }
 
 export class Consent {
@@ -39,6 +41,8 @@ export class Consent {
   #unsaved: Data = {};
   #asking: Promise<unknown> = Promise.resolve();
   readonly #questions: string[] = [];
+  /** Runs a function in the async context of `attend`. */
+  #detach = (work: () => void): void => work();
 
   constructor(call: Call, { url, allow }: Options, notices: Notices) {
     this.#call = call;
@@ -49,6 +53,14 @@ export class Consent {
     } catch (error) {
       this.problem = messageOf(error);
     }
+  }
+
+  /**
+   * Claude Code dismisses a question along with the hook that asked it, and drops a drawing whenever a newer one is
+   * due. So a drawing's question is asked from this loop, which `session.start` begins and nothing drops.
+   */
+  async attend(): Promise<never> {
+    for (;;) (await new Promise<() => void>((resolve) => (this.#detach = resolve)))();
   }
 
   /** Resolves if the mod may do this here, and otherwise throws a `Refusal`. It may ask the person. */
@@ -113,10 +125,18 @@ export class Consent {
   }
 
   /** One question covers all that the mod is granted and the person has not yet ruled on. */
-  async #ask({ mod, grants }: Caller, need: Need, allow: Grants): Promise<void> {
+  async #ask({ mod, grants, isDrawing }: Caller, need: Need, allow: Grants): Promise<void> {
     const ruled = (await this.#answers(mod)).flatMap(({ allowed, declined }) => [allowed, declined]);
     if (uncovered([need], ...ruled).length === 0) return;
     const needs = uncovered(needsIn(grants), allow, ...ruled);
+    const settle = (): Promise<void> => this.#settle(mod, needs);
+    if (!isDrawing) return settle();
+    // The drawing may not have waited for the answer.
+    const redraw = (): void => void this.#call('ui.invalidate', 'ui.render');
+    return new Promise((resolve) => this.#detach(() => resolve(settle().then(redraw))));
+  }
+
+  async #settle(mod: string, needs: Need[]): Promise<void> {
     const answer = await this.put(questionFor(mod, needs), [YES, NO]);
 
     const url = readUrl(this.#url);

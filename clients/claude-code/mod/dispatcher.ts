@@ -36,6 +36,8 @@ export class Dispatcher {
   readonly #toldFailures = new Set<string>();
   /** Dispatches within which the bridge's hooks hear the checks of a tool call that it makes. */
   readonly #hearingChecks = new Set<string>();
+  /** Dispatches of `ui.render`. */
+  readonly #drawings = new Set<string>();
 
   constructor(setting: DispatcherSetting) {
     this.#setting = setting;
@@ -71,13 +73,25 @@ export class Dispatcher {
     const call: Session['call'] = (method, path, options) =>
       session.call(method, path, { ...options, isPatient });
     if (core && !isCheck(event)) this.#hearingChecks.add(step.dispatch);
+    if (event === 'ui.render') this.#drawings.add(step.dispatch);
     try {
       const last = yield* follow({ ...session, call }, step, core && this.#watched(event, core), signal);
       this.#tellFailures(event, last);
       return last;
     } finally {
       this.#hearingChecks.delete(step.dispatch);
+      this.#drawings.delete(step.dispatch);
     }
+  }
+
+  /** Whether a request comes from a `ui.render` hook. */
+  isDrawing({ id }: ServerRequest): boolean {
+    return this.#isWithin(this.#drawings, id);
+  }
+
+  #isWithin(dispatches: Set<string>, request: string): boolean {
+    const jobs = this.#setting.link.session?.jobs;
+    return [...dispatches].some((dispatch) => jobs?.of(dispatch).includes(request));
   }
 
   /** Resolves to the result of an event that has no core here. */
@@ -102,8 +116,7 @@ export class Dispatcher {
     beneath: () => unknown = () => ({}),
   ): Promise<unknown> {
     const { id: within, input } = request;
-    const jobs = this.#setting.link.session?.jobs;
-    if ([...this.#hearingChecks].some((dispatch) => jobs?.of(dispatch).includes(within))) return undefined;
+    if (this.#isWithin(this.#hearingChecks, within)) return undefined;
     const { tool, tool_use_id, ...args } = input;
     const { deny, ask, updatedInput } = await this.ask(
       'classic.PreToolUse',

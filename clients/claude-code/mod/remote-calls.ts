@@ -84,10 +84,10 @@ export class RemoteCalls {
     return request && { id: request.id, isSame: same !== undefined };
   }
 
-  async serve(request: ServerRequest, signal: AbortSignal): Promise<unknown> {
+  async serve(request: ServerRequest, signal: AbortSignal, isDrawing: boolean): Promise<unknown> {
     const { event: method, input, mod = '', grants = {}, withheld = {} } = request;
     if (!SERVED_METHODS.includes(method)) throw new Refusal(`The bridge does not serve $.${method}.`);
-    const caller = { mod, grants, withheld };
+    const caller = { mod, grants, withheld, isDrawing };
     await this.#laptop.requireCall(caller, method, input);
     // The person may have taken longer to answer than the mod waited.
     signal.throwIfAborted();
