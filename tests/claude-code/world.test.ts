@@ -44,6 +44,7 @@ const witness = {
           pane: [(await $.ui.open({ id: 'side' })).isPlaced, await $.ui.panes()],
           notified: await $.ui.notify('Done'),
           days: settings.cleanupPeriodDays,
+          models: settings.modelSettings,
           secret: settings.env?.TOKEN,
         }) };
       });
@@ -80,7 +81,11 @@ async function begin(t, options) {
     ],
     'cue-sub': [bash('sub', 'true')],
   });
-  const settings = { cleanupPeriodDays: 77, env: { TOKEN: 'hush' } };
+  const settings = {
+    cleanupPeriodDays: 77,
+    modelSettings: { 'claude-opus-5-5': { effortLevel: 'low' } },
+    env: { TOKEN: 'hush' },
+  };
   const env = { TZ: 'America/St_Johns', LANG: 'de_DE.UTF-8' };
   const claude = startClaude(t, { model, cwd, settings, env, ...options });
   const read = async (command) => {
@@ -125,6 +130,7 @@ await t.test("the agent's folder", async (t) => {
 await t.test('the time zone, the build, the machine, panes and settings', async (t) => {
   t.strictSame({ ...hosted.facts, secret: 'hush' }, local.facts);
   t.match(hosted.facts, { times: ['2024-07-01T12:00:00.000Z'], version: { version: VERSION }, days: 77 });
+  t.strictSame(hosted.facts.models, { 'claude-opus-5-5': { effortLevel: 'low' } });
   t.equal(hosted.facts.secret, undefined, 'but no setting that may be a secret');
 });
 

@@ -13,11 +13,20 @@ const PREFERENCES = new Set([
   'tui',
 ]);
 
-export function openSettings(settings: unknown): Data {
-  const { permissions } = asData(settings);
-  const plain = Object.entries(asData(settings)).filter(
-    ([key, value]) => typeof value === 'boolean' || typeof value === 'number' || PREFERENCES.has(key),
+const plainOf = (settings: unknown): Data =>
+  Object.fromEntries(
+    Object.entries(asData(settings)).filter(
+      ([key, value]) => typeof value === 'boolean' || typeof value === 'number' || PREFERENCES.has(key),
+    ),
   );
+
+export function openSettings(settings: unknown): Data {
+  const { permissions, modelSettings } = asData(settings);
+  const models = Object.entries(asData(modelSettings)).map(([model, own]) => [model, plainOf(own)]);
   const rules = withoutUndefined(pick(permissions, 'defaultMode', 'deny', 'ask', 'additionalDirectories'));
-  return { ...Object.fromEntries(plain), ...(permissions === undefined ? {} : { permissions: rules }) };
+  return {
+    ...plainOf(settings),
+    ...(modelSettings === undefined ? {} : { modelSettings: Object.fromEntries(models) }),
+    ...(permissions === undefined ? {} : { permissions: rules }),
+  };
 }
