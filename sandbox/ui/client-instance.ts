@@ -30,6 +30,7 @@ export class ClientInstance {
   fault: string | undefined;
   /** How long after its last input a timer of its is due. */
   dueMs: number | undefined;
+  takesKeys = false;
   readonly #id = ++lastId;
   readonly #engine: Engine;
   readonly #module: ClientModule;
@@ -51,10 +52,10 @@ export class ClientInstance {
     await this.take('props', props);
   }
 
-  /** Resolves to whether what it shows has changed. */
+  /** Resolves to whether what it shows, or its taking keys, has changed. */
   async take(kind: string, detail: unknown, replies = 0): Promise<boolean> {
     if (this.fault !== undefined) return false;
-    const before = this.tree;
+    const before = [this.tree, this.takesKeys];
     let phase = 'load';
     try {
       await this.#module.loaded;
@@ -78,6 +79,7 @@ export class ClientInstance {
       phase = 'render';
       if (frame.tree !== undefined) this.#show(frame.tree);
       this.dueMs = typeof frame.dueMs === 'number' ? frame.dueMs : undefined;
+      this.takesKeys = frame.takesKeys === true;
       const { props } = frame.post
         ? await this.#tell('ui.message', { data: asData(frame.post).data })
         : { props: undefined };
@@ -85,7 +87,7 @@ export class ClientInstance {
     } catch (error) {
       return this.#fail(phase, messageOf(error), error instanceof TaskFailure ? error.place : {});
     }
-    return !isSame(before, this.tree);
+    return !isSame(before, [this.tree, this.takesKeys]);
   }
 
   drop(): void {

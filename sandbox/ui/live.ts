@@ -102,7 +102,7 @@ export class LiveDrawings {
   #withClientTrees(site: Site, node: Data): Data {
     if (node.type !== 'Client') return mapChildren(node, (child) => this.#withClientTrees(site, child));
     const instance = this.#drawings.clients.behind(site, node);
-    return { ...node, drawn: instance?.tree, fault: instance?.fault };
+    return { ...node, drawn: instance?.tree, takesKeys: instance?.takesKeys, fault: instance?.fault };
   }
 
   async #pass(instance: ClientInstance, kind: string, detail: unknown): Promise<void> {

@@ -30,14 +30,16 @@ export async function readAgent(call: Call): Promise<AgentState> {
 
 export class Agent {
   readonly #call: Call;
+  readonly #onNewConversation: () => void;
   /** The update that has been asked for and has not begun. */
   #errand: Errand | undefined;
   #wake = (): void => {};
   #latest: Promise<unknown> | undefined;
 
   /** Within a hook, Claude Code gives the folder that its event began in. So make this outside any hook. */
-  constructor(call: Call) {
+  constructor(call: Call, onNewConversation: () => void) {
     this.#call = call;
+    this.#onNewConversation = onNewConversation;
     void this.#run();
   }
 
@@ -70,6 +72,8 @@ export class Agent {
     const now = await readAgent(this.#call);
     if (isSame(now, session.agent)) return;
     await session.call('PATCH', '', { body: { ...now } });
+    const isNew = now.conversation !== session.agent.conversation;
     session.agent = now;
+    if (isNew) this.#onNewConversation();
   }
 }

@@ -51,7 +51,8 @@ export class Link {
   constructor(setting: LinkSetting) {
     const { call, options } = setting;
     this.#setting = setting;
-    this.agent = new Agent(call);
+    // What is on the screen may show the old conversation's id.
+    this.agent = new Agent(call, () => this.redraws.request({}));
     this.redraws = new Redraws(call);
     this.#wire = new Wire(call);
     this.#gaps = new Gaps(call, options.url, options.onUnreachable);

@@ -54,7 +54,8 @@ export class Sites {
       const { key: element, ...props } = asData(node.props);
       const { plugin } = asData(node.client);
       if (node.drawn === undefined) return elements.Box?.({});
-      return call('Client', e, { ...props, key: element, props: { tree: node.drawn, plugin, element } });
+      const standIn = { tree: node.drawn, takesKeys: node.takesKeys !== false, plugin, element };
+      return call('Client', e, { ...props, key: element, props: standIn });
     };
     const isLocal = ({ press }: Data): boolean =>
       press !== undefined && beneath.some((node) => isSame(node.press, press));

@@ -11,6 +11,8 @@ interface State {
   count: number;
   inputs: Data[];
   size: string;
+  /** Removes the key listener, while there is one. */
+  stopKeys?: () => void;
 }
 
 interface Surface {
@@ -20,20 +22,26 @@ interface Surface {
   rows: number;
   setState(state: State): void;
   post(data: unknown): void;
-  onKey(listener: (detail: Data) => void): void;
+  onKey(listener: (detail: Data) => void): () => void;
   onPointer(listener: (detail: Data) => void): void;
 }
 
-export default function Remote({ tree, plugin, element }: Data, surface: Surface): unknown {
-  const state = surface.state ?? { instance: Math.random(), count: 0, inputs: [], size: '0 0' };
+export default function Remote({ tree, takesKeys, plugin, element }: Data, surface: Surface): unknown {
+  const state: State = surface.state ?? { instance: Math.random(), count: 0, inputs: [], size: '0 0' };
   const send = (kind: string, detail: Data): void => {
     state.inputs = [...state.inputs, { number: ++state.count, kind, detail }].slice(-REPEATED_INPUTS);
     surface.post({ instance: state.instance, plugin, element, inputs: state.inputs });
   };
   if (!surface.state) {
     surface.setState(state);
-    surface.onKey((detail) => send('key', detail));
     surface.onPointer((detail) => send('pointer', detail));
+  }
+  // A click takes the keyboard from the prompt only for a module that has a key listener.
+  if (takesKeys) {
+    state.stopKeys ??= surface.onKey((detail) => send('key', detail));
+  } else {
+    state.stopKeys?.();
+    state.stopKeys = undefined;
   }
   const { columns, rows } = surface;
   if (state.size !== `${columns} ${rows}`) send('resize', { columns, rows });

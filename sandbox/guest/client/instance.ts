@@ -15,6 +15,8 @@ export interface Frame {
   post?: { data: unknown };
   /** How long until a timer of its is due. */
   dueMs?: number;
+  /** Whether it has a key listener. */
+  takesKeys?: boolean;
   fault?: { phase: 'render' | 'run'; reason: string; stack: string };
 }
 
@@ -88,6 +90,7 @@ export class Instance {
       const { message: reason, stack } = describeError(error);
       return { fault: { phase, reason, stack } };
     }
+    this.#frame.takesKeys = this.#listeners.has('key');
     const due = Math.min(...[...this.#timers].map((timer) => timer.due));
     return due === Infinity ? this.#frame : { ...this.#frame, dueMs: due - this.#now };
   }
